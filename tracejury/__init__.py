@@ -1,0 +1,1 @@
+"""Labels for reasoning traces that can be trusted."""

@@ -1,0 +1,1 @@
+"""Review sampling, review tools, gold labels, agreement and rates."""

@@ -1,0 +1,1 @@
+"""Records, rubrics, the workspace and its store."""

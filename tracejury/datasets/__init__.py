@@ -1,0 +1,1 @@
+"""Traces and labels in, rollouts, and curated sets out."""

@@ -1,0 +1,1 @@
+"""Tables and logs as people save them. Knows nothing of the store."""

@@ -1,0 +1,1 @@
+"""Prompts, reply parsing, evidence location and the run loop."""

@@ -1,0 +1,1 @@
+"""One interface to models, and a file for each backend."""

@@ -1,0 +1,1 @@
+"""Span activations, linear probes and their controls."""

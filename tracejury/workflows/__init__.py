@@ -1,0 +1,1 @@
+"""Whole jobs: these build judges and models and hand them down."""
