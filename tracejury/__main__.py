@@ -1,0 +1,3 @@
+from tracejury.cli.main import main
+
+main()

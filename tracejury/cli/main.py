@@ -1,0 +1,71 @@
+"""The `tracejury` command. Commands import their work when they run, so that `--help` is quick."""
+
+import logging
+import sqlite3
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracejury.cli import output, workspace
+from tracejury.core.errors import InputError, MachineryError, TracejuryError
+from tracejury.core.progress import log
+
+app = typer.Typer(
+    help="LLM judges label reasoning traces, people review them, and the numbers stay honest.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for commands in (workspace,):
+    app.add_typer(commands.app)
+
+
+@app.callback()
+def _start(
+    context: typer.Context,
+    directory: Annotated[
+        Path,
+        typer.Option("-C", metavar="DIR", help="The workspace. Other paths stay relative to here."),
+    ] = Path(),
+) -> None:
+    context.obj = directory
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Runs one command and returns its exit code."""
+    handler = output.Messages()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    failure: TracejuryError
+    try:
+        code = app(list(arguments), prog_name="tracejury", standalone_mode=False)
+        return code if isinstance(code, int) else 0
+    except TracejuryError as error:
+        failure = error
+    except typer.TyperException as error:
+        message = getattr(error, "format_message", error.__str__)()
+        if message.startswith("Usage:") and "--json" not in arguments:
+            print(message, file=sys.stderr)
+            return InputError.exit_code
+        failure = InputError(f"{message} (see --help)")
+    except BrokenPipeError:
+        return 0
+    except sqlite3.DatabaseError as error:
+        failure = MachineryError(f"the store failed: {error}; what was saved before is intact")
+    except OSError as error:
+        failure = MachineryError(str(error))
+    finally:
+        log.removeHandler(handler)
+    if "--json" in arguments:
+        output.show_json({"error": {"code": failure.code, "message": str(failure)}})
+    else:
+        print(f"error: {output.plain(str(failure))}", file=sys.stderr)
+    return failure.exit_code
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

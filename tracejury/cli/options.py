@@ -1,0 +1,48 @@
+"""Options that several commands share."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from tracejury.core.errors import InputError
+from tracejury.core.records import Selection
+from tracejury.core.workspace import Workspace
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+RubricName = Annotated[
+    str, typer.Option("--rubric", metavar="R", help="A rubric: refusal, or refusal@2.")
+]
+Sets = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME", help="Only this set; repeatable.")
+]
+Where = Annotated[
+    list[str] | None,
+    typer.Option("--where", metavar="FIELD=VALUE", help="Only matching traces; repeatable."),
+]
+BatchName = Annotated[
+    str | None, typer.Argument(metavar="[BATCH]", help="A review batch; by default the latest.")
+]
+Reference = Annotated[
+    str | None,
+    typer.Option(metavar="RATER", help="Trust this rater instead of people's blind consensus."),
+]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The random seed.")]
+
+
+def opened(context: typer.Context) -> Workspace:
+    """The workspace, closed when the command ends."""
+    return context.with_resource(Workspace(context.obj))
+
+
+def pairs(option: str, texts: Sequence[str] | None) -> tuple[tuple[str, str], ...]:
+    """`["a=b"]` as `(("a", "b"),)`."""
+    parts = [text.partition("=") for text in texts or ()]
+    for name, equals, value in parts:
+        if not (name and equals):
+            raise InputError(f'{option} needs NAME=VALUE, not "{name}{equals}{value}"')
+    return tuple((name, value) for name, _, value in parts)
+
+
+def selection(sets: Sequence[str] | None, where: Sequence[str] | None) -> Selection:
+    return Selection(tuple(sets or ()), pairs("--where", where))

@@ -1,0 +1,56 @@
+"""Prints results as JSON or for a person. Text from users never controls the terminal."""
+
+import dataclasses
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    """The text with its control characters spelled out."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(plain(line))
+
+
+def show_json(result: object) -> None:
+    print(json.dumps(result, default=_jsonable, allow_nan=False))
+
+
+def _jsonable(value: object) -> object:
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Path):
+        return str(value)
+    raise TypeError(f"{type(value).__name__} has no JSON form")
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns. Nothing is ever cut to fit the terminal, since the cells are results."""
+    from rich.cells import cell_len
+
+    table = [
+        ["" if cell is None else plain(" ".join(str(cell).split())) for cell in row]
+        for row in (header, *rows)
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    table.insert(1, ["-" * width for width in widths])
+    for row in table:
+        cells = zip(row, widths, strict=True)
+        print("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in cells).rstrip())
+
+
+class Messages(logging.Handler):
+    """Progress and warnings, on stderr."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + plain(record.getMessage()), file=sys.stderr)

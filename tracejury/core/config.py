@@ -1,0 +1,102 @@
+"""`tracejury.toml`: the models that may judge or be studied."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from tracejury.core.errors import InputError, listing
+from tracejury.core.records import RESERVED_RATERS
+from tracejury.core.toml import Section
+
+
+class ModelConfig(Section):
+    """One `[models.NAME]` table. `docs/judging.md` explains each key."""
+
+    backend: Literal["openai", "vllm", "transformers", "entailment"]
+    model: Annotated[str, Field(min_length=1)]
+    revision: str | None = None
+    adapter: str | None = None
+    quantization: str | None = None
+    family: str | None = None
+    size: str | float | None = None
+
+    temperature: NonNegativeFloat | None = None
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    top_k: PositiveInt | None = None
+    max_tokens: PositiveInt | None = None
+    context: PositiveInt | None = None
+    reasoning_effort: str | None = None
+    thinking: bool | None = None
+    thinking_delimiters: Annotated[list[str], Field(min_length=2, max_length=2)] = Field(
+        default=["<think>", "</think>"]
+    )
+    think_aloud: str | None = None
+    extra_body: dict[str, Any] = Field(default={})
+
+    base_url: str | None = None
+    api_key_env: str | None = None
+    concurrency: Annotated[int, Field(ge=1, le=4096)] = 16
+    timeout: PositiveFloat = 600
+    retries: Annotated[int, Field(ge=0)] = 6
+    batch_api: bool = False
+    price_input: NonNegativeFloat | None = None
+    price_output: NonNegativeFloat | None = None
+
+    executable: str | None = None
+    reasoning_parser: str | None = None
+    tensor_parallel: PositiveInt = 1
+    serve_args: list[str] = Field(default=[])
+
+    device: str | None = None
+    dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    batch_tokens: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.base_url is not None and not re.match(r"https?://[^/\s]+\S*$", self.base_url):
+            raise ValueError("base_url must be an address such as http://127.0.0.1:8000/v1")
+        if self.api_key_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
+            raise ValueError("api_key_env is the name of an environment variable, not the key")
+        if (self.price_input is None) != (self.price_output is None):
+            raise ValueError("give both price_input and price_output, in USD per million tokens")
+        if not all(self.thinking_delimiters):
+            raise ValueError("a thinking delimiter is empty")
+        for key in self.model_fields_set & _ONLY_FOR.keys():
+            if self.backend not in _ONLY_FOR[key]:
+                raise ValueError(f"{key} works only with backend {' or '.join(_ONLY_FOR[key])}")
+        return self
+
+
+# A key that a backend would ignore is an error, since the user believes that it has an effect.
+_ONLY_FOR = {
+    key: backends
+    for backends, keys in {
+        ("openai",): "batch_api",
+        ("vllm",): "executable reasoning_parser tensor_parallel serve_args",
+        ("transformers",): "think_aloud",
+        ("openai", "vllm"): "base_url reasoning_effort extra_body quantization",
+        ("vllm", "transformers"): "adapter",
+        ("transformers", "entailment"): "device batch_tokens",
+    }.items()
+    for key in keys.split()
+}
+
+
+class Config(Section):
+    models: dict[str, ModelConfig] = Field(default={})
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name in self.models:
+            if name in RESERVED_RATERS:
+                raise ValueError(f'models.{name}: the name "{name}" is reserved; choose another')
+            if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+                raise ValueError(f'models.{name}: use at most 64 letters, digits, ".", "_" or "-"')
+        return self
+
+    def model(self, name: str) -> ModelConfig:
+        if name not in self.models:
+            known = listing(list(self.models))
+            raise InputError(f"tracejury.toml has no [models.{name}]; it has {known}")
+        return self.models[name]

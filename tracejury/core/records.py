@@ -1,0 +1,171 @@
+"""The records that cross folder borders. They know nothing of SQL or files."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+Field = Literal["reasoning", "answer"]
+Split = Literal["train", "dev", "test"]
+RaterKind = Literal["human", "judge"]
+Origin = Literal["run", "import", "review"]
+Stage = Literal["blind", "assisted", "adjudication"]
+Failure = Literal["malformed", "truncated", "refused", "too_long", "request_failed"]
+Status = Literal["ok", "unsure"] | Failure
+"""`unsure` is a person's "can't tell": an answer without a label, and not a failure."""
+
+Located = Literal["exact", "normalised", "ellipsis", "fuzzy", "sentence", "given", "sampled"]
+"""How a span was found: from a quote (four tiers), as a cited or scored sentence, from offsets
+that a person selected or a file gave, or drawn at random for a label that had no evidence."""
+
+SpanFlag = Literal["repeated", "wrong_field", "altered"]
+"""Why a located quote deserves doubt: it occurs more than once, it lies in a field that the
+question does not read, or the text differs from it in a negation or a number."""
+
+FIELDS: tuple[Field, ...] = ("reasoning", "answer")
+RESERVED_RATERS = ("reference", "corrected", "jury")
+
+
+def digest(*parts: object) -> str:
+    """A stable 128-bit hash of JSON-like values. The order of dict keys counts."""
+    return hashlib.sha256(json.dumps(parts, separators=(",", ":")).encode()).hexdigest()[:32]
+
+
+def uniform(*parts: object) -> float:
+    """A permanent random number in [0, 1) for these values."""
+    return int(digest(*parts)[:13], 16) / 16**13
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Trace:
+    """One reply of a model, with what led to it. Its text is never changed or normalised."""
+
+    set: str
+    id: str
+    prompt: str = ""
+    system: str = ""
+    messages: list[dict[str, Any]] = field(default_factory=list)
+    """The turns between `system` and `prompt`, each with a `role` and a text `content`."""
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    reasoning: str = ""
+    answer: str = ""
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)
+    model: str | None = None
+    revision: str | None = None
+    group: str = ""
+    """What this trace is not independent of. Left empty, the store derives it from the prompt."""
+    condition: str | None = None
+    parent: str | None = None
+    finish: Literal["stop", "truncated"] | None = None
+    prompt_token_ids: list[int] = field(default_factory=list)
+    token_ids: list[int] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    key: int = 0
+    """The store's number for this trace; 0 before it is stored."""
+
+    def text(self, name: Field) -> str:
+        return self.reasoning if name == "reasoning" else self.answer
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """`trace.text(field)[start:end]`, in code points."""
+
+    field: Field
+    start: int
+    end: int
+    located: Located = "given"
+    checked: bool = False
+    flags: tuple[SpanFlag, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Verdict:
+    """What one rater said to one question. Only status `ok` comes with a label."""
+
+    status: Status = "ok"
+    label: str | None = None
+    probability: float | None = None
+    """Of a positive label, where the judge gives one."""
+    probabilities: dict[str, float] | None = None
+    spans: tuple[Span, ...] = ()
+    unplaced: tuple[str, ...] = ()
+    """Evidence that was cited and is not in the trace."""
+    rationale: str = ""
+    """The rater's reason or comment; for a failure, what went wrong."""
+
+    def __post_init__(self) -> None:
+        if (self.status == "ok") != (self.label is not None):
+            raise ValueError(f"status {self.status} cannot go with label {self.label!r}")
+
+
+@dataclass(frozen=True, slots=True)
+class Rater:
+    """A person, or one version of a judge. Versions never pool."""
+
+    key: int
+    name: str
+    kind: RaterKind
+    version: int
+    current: bool
+
+    def __str__(self) -> str:
+        return self.name if self.current else f"{self.name}@{self.version}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Label:
+    """A verdict with its provenance. `trace`, `rubric`, `rater` and `batch` are store keys."""
+
+    trace: int
+    rubric: int
+    question: str
+    rater: int
+    verdict: Verdict
+    origin: Origin
+    sample: int = 0
+    stage: Stage = "blind"
+    batch: int | None = None
+    seconds: float | None = field(default=None, compare=False)
+    """How long a person took, where that was timed."""
+    key: int = field(default=0, compare=False)
+    created: float = field(default=0.0, compare=False)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Batch:
+    """A frozen review sample. Only `random` batches can correct a rate."""
+
+    key: int
+    name: str
+    rubric: str
+    rubric_version: int
+    seed: int
+    method: Literal["random", "hand-picked"]
+    blind: bool
+    purpose: Literal["labels", "spans"]
+    size: int
+
+
+class Member(NamedTuple):
+    """A trace in a batch's population. `position` is its place in the queue, if it was drawn."""
+
+    trace: int
+    stratum: str
+    probability: float
+    position: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Which traces a command works on.
+
+    Without `sets`, it is every set except those made by an experiment. Values given for one field
+    are alternatives; different fields must all match.
+    """
+
+    sets: tuple[str, ...] = ()
+    where: tuple[tuple[str, str], ...] = ()
+
+
+EVERYTHING = Selection()

@@ -1,0 +1,30 @@
+"""The store: one SQLite file, the source of truth. All SQL lives in this folder."""
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from tracejury.core.store.batches import Batches
+from tracejury.core.store.calls import Calls
+from tracejury.core.store.database import Database
+from tracejury.core.store.labels import Labels
+from tracejury.core.store.raters import Raters
+from tracejury.core.store.rubrics import Rubrics
+from tracejury.core.store.traces import Traces
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self._db = Database(path)
+        self.traces = Traces(self._db)
+        self.rubrics = Rubrics(self._db)
+        self.raters = Raters(self._db)
+        self.labels = Labels(self._db)
+        self.batches = Batches(self._db)
+        self.calls = Calls(self._db)
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """Everything written inside is kept, or nothing. Transactions may nest."""
+        return self._db.transaction()
+
+    def close(self) -> None:
+        self._db.close()

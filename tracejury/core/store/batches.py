@@ -1,0 +1,97 @@
+"""Review batches and their populations."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Literal
+
+from tracejury.core.errors import InputError, listing
+from tracejury.core.records import Batch, Member
+from tracejury.core.store.database import Database
+
+if TYPE_CHECKING:
+    from tracejury.core.rubric import RubricVersion
+
+_MEMBERS = "SELECT trace, stratum, probability, position FROM members"
+
+
+class Batches:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(
+        self,
+        version: "RubricVersion",
+        members: Sequence[Member],
+        *,
+        seed: int,
+        method: Literal["random", "hand-picked"] = "random",
+        blind: bool = True,
+        purpose: Literal["labels", "spans"] = "labels",
+    ) -> Batch:
+        """Freezes a batch, named after its rubric: `refusal-1`, `refusal-2`."""
+        size = sum(member.position is not None for member in members)
+        with self._db.transaction():
+            name = f"{version.rubric.name}-{len(self.all(version.rubric.name)) + 1}"
+            key = self._db.insert(
+                "INSERT INTO batches VALUES (NULL,?,?,?,?,?,?,?)",
+                (name, version.key, seed, method, blind, purpose, size),
+            )
+            self._db.execute_many(
+                "INSERT INTO members VALUES (?,?,?,?,?)",
+                ((key, m.trace, m.stratum, m.probability, m.position) for m in members),
+            )
+        return self.named(name)
+
+    def all(self, rubric: str | None = None) -> list[Batch]:
+        """Oldest first."""
+        rows = self._db.execute(
+            """SELECT b.key, b.name, r.name, r.key, seed, method, blind, purpose, size
+               FROM batches b JOIN rubrics r ON r.key = b.rubric
+               WHERE r.name = coalesce(?, r.name) ORDER BY b.key""",
+            (rubric,),
+        )
+        return [
+            Batch(
+                key=key,
+                name=name,
+                rubric=rubric_name,
+                rubric_version=version,
+                seed=seed,
+                method=method,
+                blind=bool(blind),
+                purpose=purpose,
+                size=size,
+            )
+            for key, name, rubric_name, version, seed, method, blind, purpose, size in rows
+        ]
+
+    def named(self, name: str | None) -> Batch:
+        """Without a name, the latest batch."""
+        batches = self.all()
+        if not batches:
+            raise InputError(
+                "there is no review batch yet; draw one with `tracejury review sample`"
+            )
+        for batch in reversed(batches):
+            if name in (None, batch.name):
+                return batch
+        known = listing([batch.name for batch in batches])
+        raise InputError(f'there is no batch "{name}"; the batches are: {known}')
+
+    def population(self, batch: Batch) -> Iterator[Member]:
+        """Every trace that the draw took into account."""
+        return map(Member._make, self._db.execute(f"{_MEMBERS} WHERE batch = ?", (batch.key,)))
+
+    def queue(self, batch: Batch) -> list[Member]:
+        """The drawn traces, in an order that mixes the strata."""
+        sql = f"{_MEMBERS} WHERE batch = ? AND position IS NOT NULL ORDER BY position"
+        return [Member(*row) for row in self._db.execute(sql, (batch.key,))]
+
+    def answered(self, batch: Batch) -> int:
+        """How many of the drawn traces have an answer given in this batch."""
+        count: int = self._db.value(
+            """SELECT count(*) FROM members m WHERE batch = ? AND position IS NOT NULL AND EXISTS
+               (SELECT 1 FROM labels l WHERE l.trace = m.trace AND l.batch = m.batch
+                AND status IN ('ok', 'unsure'))""",
+            (batch.key,),
+        )
+        return count

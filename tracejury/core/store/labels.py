@@ -1,0 +1,150 @@
+"""Labels. They are only ever added; the schema's triggers decide which one is current."""
+
+import json
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tracejury.core.records import Label, Origin, Span, Stage, Status, Verdict
+from tracejury.core.store.database import Database
+
+_SLOT = "rubric = ? AND question = ? AND rater = ? AND sample = ? AND stage = ? AND trace = ?"
+
+
+class Vote(NamedTuple):
+    """A label without its evidence, for counting."""
+
+    key: int
+    trace: int
+    rubric: int
+    rater: int
+    sample: int
+    stage: Stage
+    origin: Origin
+    batch: int | None
+    status: Status
+    label: str | None
+    probability: float | None
+
+
+class Tally(NamedTuple):
+    """How many current labels one rater has under one rubric version, such as `refusal@2`."""
+
+    rubric: str
+    rater: int
+    labels: int
+    failed: int
+
+
+class Labels:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, labels: Iterable[Label]) -> int:
+        """Stores all of the labels or none, and returns how many were new.
+
+        A label equal to the current one in its slot is not new, so repeating a write is harmless.
+        """
+        added = 0
+        with self._db.transaction():
+            for label in labels:
+                if label == self.in_slot(label):
+                    continue
+                verdict = label.verdict
+                self._db.execute(
+                    "INSERT INTO labels VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                    (
+                        *(label.trace, label.rubric, label.question, label.rater, label.sample),
+                        *(label.stage, label.origin, label.batch, verdict.status, verdict.label),
+                        *(verdict.probability, _pack(verdict), label.seconds, time.time()),
+                    ),
+                )
+                added += 1
+        return added
+
+    def in_slot(self, label: Label) -> Label | None:
+        """The current label that this one would supersede."""
+        slot = (label.rubric, label.question, label.rater, label.sample, label.stage, label.trace)
+        key = self._db.value(f"SELECT label FROM current_labels WHERE {_SLOT}", slot)
+        return None if key is None else self.get(key)
+
+    def answer(
+        self, trace: int, *, rubric: int, question: str, rater: int, sample: int
+    ) -> Label | None:
+        """A judge's current label, unless it has none or failed."""
+        sql = f"SELECT label FROM current_labels WHERE {_SLOT} AND NOT failed"
+        key = self._db.value(sql, (rubric, question, rater, sample, "blind", trace))
+        return None if key is None else self.get(key)
+
+    def get(self, key: int) -> Label:
+        return _label(
+            self._db.execute("SELECT * FROM labels WHERE key = ?", (int(key),)).fetchone()
+        )
+
+    def history(self, trace: int) -> list[Label]:
+        """Every label that the trace ever got, under any rubric, oldest first."""
+        sql = "SELECT * FROM labels WHERE trace = ? ORDER BY key"
+        return [_label(row) for row in self._db.execute(sql, (int(trace),))]
+
+    def votes(self, rubrics: Sequence[int], question: str) -> Iterator[Vote]:
+        """The current labels of a question under these rubric versions, in no set order."""
+        rows = self._db.execute(
+            """SELECT l.key, l.trace, l.rubric, l.rater, l.sample, l.stage, l.origin, l.batch,
+                      l.status, l.label, l.probability
+               FROM current_labels c JOIN labels l ON l.key = c.label
+               WHERE c.rubric IN (SELECT value FROM json_each(?)) AND c.question = ?""",
+            (json.dumps(list(rubrics)), question),
+        )
+        return map(Vote._make, rows)
+
+    def tallies(self) -> list[Tally]:
+        rows = self._db.execute(
+            """SELECT r.name || '@' || r.number, rater, sum(labels), sum(failures)
+               FROM (SELECT rubric, rater, sum(NOT failed) AS labels, sum(failed) AS failures
+                     FROM current_labels GROUP BY rubric, question, rater)
+               JOIN rubrics r ON r.key = rubric GROUP BY r.name, r.number, rater"""
+        )
+        return [Tally(*row) for row in rows]
+
+
+def _pack(verdict: Verdict) -> str | None:
+    detail = {
+        "probabilities": verdict.probabilities,
+        "spans": [(s.field, s.start, s.end, s.located, s.checked, s.flags) for s in verdict.spans],
+        "unplaced": verdict.unplaced,
+        "rationale": verdict.rationale,
+    }
+    present = {name: value for name, value in detail.items() if value}
+    return json.dumps(present) if present else None
+
+
+def _label(row: Sequence[Any]) -> Label:
+    key, trace, rubric, question, rater, sample, stage, origin, batch = row[:9]
+    status, label, probability, packed, seconds, created = row[9:]
+    detail = json.loads(packed or "{}")
+    verdict = Verdict(
+        status=status,
+        label=label,
+        probability=probability,
+        probabilities=detail.get("probabilities"),
+        spans=tuple(
+            Span(field, start, end, located, checked, tuple(flags))
+            for field, start, end, located, checked, flags in detail.get("spans", ())
+        ),
+        unplaced=tuple(detail.get("unplaced", ())),
+        rationale=detail.get("rationale", ""),
+    )
+    return Label(
+        key=key,
+        trace=trace,
+        rubric=rubric,
+        question=question,
+        rater=rater,
+        sample=sample,
+        stage=stage,
+        origin=origin,
+        batch=batch,
+        verdict=verdict,
+        seconds=seconds,
+        created=created,
+    )

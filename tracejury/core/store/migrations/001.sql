@@ -1,0 +1,147 @@
+CREATE TABLE sets (
+    name TEXT PRIMARY KEY,
+    experiment TEXT -- what made it, for steered and intervened traces
+);
+
+CREATE TABLE groups (
+    key INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    split TEXT NOT NULL
+);
+
+-- The narrow columns stand apart from the text, so that selecting a million traces reads little.
+CREATE TABLE traces (
+    key INTEGER PRIMARY KEY,
+    set_name TEXT NOT NULL REFERENCES sets,
+    id TEXT NOT NULL,
+    group_key INTEGER NOT NULL REFERENCES groups,
+    model TEXT,
+    revision TEXT,
+    condition TEXT,
+    parent TEXT,
+    finish TEXT,
+    metadata TEXT NOT NULL,
+    has_reasoning INTEGER NOT NULL,
+    has_answer INTEGER NOT NULL,
+    UNIQUE (id, set_name)
+);
+CREATE INDEX traces_by_set ON traces (set_name);
+
+CREATE TABLE texts (
+    trace INTEGER PRIMARY KEY REFERENCES traces,
+    prompt TEXT NOT NULL,
+    system TEXT NOT NULL,
+    reasoning TEXT NOT NULL,
+    answer TEXT NOT NULL,
+    lists TEXT -- JSON: messages, tools, tool calls and token ids
+);
+
+CREATE TABLE rubrics (
+    key INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    hash TEXT NOT NULL UNIQUE,
+    content TEXT NOT NULL,
+    UNIQUE (name, number)
+);
+
+-- Approvals that labels given under one meaning of a question hold under another.
+CREATE TABLE carries (
+    rubric TEXT NOT NULL,
+    question TEXT NOT NULL,
+    old_meaning TEXT NOT NULL,
+    new_meaning TEXT NOT NULL,
+    PRIMARY KEY (rubric, question, new_meaning, old_meaning)
+) WITHOUT ROWID;
+
+CREATE TABLE raters (
+    key INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    fingerprint TEXT NOT NULL, -- JSON; empty for people and for imported judges
+    current INTEGER NOT NULL,
+    UNIQUE (name, fingerprint)
+);
+
+CREATE TABLE batches (
+    key INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    rubric INTEGER NOT NULL REFERENCES rubrics,
+    seed INTEGER NOT NULL,
+    method TEXT NOT NULL,
+    blind INTEGER NOT NULL,
+    purpose TEXT NOT NULL,
+    size INTEGER NOT NULL
+);
+
+CREATE TABLE members (
+    batch INTEGER NOT NULL REFERENCES batches,
+    trace INTEGER NOT NULL REFERENCES traces,
+    stratum TEXT NOT NULL,
+    probability REAL NOT NULL,
+    position INTEGER,
+    PRIMARY KEY (batch, trace)
+) WITHOUT ROWID;
+CREATE INDEX queues ON members (batch, position) WHERE position IS NOT NULL;
+
+CREATE TABLE labels (
+    key INTEGER PRIMARY KEY,
+    trace INTEGER NOT NULL REFERENCES traces,
+    rubric INTEGER NOT NULL REFERENCES rubrics,
+    question TEXT NOT NULL,
+    rater INTEGER NOT NULL REFERENCES raters,
+    sample INTEGER NOT NULL,
+    stage TEXT NOT NULL,
+    origin TEXT NOT NULL,
+    batch INTEGER REFERENCES batches,
+    status TEXT NOT NULL,
+    label TEXT,
+    probability REAL,
+    detail TEXT, -- JSON: probabilities, spans, unplaced evidence and the rationale
+    seconds REAL,
+    created REAL NOT NULL,
+    CHECK ((status = 'ok') = (label IS NOT NULL))
+);
+CREATE INDEX labels_by_trace ON labels (trace);
+
+CREATE TRIGGER labels_stay BEFORE DELETE ON labels
+BEGIN SELECT RAISE(ABORT, 'labels are append-only'); END;
+CREATE TRIGGER labels_hold BEFORE UPDATE ON labels
+BEGIN SELECT RAISE(ABORT, 'labels are append-only'); END;
+
+-- Which label stands in each slot. Its primary key makes "exactly one current label" a fact.
+CREATE TABLE current_labels (
+    rubric INTEGER NOT NULL,
+    question TEXT NOT NULL,
+    rater INTEGER NOT NULL,
+    sample INTEGER NOT NULL,
+    stage TEXT NOT NULL,
+    trace INTEGER NOT NULL,
+    label INTEGER NOT NULL,
+    failed INTEGER NOT NULL,
+    PRIMARY KEY (rubric, question, rater, sample, stage, trace)
+) WITHOUT ROWID;
+
+CREATE TRIGGER labels_supersede AFTER INSERT ON labels
+BEGIN
+    INSERT INTO current_labels
+    VALUES (new.rubric, new.question, new.rater, new.sample, new.stage, new.trace, new.key,
+            new.status NOT IN ('ok', 'unsure'))
+    ON CONFLICT DO UPDATE SET label = excluded.label, failed = excluded.failed
+    WHERE failed OR NOT excluded.failed; -- a failure never supersedes a success
+END;
+
+-- Every reply of a model, with what it cost. The valid ones are the cache.
+CREATE TABLE calls (
+    key INTEGER PRIMARY KEY,
+    request TEXT NOT NULL, -- the hash of the request, the model's fingerprint and the sample
+    model TEXT NOT NULL,
+    valid INTEGER NOT NULL,
+    input_tokens INTEGER NOT NULL,
+    output_tokens INTEGER NOT NULL,
+    cost REAL,
+    created REAL NOT NULL,
+    reply TEXT NOT NULL
+);
+CREATE INDEX cache ON calls (request) WHERE valid;

@@ -1,0 +1,63 @@
+"""People and judges, and the versions of each judge."""
+
+import json
+from collections.abc import Mapping
+
+from tracejury.core.errors import InputError, listing
+from tracejury.core.records import RESERVED_RATERS, Rater, RaterKind
+from tracejury.core.store.database import Database
+
+_SELECT = "SELECT key, name, kind, version, current FROM raters"
+
+
+class Raters:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def record(
+        self, name: str, kind: RaterKind, fingerprint: Mapping[str, object] | None = None
+    ) -> Rater:
+        """The rater with this fingerprint, which from now on is what the bare name means."""
+        if name.casefold() in RESERVED_RATERS:
+            raise InputError(f'the rater name "{name}" is reserved; choose another')
+        base, at, number = name.rpartition("@")
+        if not name.strip() or (at and base and number.isdigit()):
+            raise InputError(f'"{name}" cannot name a rater: it is empty or ends like a version')
+        packed = json.dumps(fingerprint, sort_keys=True) if fingerprint else ""
+        with self._db.transaction():
+            known = self._db.value("SELECT kind FROM raters WHERE name = ?", (name,))
+            if known not in (None, kind):
+                raise InputError(f'"{name}" is already a {known} here, and cannot also be a {kind}')
+            self._db.execute(
+                """INSERT OR IGNORE INTO raters
+                   SELECT NULL, ?, ?, count(*) + 1, ?, 1 FROM raters WHERE name = ?""",
+                (name, kind, packed, name),
+            )
+            self._db.execute(
+                "UPDATE raters SET current = NOT current WHERE name = ? "
+                "AND current != (fingerprint = ?)",
+                (name, packed),
+            )
+        return self.named(name)
+
+    def find(self, name: str, fingerprint: Mapping[str, object]) -> Rater | None:
+        """Like `record`, but writes nothing."""
+        sql = "SELECT key FROM raters WHERE name = ? AND fingerprint = ?"
+        key = self._db.value(sql, (name, json.dumps(fingerprint, sort_keys=True)))
+        return self.all().get(key)
+
+    def all(self) -> dict[int, Rater]:
+        rows = self._db.execute(f"{_SELECT} ORDER BY key")
+        return {
+            key: Rater(key, name, kind, version, bool(current))
+            for key, name, kind, version, current in rows
+        }
+
+    def named(self, reference: str) -> Rater:
+        """`gpt` is the current version, and `gpt@1` a particular one."""
+        raters = self.all().values()
+        for rater in raters:
+            if reference in (str(rater), f"{rater.name}@{rater.version}"):
+                return rater
+        known = listing([str(rater) for rater in raters])
+        raise InputError(f'there is no rater "{reference}"; the raters are: {known}')

@@ -1,0 +1,73 @@
+"""Rubric versions, and which of them share labels."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from tracejury.core.records import digest
+from tracejury.core.store.database import Database
+
+if TYPE_CHECKING:
+    from tracejury.core.rubric import Rubric, RubricVersion
+
+
+class Lineage(NamedTuple):
+    """The keys of the versions whose labels from people and imports bear on a question."""
+
+    carried: list[int]
+    stale: list[int]
+
+
+class Rubrics:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def record(self, rubric: "Rubric") -> "RubricVersion":
+        """The version with this content; a new one if it was never seen."""
+        content_hash = digest(rubric.content)
+        find = "SELECT key FROM rubrics WHERE hash = ?"
+        if self._db.value(find, (content_hash,)) is None:
+            self._db.execute(
+                """INSERT OR IGNORE INTO rubrics
+                   SELECT NULL, ?, count(*) + 1, ?, ? FROM rubrics WHERE name = ?""",
+                (rubric.name, content_hash, rubric.content, rubric.name),
+            )
+        return self.get(self._db.value(find, (content_hash,)))
+
+    def get(self, key: int) -> "RubricVersion":
+        from tracejury.core.rubric import Rubric, RubricVersion
+
+        sql = "SELECT number, content FROM rubrics WHERE key = ?"
+        number, content = self._db.execute(sql, (key,)).fetchone()
+        return RubricVersion(key, number, Rubric.model_validate_json(content))
+
+    def versions(self, name: str) -> list["RubricVersion"]:
+        sql = "SELECT key FROM rubrics WHERE name = ? ORDER BY number"
+        return [self.get(key) for (key,) in self._db.execute(sql, (name,)).fetchall()]
+
+    def lineage(self, version: "RubricVersion", name: str) -> Lineage:
+        """Labels carry while a question keeps its label names; a new meaning makes them stale."""
+        question = version.rubric.question(name)
+        approved = self._db.execute(
+            """WITH RECURSIVE approved(meaning) AS (
+                   VALUES (?) UNION SELECT old_meaning FROM carries, approved
+                   WHERE rubric = ? AND question = ? AND new_meaning = meaning)
+               SELECT meaning FROM approved""",
+            (question.meaning, version.rubric.name, name),
+        )
+        meanings = {meaning for (meaning,) in approved}
+        lineage = Lineage([], [])
+        for other in self.versions(version.rubric.name):
+            earlier = other.rubric.questions.get(name)
+            if earlier and earlier.labels.keys() == question.labels.keys():
+                side = lineage.carried if earlier.meaning in meanings else lineage.stale
+                side.append(other.key)
+        return lineage
+
+    def carry(self, version: "RubricVersion", name: str) -> None:
+        """Approves, under `version`, the labels of a question that are stale there."""
+        meaning = version.rubric.question(name).meaning
+        rows = [
+            (version.rubric.name, name, self.get(key).rubric.questions[name].meaning, meaning)
+            for key in self.lineage(version, name).stale
+        ]
+        with self._db.transaction():
+            self._db.execute_many("INSERT OR IGNORE INTO carries VALUES (?,?,?,?)", rows)

@@ -1,0 +1,202 @@
+"""Traces, their sets and their groups."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+from tracejury.core.errors import InputError, listing
+from tracejury.core.records import Field, Selection, Split, Trace, digest, uniform
+from tracejury.core.store.database import Database
+
+_LISTS = ("messages", "tools", "tool_calls", "prompt_token_ids", "token_ids")
+_COLUMNS = {
+    "set": "t.set_name",
+    "id": "t.id",
+    "group": "g.name",
+    "split": "g.split",
+    **{name: f"t.{name}" for name in ("model", "revision", "condition", "parent", "finish")},
+}
+_METADATA = """(SELECT CASE WHEN type IN ('true', 'false') THEN type ELSE CAST(value AS TEXT) END
+                FROM json_each(t.metadata) WHERE json_each.key = ?)"""
+_FROM = "FROM traces t JOIN groups g ON g.key = t.group_key"
+
+
+class TraceRow(NamedTuple):
+    """A trace without its text."""
+
+    key: int
+    set: str
+    id: str
+    group: int
+    split: Split
+    has_reasoning: bool
+    has_answer: bool
+
+    def has(self, name: Field) -> bool:
+        return bool(self.has_reasoning if name == "reasoning" else self.has_answer)
+
+
+class TraceSet(NamedTuple):
+    name: str
+    traces: int
+    experiment: str | None
+
+
+def group_of(trace: Trace) -> str:
+    """The group that was given; else the prompt's, so that rollouts stay together; else the id."""
+    if trace.group:
+        return trace.group
+    return f"prompt:{digest(trace.prompt)[:16]}" if trace.prompt.strip() else trace.id
+
+
+def split_of(group: str) -> Split:
+    draw = uniform("split", group)
+    return "train" if draw < 0.6 else "dev" if draw < 0.8 else "test"
+
+
+class Traces:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, traces: Iterable[Trace], *, experiment: str | None = None) -> int:
+        """Stores all of the traces or none, and returns how many were new.
+
+        A trace that is stored already is skipped. Its id with other content is an error.
+        """
+        added = 0
+        sets: set[str] = set()
+        with self._db.transaction():
+            for trace in traces:
+                if trace.set not in sets:
+                    sets.add(trace.set)
+                    self._db.execute(
+                        "INSERT OR IGNORE INTO sets VALUES (?, ?)", (trace.set, experiment)
+                    )
+                key = self.find(trace.set, trace.id)
+                if key is None:
+                    self._insert(trace)
+                    added += 1
+                elif self.get(key) != replace(trace, key=key, group=group_of(trace)):
+                    raise InputError(
+                        f'set "{trace.set}" already has a different trace with id "{trace.id}"; '
+                        "give this one another id, or another set with --set"
+                    )
+        return added
+
+    def _insert(self, trace: Trace) -> None:
+        name = group_of(trace)
+        group = self._db.value("SELECT key FROM groups WHERE name = ?", (name,))
+        if group is None:
+            group = self._db.insert("INSERT INTO groups VALUES (NULL,?,?)", (name, split_of(name)))
+        key = self._db.insert(
+            "INSERT INTO traces VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?)",
+            (
+                *(trace.set, trace.id, group, trace.model, trace.revision, trace.condition),
+                *(trace.parent, trace.finish, json.dumps(trace.metadata, allow_nan=False)),
+                *(bool(trace.reasoning.strip()), bool(trace.answer.strip())),
+            ),
+        )
+        lists = {name: value for name in _LISTS if (value := getattr(trace, name))}
+        packed = json.dumps(lists) if lists else None
+        self._db.execute(
+            "INSERT INTO texts VALUES (?,?,?,?,?,?)",
+            (key, trace.prompt, trace.system, trace.reasoning, trace.answer, packed),
+        )
+
+    def find(self, set_name: str, trace_id: str) -> int | None:
+        sql = "SELECT key FROM traces WHERE id = ? AND set_name = ?"
+        key: int | None = self._db.value(sql, (trace_id, set_name))
+        return key
+
+    def with_id(self, trace_id: str) -> dict[str, int]:
+        """The key of this id in each set that has it."""
+        return dict(self._db.execute("SELECT set_name, key FROM traces WHERE id = ?", (trace_id,)))
+
+    def get(self, key: int) -> Trace:
+        return next(self.read([key]))
+
+    def read(self, keys: Iterable[int]) -> Iterator[Trace]:
+        """The traces in the order of `keys`, a few at a time, so that memory stays flat."""
+        remaining = iter(keys)
+        while chunk := [int(key) for key in islice(remaining, 100)]:
+            cursor = self._db.execute(
+                f"""SELECT t.key, t.set_name AS "set", t.id, g.name AS "group", t.model, t.revision,
+                           t.condition, t.parent, t.finish, t.metadata,
+                           x.prompt, x.system, x.reasoning, x.answer, x.lists
+                    {_FROM} JOIN texts x ON x.trace = t.key
+                    WHERE t.key IN (SELECT value FROM json_each(?))""",
+                (json.dumps(chunk),),
+            )
+            names = [column[0] for column in cursor.description]
+            found = {}
+            for row in cursor:
+                values = dict(zip(names, row, strict=True))
+                values["metadata"] = json.loads(values["metadata"])
+                lists = json.loads(values.pop("lists") or "{}")
+                found[row[0]] = Trace(**values, **lists)
+            yield from (found[key] for key in chunk)
+
+    def sets(self) -> list[TraceSet]:
+        sql = """SELECT name, (SELECT count(*) FROM traces WHERE set_name = name), experiment
+                 FROM sets ORDER BY rowid"""
+        return [TraceSet(*row) for row in self._db.execute(sql)]
+
+    def rows(self, selection: Selection) -> Iterator[TraceRow]:
+        """The selected traces in the order stored. It is an error if there are none."""
+        condition, values = self._condition(selection)
+        sql = f"""SELECT t.key, t.set_name, t.id, t.group_key, g.split, has_reasoning, has_answer
+                  {_FROM} WHERE {condition} AND t.key > ? ORDER BY t.key LIMIT 5000"""
+        page = self._db.execute(sql, (*values, 0)).fetchall()
+        if not page:
+            terms = " and ".join(f"{name}={value}" for name, value in selection.where)
+            raise InputError(
+                f"no trace has {terms}"
+                if terms
+                else "there are no traces yet; add some with `tracejury import traces FILE`"
+            )
+
+        # Pages, because a cursor left open would pin the write-ahead log while a run writes.
+        def pages(page: list[tuple[int]]) -> Iterator[TraceRow]:
+            while page:
+                yield from map(TraceRow._make, page)
+                page = self._db.execute(sql, (*values, page[-1][0])).fetchall()
+
+        return pages(page)
+
+    def values(self, selection: Selection, name: str) -> dict[int, str | None]:
+        """Each selected trace's value of a field, as text."""
+        column, column_values = self._column(name)
+        condition, values = self._condition(selection)
+        sql = f"SELECT t.key, {column} {_FROM} WHERE {condition}"
+        return dict(self._db.execute(sql, (*column_values, *values)))
+
+    def _condition(self, selection: Selection) -> tuple[str, list[str]]:
+        known = dict(self._db.execute("SELECT name, experiment FROM sets"))
+        wanted = defaultdict(list)
+        for name, value in selection.where:
+            wanted[name].append(value)
+        named = [*selection.sets, *wanted.get("set", ())]
+        for name in named:
+            if name not in known:
+                raise InputError(f'there is no set "{name}"; the sets are: {listing(list(known))}')
+        sets = selection.sets or named or [name for name, made in known.items() if not made]
+        # The plus keeps SQLite on the primary key, which pages without sorting.
+        terms, values = ["+t.set_name IN (SELECT value FROM json_each(?))"], [json.dumps(sets)]
+        for name, alternatives in wanted.items():
+            column, column_values = self._column(name)
+            terms.append(f"{column} IN (SELECT value FROM json_each(?))")
+            values += [*column_values, json.dumps(alternatives)]
+        return " AND ".join(terms), values
+
+    def _column(self, name: str) -> tuple[str, list[str]]:
+        if name in _COLUMNS:
+            return _COLUMNS[name], []
+        keys = "FROM traces t, json_each(t.metadata) m"
+        if self._db.value(f"SELECT 1 {keys} WHERE m.key = ? LIMIT 1", (name,)):
+            return _METADATA, [name]
+        known = [row[0] for row in self._db.execute(f"SELECT DISTINCT m.key {keys}")]
+        fields = listing([*known, *_COLUMNS], most=30)
+        raise InputError(f'traces have no field "{name}"; the fields are: {fields}')
