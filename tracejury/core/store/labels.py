@@ -62,6 +62,12 @@ class Labels:
                 added += 1
         return added
 
+    def note_import(self, content: str) -> bool:
+        """Records the hash of a file's labels, and returns whether it is new."""
+        return bool(
+            self._db.execute("INSERT OR IGNORE INTO imports VALUES (?)", (content,)).rowcount
+        )
+
     def in_slot(self, label: Label) -> Label | None:
         """The current label that this one would supersede."""
         slot = (label.rubric, label.question, label.rater, label.sample, label.stage, label.trace)
@@ -75,6 +81,11 @@ class Labels:
         sql = f"SELECT label FROM current_labels WHERE {_SLOT} AND NOT failed"
         key = self._db.value(sql, (rubric, question, rater, sample, "blind", trace))
         return None if key is None else self.get(key)
+
+    def next_key(self) -> int:
+        """Labels added from now on have this key or a higher one."""
+        key: int = self._db.value("SELECT coalesce(max(key), 0) + 1 FROM labels")
+        return key
 
     def get(self, key: int) -> Label:
         return _label(

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -61,10 +61,17 @@ class Traces:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def add(self, traces: Iterable[Trace], *, experiment: str | None = None) -> int:
+    def add(
+        self,
+        traces: Iterable[Trace],
+        *,
+        experiment: str | None = None,
+        on_clash: Callable[[Trace, str], None] | None = None,
+    ) -> int:
         """Stores all of the traces or none, and returns how many were new.
 
-        A trace that is stored already is skipped. Its id with other content is an error.
+        A trace that is stored already is skipped. Its id with other content is an error, unless
+        `on_clash` takes the trace and the message instead.
         """
         added = 0
         sets: set[str] = set()
@@ -80,10 +87,13 @@ class Traces:
                     self._insert(trace)
                     added += 1
                 elif self.get(key) != replace(trace, key=key, group=group_of(trace)):
-                    raise InputError(
+                    problem = (
                         f'set "{trace.set}" already has a different trace with id "{trace.id}"; '
                         "give this one another id, or another set with --set"
                     )
+                    if on_clash is None:
+                        raise InputError(problem)
+                    on_clash(trace, problem)
         return added
 
     def _insert(self, trace: Trace) -> None:

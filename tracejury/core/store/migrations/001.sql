@@ -132,6 +132,9 @@ BEGIN
     WHERE failed OR NOT excluded.failed; -- a failure never supersedes a success
 END;
 
+-- The label files that were imported, so that repeating one cannot undo a later correction.
+CREATE TABLE imports (hash TEXT PRIMARY KEY) WITHOUT ROWID;
+
 -- Every reply of a model, with what it cost. The valid ones are the cache.
 CREATE TABLE calls (
     key INTEGER PRIMARY KEY,
@@ -145,3 +148,21 @@ CREATE TABLE calls (
     reply TEXT NOT NULL
 );
 CREATE INDEX cache ON calls (request) WHERE valid;
+
+-- Requests on their way through a batch API. `model` is the hash of a fingerprint.
+CREATE TABLE outbox (
+    model TEXT NOT NULL,
+    key TEXT NOT NULL,
+    job TEXT,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    collected INTEGER NOT NULL DEFAULT 0,
+    reply TEXT,
+    request TEXT NOT NULL,
+    PRIMARY KEY (model, key)
+);
+
+CREATE TABLE outbox_jobs (
+    job TEXT PRIMARY KEY,
+    model TEXT NOT NULL,
+    remote_id TEXT
+);

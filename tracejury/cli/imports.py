@@ -1,0 +1,163 @@
+"""`import traces`, `import labels` and `export labels`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracejury.cli import exports
+from tracejury.cli.options import Json, RubricName, Sets, Where, opened, pairs, selection
+from tracejury.cli.output import say, show_json
+from tracejury.core.errors import InputError
+from tracejury.core.records import RaterKind
+
+app = typer.Typer()
+group = typer.Typer(help="Read traces or labels from files.", no_args_is_help=True)
+app.add_typer(group, name="import")
+
+Map = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map", metavar="FIELD=COLUMN", help="Read a field from this column; repeatable."
+    ),
+]
+SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Import the rest if some rows are bad.")]
+
+
+@group.command("traces")
+def import_traces(
+    context: typer.Context,
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
+    set_name: Annotated[
+        str | None, typer.Option("--set", metavar="NAME", help="By default the file's stem.")
+    ] = None,
+    mapping: Map = None,
+    skip_bad: SkipBad = False,
+    as_json: Json = False,
+) -> None:
+    """Read traces from JSONL, JSON, CSV, TSV, XLSX, Parquet, Inspect logs or an OpenAI batch."""
+    from tracejury.datasets.trace_import import import_traces
+
+    result = import_traces(
+        opened(context),
+        files,
+        set_name=set_name,
+        mapping=_once("--map", mapping),
+        skip_bad=skip_bad,
+    )
+    if as_json:
+        return show_json(result)
+    return say(
+        *(f"{file}: {_columns(columns)}" for file, columns in result.mapping.items()),
+        f"{result.traces:,} traces: {result.added:,} new"
+        + _counts(
+            {
+                "already there": result.traces - result.added,
+                "truncated": result.truncated,
+                "bad rows skipped": result.skipped,
+            }
+        ),
+        "Sets: " + ", ".join(f"{name} ({count:,})" for name, count in result.sets.items()),
+    )
+
+
+@group.command("labels")
+def import_labels(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    rubric: RubricName,
+    kind: Annotated[RaterKind, typer.Option(help="Who labelled, for rows without a kind.")],
+    batch: Annotated[
+        str | None, typer.Option(metavar="B", help="The rows are this review batch's answers.")
+    ] = None,
+    set_name: Annotated[
+        str | None, typer.Option("--set", metavar="S", help="The set that the ids refer to.")
+    ] = None,
+    mapping: Map = None,
+    rater: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[=COLUMN]",
+            help="A rater's column (repeatable), or the one rater of a file that names none.",
+        ),
+    ] = None,
+    question: Annotated[
+        str | None, typer.Option(metavar="Q", help="The question, if the file names none.")
+    ] = None,
+    value: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FROM=TO", help="Read a value as this label; repeatable."),
+    ] = None,
+    skip_bad: SkipBad = False,
+    as_json: Json = False,
+) -> None:
+    """Read labels: one a row, or a column for each rater."""
+    from tracejury.datasets.label_import import import_labels
+
+    result = import_labels(
+        opened(context),
+        file,
+        rubric=rubric,
+        kind=kind,
+        batch=batch,
+        set_name=set_name,
+        mapping=_once("--map", mapping),
+        raters=rater or (),
+        question=question,
+        values=_once("--value", value),
+        skip_bad=skip_bad,
+    )
+    if as_json:
+        return show_json(result)
+    return say(
+        f"{file}: {_columns(result.mapping)}",
+        f"{result.labels:,} labels under {result.rubric}: {result.added:,} new"
+        + _counts(
+            {
+                "replacing an earlier answer": result.changed,
+                "already there": result.labels - result.added,
+                "failures": result.failed,
+                "empty cells": result.empty,
+                "bad rows skipped": result.skipped,
+            }
+        ),
+        "Raters: " + ", ".join(f"{name} ({count:,})" for name, count in result.raters.items()),
+    )
+
+
+@exports.group.command("labels")
+def export_labels(
+    context: typer.Context,
+    rubric: RubricName,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="JSONL, or .csv, .tsv or .parquet.")],
+    sets: Sets = None,
+    where: Where = None,
+    as_json: Json = False,
+) -> None:
+    """Write the current labels, with their spans and failures."""
+    from tracejury.datasets.label_export import export_labels
+
+    result = export_labels(opened(context), out, rubric=rubric, selection=selection(sets, where))
+    if as_json:
+        return show_json(result)
+    return say(
+        f"Wrote {result.labels:,} labels under {result.rubric} to {result.path}"
+        + _counts({"of them failures": result.failed, "stale ones left out": result.stale})
+    )
+
+
+def _once(option: str, texts: Sequence[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name, value in pairs(option, texts):
+        if found.setdefault(name.strip().casefold(), value) != value:
+            raise InputError(f'{option} gives "{name}" twice')
+    return found
+
+
+def _columns(mapping: Mapping[str, str]) -> str:
+    return ", ".join(f"{field}={column}" for field, column in mapping.items())
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return "".join(f", {count:,} {what}" for what, count in counts.items() if count)

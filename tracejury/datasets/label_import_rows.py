@@ -1,0 +1,138 @@
+"""Ties a file's labels to the store: finds their traces and raters, and places their evidence."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import lru_cache
+
+from tracejury.core.errors import InputError, listing
+from tracejury.core.progress import log
+from tracejury.core.records import Batch, Label, Rater, RaterKind, Verdict
+from tracejury.core.rubric import RubricVersion
+from tracejury.core.store import Store
+from tracejury.formats.labels import Entry
+from tracejury.formats.rows import BadRow, quoted
+from tracejury.judge.evidence import locate
+
+
+class Resolver:
+    def __init__(
+        self, store: Store, version: RubricVersion, *, batch: Batch | None, set_name: str | None
+    ) -> None:
+        self._store, self._version, self._batch, self._set = store, version, batch, set_name
+        sets = [found.name for found in store.traces.sets()]
+        if not sets:
+            raise InputError(
+                "there are no traces yet; add some with `tracejury import traces FILE`"
+            )
+        if set_name is not None and set_name not in sets:
+            raise InputError(f'there is no set "{set_name}"; the sets are: {listing(sets)}')
+        self._drawn = {member.trace for member in store.batches.queue(batch)} if batch else set()
+        self._text = lru_cache(maxsize=16)(store.traces.get)
+        self._spellings = {r.name.casefold(): r.name for r in store.raters.all().values()}
+        self._raters: dict[tuple[str, RaterKind, str], Rater] = {}
+        self._rubrics: Counter[str] = Counter()
+
+    def label(self, entry: Entry) -> Label:
+        trace, batch = self._trace(entry), self._batch
+        verdict = self._with_evidence(entry, trace)
+        assisted = batch and not batch.blind and entry.stage == "blind"
+        self._rubrics[entry.rubric] += 1
+        return Label(
+            trace=trace,
+            rubric=self._version.key,
+            question=entry.question,
+            rater=self._rater(entry).key,
+            verdict=verdict,
+            origin="review" if batch else "import",
+            sample=entry.sample,
+            stage="assisted" if assisted else entry.stage,
+            batch=batch.key if batch else None,
+        )
+
+    def _trace(self, entry: Entry) -> int:
+        if entry.set and self._set and entry.set != self._set:
+            raise BadRow(
+                f"its set is {quoted(entry.set)}, but --set is {self._set}; "
+                "to ignore the column, use --map set="
+            )
+        set_name, name = entry.set or self._set, quoted(entry.trace.strip())
+        with_id = self._store.traces.with_id
+        found = with_id(entry.trace) or with_id(entry.trace.strip())
+        if set_name:
+            found = {set_name: found[set_name]} if set_name in found else {}
+        if not found:
+            where = f" in the set {quoted(set_name)}" if set_name else ""
+            raise BadRow(f"there is no trace {name}{where}{self._zeros_hint(entry.trace.strip())}")
+        if self._batch:
+            found = {name: key for name, key in found.items() if key in self._drawn}
+            if not found:
+                raise BadRow(f"the batch {self._batch.name} did not draw the trace {name}")
+        if len(found) > 1:
+            sets = listing(list(found))
+            raise BadRow(f"the id {name} is in several sets ({sets}); choose one with --set")
+        return next(iter(found.values()))
+
+    def _zeros_hint(self, trace_id: str) -> str:
+        for zeros in range(1, 8 if trace_id.isdigit() else 0):
+            if self._store.traces.with_id(padded := "0" * zeros + trace_id):
+                return f'; there is "{padded}", so a spreadsheet may have dropped the zeros'
+        return ""
+
+    def _with_evidence(self, entry: Entry, key: int) -> Verdict:
+        verdict = entry.verdict
+        if not (verdict.spans or entry.quotes):
+            return verdict
+        trace = self._text(key)
+        for span in verdict.spans:
+            if span.end > (length := len(trace.text(span.field))):
+                raise BadRow(
+                    f"a span ends at {span.end}, but the {span.field} of {quoted(trace.id)} has "
+                    f"{length} characters; offsets count code points"
+                )
+        covered = {trace.text(span.field)[span.start : span.end] for span in verdict.spans}
+        quotes = [quote for quote in entry.quotes if quote.strip() and quote not in covered]
+        if not quotes:
+            return verdict
+        found = locate(quotes, trace, self._version.rubric.questions[entry.question].reads)
+        given = {(span.field, span.start, span.end) for span in verdict.spans}
+        spans = [span for span in found.spans if (span.field, span.start, span.end) not in given]
+        unplaced = (*verdict.unplaced, *found.unplaced)
+        return replace(verdict, spans=(*verdict.spans, *spans), unplaced=unplaced)
+
+    def _rater(self, entry: Entry) -> Rater:
+        key = (entry.rater, entry.kind, entry.fingerprint)
+        if key not in self._raters:
+            name, at, number = entry.rater.rpartition("@")
+            versioned = at and name and number.isdecimal() and len(number) < 9
+            if not (versioned and entry.kind == "judge"):
+                name, number = entry.rater, ""
+            name = self._spellings.setdefault(name.casefold(), name)
+            try:
+                self._raters[key] = self._store.raters.adopt(
+                    name,
+                    entry.kind,
+                    fingerprint=entry.fingerprint if entry.kind == "judge" else "",
+                    version=int(number)
+                    if number
+                    else entry.rater_version
+                    if entry.fingerprint
+                    else None,
+                    current=not number,
+                )
+            except InputError as error:
+                raise BadRow(str(error)) from None
+        return self._raters[key]
+
+    def finish(self, kind: RaterKind) -> None:
+        """Says where the store differs from what the file or the command said."""
+        stored = self._store.raters.all()
+        for (name, own_kind, _), rater in self._raters.items():
+            if str(stored[rater.key]).casefold() != name.casefold():
+                log.warning(
+                    "the file's %s is %s here: versions never pool", name, stored[rater.key]
+                )
+            if own_kind != kind:
+                log.info("%s is a %s, as its rows say", name, own_kind)
+        for rubric, count in self._rubrics.items():
+            if rubric not in ("", self._version.rubric.name, str(self._version)):
+                log.warning("%d labels name the rubric %s, not %s", count, rubric, self._version)

@@ -1,0 +1,123 @@
+"""Reads one cell as text, a number or a list, whichever way its format stored it."""
+
+import ast
+import json
+import math
+import re
+from typing import Any
+
+from tracejury.formats import limits
+from tracejury.formats.rows import BadRow, quoted
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_TOO_DEEP = f"it nests more than {limits.NESTING} levels deep, which is the limit"
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        for key, value in pairs:
+            if found[key] != value:
+                raise BadRow(f"the key {quoted(key)} occurs twice, with different values")
+    return found
+
+
+DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
+
+
+def parse_json(text: str) -> Any:
+    try:
+        return plain(DECODER.decode(text))
+    except RecursionError:
+        raise BadRow(_TOO_DEEP) from None
+    except json.JSONDecodeError as error:
+        raise BadRow(f"not valid JSON ({error.msg}: character {error.pos + 1})") from None
+    except ValueError:
+        raise BadRow("a number has thousands of digits") from None
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """The value as JSON and SQLite can hold it: NaN is None, and a lone surrogate is U+FFFD."""
+    if isinstance(value, str):
+        return value if value.isascii() else _whole_characters(value)
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if depth >= limits.NESTING:
+        raise BadRow(_TOO_DEEP)
+    if isinstance(value, dict):
+        return {plain(str(key)): plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, depth + 1) for item in value]
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _whole_characters(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return _SURROGATE.sub("\ufffd", text)  # one for one, so offsets hold
+    return text
+
+
+def is_empty(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def as_text(value: object, name: str) -> str:
+    """Text as it is; 7 and 7.0 are "7"."""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, int | float):
+        return json.dumps(value)
+    raise BadRow(f"{name} must be text, not {quoted(value)}")
+
+
+def as_name(value: object, name: str) -> str:
+    """An id, a label or the like: text without the space around it."""
+    return as_text(value, name).strip()
+
+
+def as_number(value: object, name: str) -> float:
+    """A probability, offset or count. None of them has thousands, so a comma is a decimal point."""
+    try:
+        number = float(as_name(value, name).replace(",", "."))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise BadRow(f"{name} must be a number, not {quoted(value)}")
+    return number
+
+
+def as_count(value: object, name: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,15}(\.0)?", as_name(value, name)):
+        raise BadRow(f"{name} must be a whole number from 0 up, not {quoted(value)}")
+    return int(as_number(value, name))
+
+
+def unpacked(value: Any) -> Any:
+    """The list or object that a cell spells out, as JSON or as pandas writes it; else the cell."""
+    if not (isinstance(value, str) and value.lstrip().startswith(("[", "{"))):
+        return value
+    try:
+        return parse_json(value)
+    except BadRow:
+        try:
+            return plain(ast.literal_eval(value.strip()))
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return value
+
+
+def as_list(value: object, name: str, of: type) -> list[Any]:
+    if is_empty(value):
+        return []
+    items = unpacked(value)
+    if not isinstance(items, list) or not all(isinstance(item, of) for item in items):
+        things = {dict: "objects", str: "texts", int: "whole numbers"}[of]
+        raise BadRow(f"{name} must be a JSON list of {things}, not {quoted(value)}")
+    return items

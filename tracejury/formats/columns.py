@@ -1,0 +1,86 @@
+"""Decides which column holds which field, from usual names and from `--map`."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from tracejury.core.errors import InputError, listing
+from tracejury.core.progress import log
+
+
+def folded(name: str) -> str:
+    """`Trace ID`, `trace_id` and `traceId` are one name."""
+    return re.sub(r"[\s_\-\ufeff\u200b]+", "", name).casefold()
+
+
+def find_column(name: str, columns: Iterable[str]) -> str | None:
+    """The column of this name, or else the only one that differs just in case and spacing."""
+    alike = [column for column in columns if folded(column) == folded(name)]
+    return name if name in alike else alike[0] if len(alike) == 1 else None
+
+
+class Columns:
+    """The fields of one file. Rows of JSON may differ in their keys, so each set is matched."""
+
+    def __init__(
+        self, path: Path, usual: Mapping[str, Sequence[str]], mapping: Mapping[str, str] | None
+    ) -> None:
+        """`usual` has each field's other names. Mapping a field to "" leaves it unread."""
+        self._path = path
+        self._usual = {field: {*map(folded, (field, *names))} for field, names in usual.items()}
+        self._given: dict[str, str] = {}
+        self._matches: dict[tuple[str, ...], dict[str, str]] = {}
+        self.used: dict[str, str] = {}
+        self.seen: dict[str, None] = {}
+        for name, column in (mapping or {}).items():
+            if (field := find_column(name, usual)) is None:
+                raise InputError(
+                    f'--map takes FIELD=COLUMN, and "{name}" is not a field ({", ".join(usual)})'
+                )
+            self._given[field] = column.strip()
+
+    @property
+    def expected(self) -> set[str]:
+        """Names by which a header row is known."""
+        return {*filter(None, self._given.values())}.union(*self._usual.values())
+
+    def match(self, columns: Iterable[str]) -> dict[str, str]:
+        """The column of each field that these columns have."""
+        key = tuple(columns)
+        if key not in self._matches:
+            if len(self._matches) > 1000:
+                self._matches.clear()
+            self._matches[key] = self._match(key)
+            self.used = self._matches[key] | self.used
+            self.seen.update(dict.fromkeys(key))
+        return self._matches[key]
+
+    def _match(self, columns: Sequence[str]) -> dict[str, str]:
+        found = {
+            field: column
+            for field, name in self._given.items()
+            if name and (column := find_column(name, columns))
+        }
+        free = {column: folded(column) for column in columns if column not in found.values()}
+        for field, names in self._usual.items():
+            rivals = [column for column, name in free.items() if name in names]
+            if field in self._given or not rivals:
+                continue
+            column = rivals[0] if len(rivals) == 1 else find_column(field, rivals)
+            choice = f"{listing(rivals)} could each be the {field}"
+            if column is None:
+                raise InputError(f"{self._path}: {choice}; choose with --map {field}=COLUMN")
+            if len(rivals) > 1 and not all(rival in self.seen for rival in rivals):
+                log.warning("%s: %s; took %s (--map chooses)", self._path, choice, column)
+            found[field] = column
+        return {field: found[field] for field in self._usual if field in found}
+
+    def check_mapped(self) -> None:
+        """After the last row: every column that `--map` named must have occurred."""
+        for field, name in self._given.items():
+            if name and field not in self.used and self.seen:
+                raise self.lacks(f'column "{name}" (--map {field}={name})')
+
+    def lacks(self, what: str, advice: str = "") -> InputError:
+        columns = listing(list(self.seen), most=30)
+        return InputError(f"{self._path} has no {what}; its columns are: {columns}{advice}")

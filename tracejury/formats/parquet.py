@@ -1,0 +1,52 @@
+"""Reads and writes Parquet."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tracejury.core.errors import InputError
+from tracejury.formats import limits
+from tracejury.formats.cells import plain
+from tracejury.formats.rows import BadRow, BadRows, Row, reject
+
+_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+
+
+def parquet_rows(path: Path, stream: IO[bytes], bad: BadRows | None) -> Iterator[Row]:
+    try:
+        file = pq.ParquetFile(stream)
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        limits.check_expansion(path, sum(group.total_byte_size for group in groups))
+        rows = (row for batch in file.iter_batches(batch_size=64) for row in batch.to_pylist())
+        for number, cells in enumerate(rows, 1):
+            place = f"{path} row {number}"
+            try:
+                cells = limits.checked_record(plain(cells))
+            except BadRow as problem:
+                reject(bad, place, problem)
+            else:
+                yield Row(place, cells)
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read as Parquet: {error}") from None
+
+
+def write_parquet(
+    path: Path, columns: Mapping[str, Any], rows: Iterable[Mapping[str, object]]
+) -> None:
+    schema = pa.schema([(name, _arrow(shape)) for name, shape in columns.items()])
+    rest = iter(rows)
+    with pq.ParquetWriter(path, schema) as writer:
+        while chunk := list(islice(rest, 10_000)):
+            writer.write_table(pa.Table.from_pylist(chunk, schema))
+
+
+def _arrow(shape: Any) -> Any:
+    if isinstance(shape, list):
+        return pa.list_(_arrow(shape[0]))
+    if isinstance(shape, dict):
+        return pa.struct([(name, _arrow(part)) for name, part in shape.items()])
+    return _TYPES[shape]

@@ -1,0 +1,61 @@
+"""A row of a file, and the account of those that cannot be used."""
+
+from typing import Any, NamedTuple
+
+from tracejury.core.errors import InputError
+from tracejury.core.progress import log
+
+_MOST_NAMED = 10
+
+
+class Row(NamedTuple):
+    place: str
+    """Such as `labels.csv row 14`."""
+    cells: dict[str, Any]
+    """By column. An empty cell is `""` or None; NaN and lone surrogates never occur."""
+    typed: bool = True
+    """False for CSV and spreadsheets, where every cell is text."""
+
+
+class BadRow(InputError):
+    """One row is wrong, and the rest of the file may be sound. The message omits the place."""
+
+
+class BadRows:
+    """Collects bad rows, so that one message names several."""
+
+    def __init__(self, *, skip: bool = False) -> None:
+        self.skip = skip
+        self.count = 0
+        self._named: list[str] = []
+
+    def add(self, place: str, problem: object) -> None:
+        self.count += 1
+        if self.count <= _MOST_NAMED:
+            self._named.append(f"{place}: {problem}")
+
+    def settle(self, good: int) -> None:
+        """Raises an InputError unless the bad rows may be skipped and others remain."""
+        if not self.count:
+            return
+        lines = list(self._named)
+        if self.count > _MOST_NAMED:
+            lines.append(f"and {self.count - _MOST_NAMED:,} more bad rows")
+        if self.skip and good:
+            log.warning("skipped %d bad rows:\n%s", self.count, "\n".join(lines))
+            return
+        advice = "; fix the bad rows, or leave them out with --skip-bad" if good else ""
+        raise InputError("\n".join([*lines, f"Nothing was imported{advice}."]))
+
+
+def reject(bad: BadRows | None, place: str, problem: object) -> None:
+    """Notes a bad row; without a collector, stops at it."""
+    if bad is None:
+        raise InputError(f"{place}: {problem}") from None
+    bad.add(place, problem)
+
+
+def quoted(value: object) -> str:
+    """A value for a message, cut short."""
+    text = str(value)
+    return f'"{text}"' if len(text) <= 60 else f'"{text[:57]}..."'
