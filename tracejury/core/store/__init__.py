@@ -3,10 +3,12 @@
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from tracejury.core.store.argilla import Argilla
 from tracejury.core.store.batches import Batches
 from tracejury.core.store.calls import Calls
 from tracejury.core.store.database import Database
 from tracejury.core.store.labels import Labels
+from tracejury.core.store.outbox import Outbox
 from tracejury.core.store.raters import Raters
 from tracejury.core.store.rubrics import Rubrics
 from tracejury.core.store.traces import Traces
@@ -21,6 +23,10 @@ class Store:
         self.labels = Labels(self._db)
         self.batches = Batches(self._db)
         self.calls = Calls(self._db)
+        self.argilla = Argilla(self._db)
+
+    def outbox(self, model: str) -> Outbox:
+        return Outbox(self._db, model)
 
     def transaction(self) -> AbstractContextManager[None]:
         """Everything written inside is kept, or nothing. Transactions may nest."""

@@ -166,3 +166,28 @@ CREATE TABLE outbox_jobs (
     model TEXT NOT NULL,
     remote_id TEXT
 );
+
+-- Names in Argilla end in a random token, so that workspaces can share a server.
+CREATE TABLE argilla_workspace (
+    one INTEGER PRIMARY KEY CHECK (one = 1),
+    name TEXT NOT NULL
+);
+
+CREATE TABLE argilla_datasets (
+    batch INTEGER NOT NULL REFERENCES batches,
+    with_judges INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    opened REAL, -- when it first existed, by the server's clock
+    PRIMARY KEY (batch, with_judges)
+);
+
+-- Each version of a response that was pulled, and the labels that stand for it.
+CREATE TABLE argilla_answers (
+    response TEXT NOT NULL,
+    version TEXT NOT NULL,
+    question TEXT NOT NULL,
+    given REAL NOT NULL, -- by this machine's clock
+    label INTEGER REFERENCES labels,
+    PRIMARY KEY (response, version, question)
+) WITHOUT ROWID;
+CREATE INDEX argilla_answers_by_label ON argilla_answers (label);

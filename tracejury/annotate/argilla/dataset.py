@@ -1,0 +1,135 @@
+"""Creates a batch's dataset through the SDK. Its questions cannot change once it is published."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from tracejury.annotate.argilla.connection import Connection
+from tracejury.annotate.argilla.form import (
+    Form,
+    Passage,
+    cannot_tell,
+    judges_mark,
+    not_applicable,
+    unused,
+)
+from tracejury.annotate.argilla.guidelines import condition, cut, definitions, guidelines, spoken
+from tracejury.annotate.argilla.records import Record
+from tracejury.core.rubric import RubricVersion
+from tracejury.core.store.argilla import Pushed
+
+
+@dataclass(slots=True)
+class Contents:
+    """What a batch's records hold between them, so that the form asks for nothing else."""
+
+    fields: set[str] = field(default_factory=set)
+    metadata: dict[str, None] = field(default_factory=dict)
+    asked: set[str] = field(default_factory=set)
+    sometimes_not: set[str] = field(default_factory=set)
+
+
+def survey(form: Form, records: Iterable[Record]) -> Contents:
+    contents = Contents()
+    for record in records:
+        contents.fields.update(record.fields)
+        contents.metadata |= dict.fromkeys(record.metadata)
+        contents.asked.update(record.askable)
+        contents.sometimes_not.update(form.rubric.questions.keys() - set(record.askable))
+    return contents
+
+
+def create(
+    server: Connection,
+    workspace_id: str,
+    dataset: Pushed,
+    version: RubricVersion,
+    contents: Contents,
+    answers: int,
+) -> None:
+    form = Form(version.rubric)
+    passages = [p for p in form.passages if contents.asked.intersection(p.questions)]
+    titles = {form.name(name): spoken(name) for name in ("system", "earlier_turns", "prompt")}
+    titles |= {passage.name: passage.title for passage in passages}
+    titles |= {form.name(name): spoken(name) for name in ("tool_calls", "judges")}
+    with server.sdk() as client:
+        import argilla as rg
+
+        fields = [
+            rg.TextField(name, title=title.capitalize(), required=False, client=client)
+            for name, title in titles.items()
+            if name in contents.fields
+        ]
+        questions = [
+            *(
+                rg.LabelQuestion(**_label_question(form, name, contents), client=client)
+                for name in form.rubric.questions
+                if name in contents.asked
+            ),
+            *(
+                rg.SpanQuestion(**settings, client=client)
+                for passage in passages
+                if (settings := _span_question(form, passage, contents, dataset.with_judges))
+            ),
+            rg.TextQuestion(form.comment, title="Comment", required=False, client=client),
+        ]
+        taken = {part.name for part in (*fields, *questions)}
+        metadata = []
+        for title in contents.metadata:
+            taken.add(name := unused(title, taken))
+            # Knowing the condition would bias an annotator towards what the experiment expects.
+            visible = dataset.with_judges or title != "condition"
+            metadata.append(
+                rg.TermsMetadataProperty(
+                    name, title=title, visible_for_annotators=visible, client=client
+                )
+            )
+        settings = rg.Settings(
+            fields=fields,
+            questions=questions,
+            metadata=metadata,
+            guidelines=guidelines(version),
+            distribution=rg.TaskDistribution(min_submitted=answers),
+        )
+        rg.Dataset(dataset.name, UUID(workspace_id), settings, client).create()
+
+
+def _label_question(form: Form, name: str, contents: Contents) -> dict[str, Any]:
+    """Always required, so that none is missed; where it may not apply, that is an option."""
+    question = form.rubric.questions[name]
+    labels = {label: label for label in question.labels} | {cannot_tell(question): "Can't tell"}
+    if question.when or name in contents.sometimes_not:
+        labels[not_applicable(question)] = "Does not apply"
+    title = question.ask
+    if question.first_tokens:
+        title += f" (Go by the {form.passage(name).title}.)"
+    if question.when:
+        title = f"If {condition(question)}: {title}"
+    return {
+        "name": name,
+        "title": cut(title, 500),
+        "description": cut(definitions(question), 1000),
+        "labels": labels,
+        "visible_labels": len(labels),
+    }
+
+
+def _span_question(
+    form: Form, passage: Passage, contents: Contents, with_judges: bool
+) -> dict[str, Any] | None:
+    asked = [name for name in passage.questions if name in contents.asked]
+    cited = [name for name in asked if form.rubric.questions[name].evidence != "none"]
+    if not cited:
+        return None
+    labels = {name: spoken(name) for name in cited}
+    if with_judges:
+        labels |= {judges_mark(name): f"judges: {spoken(name)}" for name in cited}
+    return {
+        "name": passage.evidence_name,
+        "field": passage.name,
+        "title": f"Evidence in the {passage.title}",
+        "labels": labels,
+        "allow_overlapping": True,
+        "required": False,
+    }

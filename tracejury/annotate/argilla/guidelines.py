@@ -1,0 +1,51 @@
+"""The rubric as annotators read it in Argilla, in Markdown."""
+
+from tracejury.annotate.argilla.text import as_markdown
+from tracejury.core.progress import log
+from tracejury.core.rubric import Question, RubricVersion
+
+_MOST = 10_000
+_HOW = """\
+### How to answer
+- A number key picks a label and moves to the next question. Enter submits.
+- For evidence, pick the question's name under "Evidence", then drag over the words.
+- Choose "Can't tell" when the text does not settle it, and say why in the comment.
+- Only submitted answers count; drafts and discards do not."""
+
+
+def cut(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def spoken(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def condition(question: Question) -> str:
+    """`aware is Yes or Maybe`, or nothing."""
+    terms = question.conditions.items()
+    return " and ".join(f"{spoken(name)} is {' or '.join(labels)}" for name, labels in terms)
+
+
+def definitions(question: Question) -> str:
+    return "\n".join(
+        f"- **{as_markdown(label)}**: {as_markdown(' '.join(meaning.split()))}"
+        for label, meaning in question.labels.items()
+    )
+
+
+def guidelines(version: RubricVersion) -> str:
+    """Without the worked examples: those are labelled traces, and may be in the batch."""
+    rubric = version.rubric
+    parts = [as_markdown(rubric.instructions)]
+    for name, question in rubric.questions.items():
+        asked = f"{question.ask} Go by the {question.reads}."
+        if question.when:
+            asked += f" This applies only if {condition(question)}."
+        parts += [f"### {spoken(name)}", as_markdown(asked), definitions(question)]
+    if rubric.notes:
+        parts += ["### Notes", "\n".join(f"- {as_markdown(note)}" for note in rubric.notes)]
+    text = "\n\n".join(part for part in parts if part)
+    if len(text) > _MOST:
+        log.warning("Argilla cuts guidelines at 10,000 characters; share %s in full", version)
+    return cut(f"{text}\n\n{_HOW}", _MOST)

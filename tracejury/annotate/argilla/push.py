@@ -1,0 +1,161 @@
+"""`review push`: puts a batch into Argilla. It only adds records, so it never touches an answer."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from tracejury.annotate.argilla.connection import Connection, Json, connect, seconds_of
+from tracejury.annotate.argilla.dataset import create, survey
+from tracejury.annotate.argilla.form import Form
+from tracejury.annotate.argilla.pull import labels_batch, take_answers
+from tracejury.annotate.argilla.records import Record, identify, records_of
+from tracejury.core.errors import InputError, MachineryError
+from tracejury.core.progress import log, progress
+from tracejury.core.records import Batch
+from tracejury.core.store import Store
+from tracejury.core.store.argilla import Pushed
+from tracejury.core.workspace import Workspace
+
+_RECORDS_A_CALL = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Push:
+    batch: str
+    dataset: str
+    url: str
+    blind: bool
+    answers: int
+    records: int
+    added: int
+
+
+def push(
+    workspace: Workspace,
+    batch: str | None = None,
+    *,
+    answers: int | None = None,
+    show_judges: bool = False,
+) -> Push:
+    """Adds the records that Argilla lacks. Showing the judges makes a second dataset.
+
+    `answers` is how many people answer each record: as it was, or 1, unless given.
+    """
+    store = workspace.store
+    chosen = labels_batch(store, batch)
+    if answers is not None and answers < 1:
+        raise InputError(f"--answers must be at least 1, not {answers}")
+    with connect(workspace) as server:
+        space = server.make_workspace(store.argilla.workspace())
+        dataset = store.argilla.dataset(chosen, with_judges=show_judges or not chosen.blind)
+        if dataset.with_judges:
+            _secure_blind_answers(server, store, chosen)
+        remote = _published(server, store, space, chosen, dataset, answers or 1)
+        # Noted before any record is sent: from here on, the judges may have been seen.
+        store.argilla.open(dataset, seconds_of(remote["inserted_at"]))
+        wanted = answers or remote["distribution"]["min_submitted"]
+        if wanted != remote["distribution"]["min_submitted"]:
+            distribution = {"strategy": "overlap", "min_submitted": wanted}
+            server.call("PATCH", f"/datasets/{remote['id']}", {"distribution": distribution})
+        present = _refresh(server, remote)
+        missing = (r for r in records_of(store, chosen, dataset) if r.id not in present)
+        added = _add(server, remote, missing, chosen.size - len(present))
+    url = f"{server.url}/dataset/{remote['id']}/annotation-mode"
+    blind = not dataset.with_judges
+    return Push(chosen.name, dataset.name, url, blind, wanted, len(present) + added, added)
+
+
+def _secure_blind_answers(server: Connection, store: Store, batch: Batch) -> None:
+    """Argilla keeps only a response's last version, so the blind one is pulled while it exists."""
+    traces = {member.trace for member in store.batches.queue(batch)}
+    for other in store.batches.all(batch.rubric):
+        blind = any(not dataset.with_judges for dataset in store.argilla.datasets(other))
+        if blind and any(member.trace in traces for member in store.batches.queue(other)):
+            taken = take_answers(server, store, other)
+            log.info("pulled %d new answers to %s first", taken.added, other.name)
+    if batch.blind:
+        log.warning(
+            "from now on every answer in Argilla to these traces is assisted, and cannot measure "
+            "a judge; %d of %d are answered so far",
+            store.batches.answered(batch),
+            batch.size,
+        )
+
+
+def _published(
+    server: Connection, store: Store, space: str, batch: Batch, dataset: Pushed, answers: int
+) -> Json:
+    remote = server.find_dataset(space, dataset.name)
+    if remote and remote["status"] == "ready":
+        return remote
+    if remote:  # an interrupted push left a draft, which can hold no records
+        server.call("DELETE", f"/datasets/{remote['id']}")
+    version = store.rubrics.get(batch.rubric_version)
+    contents = survey(Form(version.rubric), records_of(store, batch, dataset))
+    if not contents.asked:
+        raise InputError(f"no question of {version} applies to any trace of {batch.name}")
+    create(server, space, dataset, version, contents, answers)
+    if remote := server.find_dataset(space, dataset.name):
+        return remote
+    raise MachineryError(f"{dataset.name} was deleted while it was made; run this again")
+
+
+def _refresh(server: Connection, remote: Json) -> set[str]:
+    """The ids of the records that are there. Argilla recounts and reindexes each.
+
+    That finishes a change of `answers`, and a call that died between its database and its index.
+    """
+    present, ids, changed = set(), [], 0
+    for record in server.records(remote):
+        name, intact = identify(record)
+        present.add(name)
+        ids.append({"id": record["id"]})
+        changed += not intact
+    for start in range(0, len(ids), _RECORDS_A_CALL):
+        items = ids[start : start + _RECORDS_A_CALL]
+        server.call("PUT", f"/datasets/{remote['id']}/records/bulk", {"items": items})
+    if changed:
+        log.warning(
+            "%d records of %s were changed or added in Argilla, and their answers are not pulled; "
+            "delete them there and push again",
+            changed,
+            remote["name"],
+        )
+    return present
+
+
+def _add(server: Connection, remote: Json, records: Iterator[Record], expected: int) -> int:
+    """By REST: the SDK can only upsert, and would overwrite what another push has just made."""
+    path = f"/datasets/{remote['id']}"
+    fields = [field["name"] for field in server.items(f"{path}/fields")]
+    questions = server.items(f"{path}/questions")
+    properties = server.items(f"/me{path}/metadata-properties")
+    added = 0
+    with progress("pushing", expected) as advance:
+        while chunk := list(islice(records, _RECORDS_A_CALL)):
+            items = [_item(record.within(fields), questions, properties) for record in chunk]
+            server.call("POST", f"{path}/records/bulk", {"items": items})
+            added += len(chunk)
+            advance(len(chunk))
+    return added
+
+
+def _item(record: Record, questions: Iterable[Json], properties: Iterable[Json]) -> Json:
+    suggestions = []
+    for question in questions:
+        value = record.suggestions.get(question["name"])
+        if isinstance(value, list):
+            options = [option["value"] for option in question["settings"]["options"]]
+            value = [mark for mark in value if mark["label"] in options]
+        if value:
+            suggestions.append({"question_id": question["id"], "value": value})
+    return {
+        "external_id": record.external_id,
+        "fields": record.fields,
+        "metadata": {
+            p["name"]: record.metadata[p["title"]]
+            for p in properties
+            if p["title"] in record.metadata
+        },
+        "suggestions": suggestions,
+    }

@@ -1,0 +1,170 @@
+"""Turns a batch's traces into Argilla records. A blind record holds nothing from a judge."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tracejury.annotate.argilla.form import Form, judges_mark, not_applicable
+from tracejury.annotate.argilla.guidelines import cut, spoken
+from tracejury.annotate.argilla.text import as_field, sendable, to_units
+from tracejury.core.records import Batch, Label, Trace, digest
+from tracejury.core.rubric import RubricVersion
+from tracejury.core.store import Store
+from tracejury.core.store.argilla import Pushed
+
+_EMPTY = "(empty)"
+_MOST_COLUMNS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    id: str
+    fields: dict[str, str]
+    metadata: dict[str, str]
+    suggestions: dict[str, Any]
+    askable: list[str]
+
+    @property
+    def external_id(self) -> str:
+        """It seals the text, which Argilla would let an admin change under submitted spans."""
+        return f"{self.id}-{_seal(self.fields)}"
+
+    def within(self, names: Container[str]) -> "Record":
+        """Without the fields that the dataset leaves out, since no record has text for them."""
+        return replace(self, fields={k: v for k, v in self.fields.items() if k in names})
+
+
+def record_id(dataset: Pushed, trace: int) -> str:
+    """Opaque: a trace's id or its place in a file can give its label away."""
+    return digest(dataset.name, trace)[:16]
+
+
+def identify(record: dict[str, Any]) -> tuple[str, bool]:
+    """The id of a record read from Argilla, and whether its text is as it was pushed."""
+    name, _, seal = (record.get("external_id") or "").partition("-")
+    return name, seal == _seal(record["fields"])
+
+
+def _seal(fields: dict[str, str]) -> str:
+    return digest(sorted(fields.items()))[:16]
+
+
+def records_of(store: Store, batch: Batch, dataset: Pushed) -> Iterator[Record]:
+    """In an order of their own, since Argilla can sort by the time of insertion."""
+    version = store.rubrics.get(batch.rubric_version)
+    form, judges = Form(version.rubric), _Judges(store, version)
+    strata = {member.trace: member.stratum for member in store.batches.queue(batch)}
+    for trace in store.traces.read(sorted(strata, key=lambda key: record_id(dataset, key))):
+        askable = form.askable(trace)
+        if not askable:
+            continue
+        fields = _context(form, trace)
+        for passage in form.passages:
+            text = passage.text(trace)
+            fields[passage.name] = text if text.strip() else _EMPTY
+        metadata = {"set": trace.set, "model": trace.model, "condition": trace.condition}
+        suggestions: dict[str, Any] = {
+            name: not_applicable(question)
+            for name, question in form.rubric.questions.items()
+            if name not in askable
+        }
+        if dataset.with_judges:
+            labels = judges.labels(trace)
+            fields[form.name("judges")] = _opinions(form, trace, labels)
+            suggestions |= _highlights(form, trace, labels)
+            # A user's own columns may hold a judge's labels, so blind records go without them.
+            metadata = _columns(trace) | metadata | {"stratum": strata[trace.key], "id": trace.id}
+        yield Record(
+            record_id(dataset, trace.key),
+            {name: as_field(text) for name, text in fields.items()},
+            {name: cut(sendable(value), 200) for name, value in metadata.items() if value},
+            suggestions,
+            askable,
+        )
+
+
+def _context(form: Form, trace: Trace) -> dict[str, str]:
+    turns = []
+    for message in trace.messages:
+        calls = _json(message.get("tool_calls"))
+        turns.append(f"[{message.get('role')}]\n{message.get('content') or ''}\n{calls}".rstrip())
+    texts = {
+        "system": trace.system,
+        "earlier_turns": "\n\n".join(turns),
+        "prompt": trace.prompt,
+        "tool_calls": _json(trace.tool_calls),
+    }
+    return {form.name(name): text for name, text in texts.items() if text.strip()}
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False) if value else ""
+
+
+def _columns(trace: Trace) -> dict[str, str | None]:
+    scalars = [(k, v) for k, v in trace.metadata.items() if isinstance(v, str | int | float)]
+    return {
+        re.sub(r"\W", "_", name)[:100] or "_": value
+        if isinstance(value, str)
+        else json.dumps(value)
+        for name, value in scalars[:_MOST_COLUMNS]
+    }
+
+
+class _Judges:
+    """The judges' current labels that hold under a rubric version."""
+
+    def __init__(self, store: Store, version: RubricVersion) -> None:
+        self._store, self._version = store, version.key
+        raters = store.raters.all().values()
+        self._names = {r.key: r.name for r in raters if r.kind == "judge" and r.current}
+        questions = version.rubric.questions
+        self._carried = {name: store.rubrics.lineage(version, name).carried for name in questions}
+
+    def labels(self, trace: Trace) -> list[tuple[str, Label]]:
+        latest: dict[tuple[str, int, str], Label] = {}
+        for label in self._store.labels.history(trace.key):
+            versions = (
+                [self._version] if label.origin == "run" else self._carried.get(label.question)
+            )
+            if label.rater in self._names and label.rubric in (versions or ()):
+                slot = (self._names[label.rater], label.sample, label.question)
+                if slot not in latest or label.verdict.status in ("ok", "unsure"):
+                    latest[slot] = label
+        return [(slot[0], latest[slot]) for slot in sorted(latest)]
+
+
+def _opinions(form: Form, trace: Trace, labels: list[tuple[str, Label]]) -> str:
+    lines: dict[str, list[str]] = defaultdict(list)
+    for judge, label in labels:
+        verdict = label.verdict
+        sample = f" (sample {label.sample + 1})" if label.sample else ""
+        said = verdict.label or f"no label ({verdict.status})"
+        if verdict.probability is not None:
+            said += f" (positive with probability {verdict.probability:.2f})"
+        lines[label.question] += [
+            f"• {judge}{sample}: {said}",
+            *([f"    {verdict.rationale}"] if verdict.rationale else []),
+            *(f"    “{trace.text(s.field)[s.start : s.end]}”" for s in verdict.spans),
+            *(f"    Not in the trace: “{quote}”" for quote in verdict.unplaced),
+        ]
+    asked = [name for name in form.rubric.questions if name in lines]
+    blocks = ["\n".join([spoken(name).upper(), *lines[name]]) for name in asked]
+    return "\n\n".join(blocks) or "No judge has labelled this trace."
+
+
+def _highlights(form: Form, trace: Trace, labels: list[tuple[str, Label]]) -> dict[str, Any]:
+    found: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    for _, label in labels:
+        passage = form.passage(label.question)
+        text = passage.text(trace)
+        for span in label.verdict.spans:
+            if span.field == passage.field and span.start < span.end <= len(text):
+                start, end = to_units(text, span.start), to_units(text, span.end)
+                mark = {"label": judges_mark(label.question), "start": start, "end": end}
+                if mark not in found[passage.evidence_name]:
+                    found[passage.evidence_name].append(mark)
+    return found

@@ -1,0 +1,168 @@
+"""`argilla up` and `down`: a workspace's own Argilla, with its OpenSearch and Redis."""
+
+import os
+import socket
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from tracejury.annotate.argilla import opensearch
+from tracejury.annotate.argilla.folder import OWNER, Folder, Running, new_secret
+from tracejury.annotate.argilla.install import install
+from tracejury.annotate.argilla.processes import Launch, locked, start, tail
+from tracejury.core.errors import InputError, MachineryError
+from tracejury.core.progress import log
+from tracejury.core.workspace import Workspace
+
+_LOOPBACK = "127.0.0.1"
+_SERVICES = ("OpenSearch", "Redis", "Argilla")
+_SECONDS_TO_START = 900  # a slow machine, rebuilding the index of many batches
+_OTHER_COMMAND = "another `argilla` command in this workspace"
+
+
+@dataclass(frozen=True, slots=True)
+class Server:
+    url: str
+    host: str
+    username: str
+    credentials: Path
+    started: bool
+    """False if it was running already."""
+
+
+def up(workspace: Workspace, *, host: str | None = None) -> Server:
+    """Starts the services unless they run, installing them first if need be.
+
+    `host` is where the web port listens: loopback unless given. The rest is always on loopback.
+    """
+    if host is not None:
+        with ExitStack() as held:  # a wrong address must not cost a running server
+            _hold_port(held, host)
+    folder = Folder(workspace)
+    folder.make()
+    with locked(folder.path / "lock", _OTHER_COMMAND):
+        running = folder.running()
+        if running and host in (None, running.host) and _serves(folder, running):
+            started = False
+        else:
+            running, started = _restart(folder, running, host or _LOOPBACK), True
+    if not running.host.startswith(("127.", "::1", "localhost")):
+        log.warning("Argilla is open on %s over plain HTTP; prefer an SSH tunnel", running.host)
+    if os.environ.get("ARGILLA_API_URL"):
+        log.warning("ARGILLA_API_URL is set, so push and pull use that server and not this one")
+    return Server(running.url, running.host, OWNER, folder.credentials_file, started)
+
+
+def down(workspace: Workspace) -> list[str]:
+    """Stops this workspace's services and returns their names. The answers stay on disk."""
+    folder = Folder(workspace)
+    if not folder.path.is_dir():
+        return []
+    with locked(folder.path / "lock", _OTHER_COMMAND):
+        running = folder.running()
+        return _stop(folder, running) if running else []
+
+
+def _stop(folder: Folder, running: Running) -> list[str]:
+    alive = [name for name, process in running.processes.items() if process.find()]
+    for name in reversed(alive):
+        running.processes[name].stop()
+    if running.scratch:
+        opensearch.remove_scratch(Path(running.scratch))
+    folder.save_running(Running(running.host, running.port))
+    return alive
+
+
+def _restart(folder: Folder, earlier: Running | None, host: str) -> Running:
+    prefix = install()
+    if earlier:
+        for name in earlier.dead():
+            log.warning("%s had stopped. %s", name, tail(folder.log(name)))
+        _stop(folder, earlier)
+    log.info("starting Argilla, OpenSearch and Redis")
+    running = Running(host, earlier.port if earlier else 0)
+    try:
+        scratch = opensearch.make_scratch(folder.path)
+        running.scratch = str(scratch)
+        folder.save_running(running)
+        for name, launch in zip(_SERVICES, _launches(folder, running, prefix), strict=True):
+            running.processes[name] = start(launch, folder.log(name))
+            folder.save_running(running)
+        _wait(folder, running)
+    except BaseException:
+        _stop(folder, running)
+        raise
+    return running
+
+
+def _launches(folder: Folder, running: Running, prefix: Path) -> tuple[Launch, Launch, Launch]:
+    """Chooses the ports, and writes the services' settings."""
+    scratch, credentials = Path(running.scratch or ""), folder.credentials()
+    with ExitStack() as held:  # every port is held until all are chosen, so that they differ
+        running.port = _hold_port(held, running.host, running.port)
+        search, transport, redis = (_hold_port(held, _LOOPBACK) for _ in range(3))
+    private = scratch / "private"
+    private.mkdir(mode=0o700)
+    password = new_secret()
+    (private / "redis.conf").write_text(
+        f'bind {_LOOPBACK}\nport {redis}\nrequirepass {password}\nsave ""\n'
+    )
+    environment = {
+        "HOME": str(private),
+        "TMPDIR": str(private),
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "HF_HUB_OFFLINE": "1",
+        "ARGILLA_HOME_PATH": str(folder.path),
+        "ARGILLA_DATABASE_URL": "sqlite+aiosqlite:///argilla.db?check_same_thread=False",
+        "ARGILLA_SEARCH_ENGINE": "opensearch",
+        "ARGILLA_ELASTICSEARCH": f"http://{_LOOPBACK}:{search}",
+        "ARGILLA_REDIS_URL": f"redis://:{password}@{_LOOPBACK}:{redis}/0",
+        "ARGILLA_CORS_ORIGINS": "[]",
+        "ARGILLA_AUTH_SECRET_KEY": credentials.session_key,
+        "OWNER_NAME": OWNER,
+        "OWNER_PASSWORD": credentials.passwords[OWNER],
+        "OWNER_API_KEY": credentials.api_key,
+    }
+    serve = (prefix / "bin/python", "-I", "-u", Path(__file__).with_name("serve.py"))
+    return (
+        opensearch.prepare(prefix, scratch, port=search, transport_port=transport),
+        Launch([prefix / "bin/redis-server", private / "redis.conf"], private),
+        Launch([*serve, running.host, str(running.port)], folder.path, environment),
+    )
+
+
+def _hold_port(held: ExitStack, host: str, preferred: int = 0) -> int:
+    """`preferred` if it is free, and else any free port."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    problem = "it is empty"
+    for port in (preferred, 0) if host.strip() else ():
+        try:
+            listener = held.enter_context(socket.create_server((host, port), family=family))
+            return int(listener.getsockname()[1])
+        except (OSError, TypeError) as error:
+            problem = str(error)
+    raise InputError(f'cannot listen on "{host}" ({problem}); give an address of this machine')
+
+
+def _wait(folder: Folder, running: Running) -> None:
+    deadline = time.monotonic() + _SECONDS_TO_START
+    while not _serves(folder, running):
+        for name in running.dead():
+            raise MachineryError(f"{name} stopped while starting. {tail(folder.log(name))}")
+        if time.monotonic() > deadline:
+            raise MachineryError(f"Argilla did not start in time. {tail(folder.log('Argilla'))}")
+        time.sleep(0.3)
+
+
+def _serves(folder: Folder, running: Running) -> bool:
+    if len(running.processes) < len(_SERVICES) or running.dead():
+        return False
+    key = {"X-Argilla-Api-Key": folder.credentials().api_key}
+    with suppress(httpx.TransportError):
+        # Plain HTTP: `verify` would only load the certificates anew for each attempt.
+        url = f"{running.url}/api/v1/me"
+        return httpx.get(url, headers=key, timeout=60, trust_env=False, verify=False).is_success
+    return False

@@ -1,0 +1,51 @@
+"""`argilla add-user`: annotators. A username becomes the rater's name."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from tracejury.annotate.argilla.connection import connect
+from tracejury.annotate.argilla.folder import Folder, new_secret
+from tracejury.annotate.argilla.processes import locked
+from tracejury.core.errors import InputError
+from tracejury.core.records import RESERVED_RATERS
+from tracejury.core.workspace import Workspace
+
+_USERNAME = re.compile(r"\w[\w.-]{0,63}")
+
+
+@dataclass(frozen=True, slots=True)
+class Annotator:
+    username: str
+    url: str
+    created: bool
+    credentials: Path | None
+    """The file that holds the password, if tracejury made the account."""
+
+
+def add_user(workspace: Workspace, name: str) -> Annotator:
+    """Lets a user see this workspace's batches, making the account if the server has none."""
+    if not _USERNAME.fullmatch(name):
+        raise InputError(f'"{name}" must be at most 64 letters, digits, "_", "-" or "."')
+    judges = [
+        rater.name for rater in workspace.store.raters.all().values() if rater.kind != "human"
+    ]
+    if name.casefold() in RESERVED_RATERS or name in judges:
+        raise InputError(f'"{name}" is reserved or names a judge; choose another username')
+    folder = Folder(workspace)
+    with connect(workspace) as server:
+        folder.make()
+        with locked(folder.path / "lock", "another `argilla` command in this workspace"):
+            space = server.make_workspace(workspace.store.argilla.workspace())
+            user = next((u for u in server.items("/users") if u["username"] == name), None)
+            created, credentials = user is None, folder.credentials()
+            if user is None:
+                password = credentials.passwords.setdefault(name, new_secret())
+                folder.save_credentials(credentials)  # first, so that no account is left without it
+                account = {"username": name, "first_name": name, "password": password}
+                user = server.call("POST", "/users", {**account, "role": "annotator"})
+            members = f"/workspaces/{space}/users"
+            if user["id"] not in [member["id"] for member in server.items(members)]:
+                server.call("POST", members, {"user_id": user["id"]})
+    file = folder.credentials_file if name in credentials.passwords else None
+    return Annotator(name, server.url, created, file)
