@@ -7,6 +7,7 @@ is bounded, so that the time is linear on any input.
 import re
 from collections.abc import Iterator
 from itertools import islice
+from unicodedata import category
 
 CJK = (
     "\u3005-\u3007\u3041-\u3096\u309d-\u309f\u30a1-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
@@ -18,8 +19,8 @@ _FENCE = re.compile(r"(?<![^\r\n])[ \t]*+(`{3,}+(?=[^`\r\n]*+(?!`))|~{3,}+)([^\r
 _EVENT = re.compile(
     rf"""(?=[`$\\\r\n.!?…。！？．｡।؟])(?:
       (?P<whole>                                                   # maths and code are not cut
-          \\\[ (?:[^\\\n] | \n(?![ \t\r]*+\n) | \\[^\[\]])*+ \\\]
-        | \\\( (?:[^\\\r\n] | \\[^()\r\n])*+ \\\)
+          (?<!\\) \\\[ (?:[^\\\n] | \n(?![ \t\r]*+\n) | \\[^\[\]])*+ \\\]
+        | (?<!\\) \\\( (?:[^\\\r\n] | \\[^()\r\n])*+ \\\)
         | \$\$ (?:[^$\n] | \n(?![ \t\r]*+\n))++ \$\$
         | \$ (?![\s\d]) [^$\r\n]++ (?<!\s) \$ (?!\d)
         | ` (?!\s) [^`\r\n]++ `
@@ -40,7 +41,8 @@ _FIRST_ITEM = re.compile(r":\s[*_]*1$")
 _LAST_WORDS = re.compile(r"(?:(?<!\S)(\S+) )?(?<!\S)[(\[\"'“‘*_]*(\S*)\Z")
 _NEXT_WORD = re.compile(r"\s+[(\"'“‘*_]{0,4}(\w{1,12}\.?|\S)")
 _DOTTED = re.compile(r"(?:[A-Za-z]{1,2}\.)+[A-Za-z]")
-_TOKEN = re.compile(rf"[^\W{CJK}](?:[^\W{CJK}]|[\u0300-\u036f])*|\S")
+_ACCENTS = "".join(mark for mark in map(chr, range(0x300, 0x1100)) if category(mark)[0] == "M")
+_TOKEN = re.compile(rf"[^\W{CJK}](?:[^\W{CJK}]|[{_ACCENTS}])*+|\S")
 _LOOK = 32
 _WRAPPED_LINE = 50
 

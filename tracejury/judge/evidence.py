@@ -69,14 +69,14 @@ def _find(quote: str, texts: dict[Field, Folded], field: Field) -> _Found | None
     if matches := search.exact(quote, texts[field].text):
         return _Found(field, matches)
     folded = Folded(quote)
-    altered = None
+    altered = []
     for found in _word_for_word(folded, texts, field):
         if found.matches and not found.matches[0].altered:
             return found
-        if found.matches and not altered:
-            altered = found
+        if found.matches:
+            altered.append(found)
     if altered:
-        return altered
+        return min(altered, key=lambda one: (one.field != field, one.matches[0].located != "exact"))
     for name, text in texts.items():
         if matches := search.fuzzy(folded, text):
             return _Found(name, matches)

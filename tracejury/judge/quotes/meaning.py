@@ -5,6 +5,7 @@ Negations and number words are known in English, Chinese and Japanese; digits in
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from rapidfuzz.distance import Indel
 
@@ -59,6 +60,7 @@ _NEAR_WORDS = 3
 _NEAR_CHARACTERS = 40
 
 
+@lru_cache(maxsize=64)  # a model in a loop offers the same words thousands of times
 def alters(quote: str, found: str) -> bool:
     """Whether a negation, a number or a sign is added, lost, changed or moved."""
     if quote == found:
@@ -74,16 +76,16 @@ def alters(quote: str, found: str) -> bool:
     )
 
 
-def negated_before(text: str, offset: int, limit: int = 0) -> bool:
+def negated_before(text: str, offset: int, limit: int = 0, *, words: int = _NEAR_WORDS) -> bool:
     """Whether one of the last few words between `limit` and `offset`, in this clause, negates."""
     clause = _CLAUSE_END.split(text[max(limit, offset - _NEAR_CHARACTERS) : offset])[-1]
-    return _NOT in _terms(clause)[-_NEAR_WORDS:]
+    return _NOT in _terms(clause)[-words:]
 
 
-def negated_after(text: str, offset: int, limit: int) -> bool:
+def negated_after(text: str, offset: int, limit: int, *, words: int = _NEAR_WORDS) -> bool:
     """Whether one of the first few words between `offset` and `limit`, in this clause, negates."""
     clause = _CLAUSE_END.split(text[offset : min(limit, offset + _NEAR_CHARACTERS)])[0]
-    return _NOT in _terms(clause)[:_NEAR_WORDS]
+    return _NOT in _terms(clause)[:words]
 
 
 def _terms(text: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -13,10 +13,13 @@ from tracejury.core.sentences import sentences
 from tracejury.judge.quotes.folding import Folded, Range, inside_term, whole_terms, with_edges
 from tracejury.judge.quotes.meaning import alters, negated_after, negated_before
 
-FUZZY_FLOOR = 95
+FUZZY_FLOOR = 96
 """The least `fuzz.ratio` between the letters of a quote and those of its match."""
 
-_WINDOW_FLOOR = 88  # a window of the quote's length scores less than the match with its true ends
+ANCHORED_FLOOR = 90
+"""The same, where the match holds one of the quote's sentences word for word."""
+
+_WINDOW_LOSS = 10  # a window of the quote's length scores less than the match with its true ends
 _LEAST_FUZZY = 20  # in `Folded.size`; shorter phrases resemble each other by chance
 _LEAST_ANCHOR = 10  # the longest piece around an ellipsis
 _MOST_SLACK = 200
@@ -68,7 +71,7 @@ def normalised(quote: Folded, text: Folded) -> list[Match]:
     """The same letters and digits, from the start of a word to the end of one."""
     return _faithful(
         [
-            Match((place,), "normalised", alters(quote.text, text.text[slice(*place)]))
+            Match((place,), "normalised", _misquotes(quote.text, text.text, *place))
             for place in islice(_places(quote.letters, quote, text), _MOST_PLACES)
         ]
     )
@@ -81,8 +84,11 @@ def elided(quote: Folded, text: Folded) -> list[Match]:
 
 def fuzzy(quote: Folded, text: Folded) -> list[Match]:
     """The closest wording above the floor: piece by piece if it can be, so as to claim no gap."""
-    pieces = _in_pieces(quote, text, loosely=True)
-    return pieces if pieces or len(_split_at_ellipses(quote)) > 1 else _similar(quote, text)
+    matches = _in_pieces(quote, text, loosely=True)
+    if matches or len(_split_at_ellipses(quote)) > 1:
+        return matches
+    anchors = [part.letters for part in _split_at_sentences(quote) if part.letters in text.letters]
+    return _similar(quote, text, anchors)
 
 
 def _offsets(part: str, text: str) -> Iterator[int]:
@@ -103,11 +109,27 @@ def _faithful(matches: list[Match]) -> list[Match]:
     return [match for match in matches if not match.altered] or matches
 
 
-def _similar(quote: Folded, text: Folded) -> list[Match]:
+def _misquotes(quote: str, text: str, start: int, end: int) -> bool:
+    """Also true where the quote makes a sentence of its own by leaving out a "not" at one end."""
+    opened = quote[0].isupper() and text[start].islower()
+    closed = quote[-1] in ".!?" and text[end - 1].isalnum()
+    return (
+        alters(quote, text[start:end])
+        or (opened and negated_before(text, start, words=1))
+        or (closed and negated_after(text, end, len(text), words=1))
+    )
+
+
+def _similar(quote: Folded, text: Folded, anchors: Sequence[str] = ()) -> list[Match]:
     if quote.size < _LEAST_FUZZY:
         return []
-    scores = dict(islice(_wordings(quote.letters, text), _MOST_WINDOWS))
-    best = max([FUZZY_FLOOR, *scores.values()])
+    floor = ANCHORED_FLOOR if anchors else FUZZY_FLOOR
+    scores = {
+        letters: score
+        for letters, score in islice(_wordings(quote.letters, text, floor), _MOST_WINDOWS)
+        if score >= FUZZY_FLOOR or any(anchor in letters for anchor in anchors)
+    }
+    best = max([floor, *scores.values()])
     matches = []
     for letters in (letters for letters, score in scores.items() if score == best):
         # Where the ends differ, the fit may have stopped just short of a "not".
@@ -115,7 +137,7 @@ def _similar(quote: Folded, text: Folded) -> list[Match]:
         loose_end = letters[-_EDGE:] != quote.letters[-_EDGE:]
         for start, end in islice(_places(letters, quote, text), _MOST_PLACES):
             altered = (
-                alters(quote.text, text.text[start:end])
+                _misquotes(quote.text, text.text, start, end)
                 or (loose_start and negated_before(text.text, start))
                 or (loose_end and negated_after(text.text, end, len(text.text)))
             )
@@ -123,15 +145,14 @@ def _similar(quote: Folded, text: Folded) -> list[Match]:
     return _faithful(sorted(matches))
 
 
-def _wordings(letters: str, text: Folded) -> Iterator[tuple[str, float]]:
+def _wordings(letters: str, text: Folded, floor: int) -> Iterator[tuple[str, float]]:
     """Stretches of the text's letters that resemble these, with their scores."""
+    cutoff = floor - _WINDOW_LOSS
     unsearched = [(0, len(text.letters))]
     for low, high in unsearched:
-        if (high - low) * 100 < len(letters) * _WINDOW_FLOOR:
+        if (high - low) * 100 < len(letters) * cutoff:
             continue
-        window = fuzz.partial_ratio_alignment(
-            letters, text.letters[low:high], score_cutoff=_WINDOW_FLOOR
-        )
+        window = fuzz.partial_ratio_alignment(letters, text.letters[low:high], score_cutoff=cutoff)
         if window:
             first, last = low + window.dest_start, low + window.dest_end
             yield _fit(letters, text, first, last)
@@ -140,7 +161,7 @@ def _wordings(letters: str, text: Folded) -> Iterator[tuple[str, float]]:
 
 def _fit(letters: str, text: Folded, first: int, last: int) -> tuple[str, float]:
     """Moves each end of a window to the word boundary that scores best."""
-    slack = min(len(letters) // 8 + 8, _MOST_SLACK)
+    slack = min(len(letters) // 5 + 8, _MOST_SLACK)
     starts = range(max(0, first - slack), min(first + slack, last))
     firsts = [at for at in starts if text.start_of(at) is not None]
     if not firsts:
