@@ -15,7 +15,7 @@ from tracejury.core.workspace import Workspace
 from tracejury.datasets.label_import_rows import Resolver
 from tracejury.formats.labels import LabelReader
 from tracejury.formats.rows import BadRow, BadRows
-from tracejury.formats.tables import read_rows
+from tracejury.formats.sources import label_rows
 
 _Slot = tuple[int, str, int, int, str]
 
@@ -100,7 +100,7 @@ def import_labels(
         spans=sum(len(label.verdict.spans) for label in labels),
         unplaced=unplaced,
         raters=dict(Counter(str(names[label.rater]) for label in labels)),
-        mapping=reader.columns.used | reader.wide,
+        mapping=reader.mapping,
     )
 
 
@@ -126,7 +126,7 @@ def _read(path: Path, reader: LabelReader, resolver: Resolver, bad: BadRows) -> 
     """One label a slot. Where rows disagree, neither can be trusted."""
     found: dict[_Slot, tuple[str, Label]] = {}
     contested = set()
-    for row in read_rows(path, expected=reader.expected, bad=bad):
+    for row in label_rows(path, reader.expected, bad):
         try:
             labels = [resolver.label(entry) for entry in reader.entries(row)]
         except BadRow as problem:

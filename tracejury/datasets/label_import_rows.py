@@ -9,6 +9,7 @@ from tracejury.core.progress import log
 from tracejury.core.records import Batch, Label, Rater, RaterKind, Verdict
 from tracejury.core.rubric import RubricVersion
 from tracejury.core.store import Store
+from tracejury.formats.cells import as_name
 from tracejury.formats.labels import Entry
 from tracejury.formats.rows import BadRow, quoted
 from tracejury.judge.evidence import locate
@@ -57,7 +58,7 @@ class Resolver:
             )
         set_name, name = entry.set or self._set, quoted(entry.trace.strip())
         with_id = self._store.traces.with_id
-        found = with_id(entry.trace) or with_id(entry.trace.strip())
+        found = with_id(entry.trace) or with_id(as_name(entry.trace, "trace"))
         if set_name:
             found = {set_name: found[set_name]} if set_name in found else {}
         if not found:

@@ -9,11 +9,13 @@ from tracejury.core.errors import InputError
 from tracejury.core.progress import log
 from tracejury.core.records import Trace, digest
 from tracejury.core.workspace import Workspace
+from tracejury.datasets.trace_import_tally import Tally
 from tracejury.formats.cells import plain
 from tracejury.formats.columns import Columns
-from tracejury.formats.rows import BadRow, BadRows
-from tracejury.formats.tables import read_rows, stem
-from tracejury.formats.traces import USUAL_COLUMNS, read_trace
+from tracejury.formats.rows import BadRow, BadRows, Row
+from tracejury.formats.sources import trace_sources
+from tracejury.formats.tables import stem
+from tracejury.formats.traces import USUAL_COLUMNS, lacks_opening_tag, read_trace
 
 _ROWS_BETWEEN_LINES = 200_000
 
@@ -26,7 +28,7 @@ class TraceImport:
     skipped: int
     """Bad rows that were left out."""
     empty: int
-    """Traces with neither reasoning nor an answer."""
+    """Traces with no reasoning, answer or tool call."""
     truncated: int
     sets: dict[str, int]
     mapping: dict[str, dict[str, str]]
@@ -52,18 +54,18 @@ def import_traces(
     if not files:
         raise InputError("give at least one file of traces")
     reader = _Reader(set_name and plain(set_name.strip()), mapping, BadRows(skip=skip_bad))
+    tally = reader.tally
     with workspace.store.transaction():
         added = workspace.store.traces.add(reader.traces(files), on_clash=reader.clash)
-        reader.bad.settle(reader.sets.total())
-    if reader.empty:
-        log.warning("%d traces have no reasoning and no answer; judges skip them", reader.empty)
+        reader.bad.settle(tally.sets.total())
+    tally.warn()
     return TraceImport(
-        traces=reader.sets.total(),
+        traces=tally.sets.total(),
         added=added,
         skipped=reader.bad.count,
-        empty=reader.empty,
-        truncated=reader.truncated,
-        sets=dict(+reader.sets),
+        empty=tally.empty,
+        truncated=tally.truncated,
+        sets=dict(+tally.sets),
         mapping=reader.mappings,
     )
 
@@ -75,21 +77,23 @@ class _Reader:
         self._set_name, self._mapping, self.bad = set_name, mapping, bad
         self._occurrences: Counter[tuple[str, str]] = Counter()
         self._place = ""
-        self.sets: Counter[str] = Counter()
+        self.tally = Tally()
         self.mappings: dict[str, dict[str, str]] = {}
-        self.empty = self.truncated = 0
 
     def traces(self, files: Sequence[Path]) -> Iterator[Trace]:
-        for path in files:
-            yield from self._file(path)
+        expected = Columns(files[0], USUAL_COLUMNS, self._mapping).expected
+        for path, rows in trace_sources(files, expected, self.bad):
+            yield from self._file(path, rows)
 
-    def _file(self, path: Path) -> Iterator[Trace]:
+    def _file(self, path: Path, rows: Iterator[Row]) -> Iterator[Trace]:
         columns = Columns(path, USUAL_COLUMNS, self._mapping)
-        default_set, bad_before = self._set_name or plain(stem(path)), self.bad.count
-        rows = read_rows(path, expected=columns.expected, bad=self.bad)
-        for number, row in enumerate(rows, 1):
+        default_set = self._set_name or plain(stem(path))
+        opened: set[str | None] = set()
+        untagged: Counter[str | None] = Counter()
+        for number, row in enumerate(map(columns.widened, rows), 1):
             try:
-                trace = read_trace(row, columns.match(row.cells), default_set)
+                fields = columns.match(row.cells)
+                trace = read_trace(row, fields, default_set)
             except BadRow as problem:
                 self.bad.add(row.place, problem)
                 continue
@@ -97,17 +101,30 @@ class _Reader:
                 trace = replace(trace, set=self._set_name)
             if not trace.id:
                 trace = replace(trace, id=self._new_id(trace))
+            if not trace.reasoning and trace.answer:
+                untagged[trace.model] += 1
+            elif "reasoning" not in fields and lacks_opening_tag(
+                row.cells.get(fields.get("answer", ""))
+            ):
+                opened.add(trace.model)
             self._place = row.place
-            self._count(trace, 1)
+            self.tally.count(trace)
             yield trace
             if number % _ROWS_BETWEEN_LINES == 0:
                 log.info("%s: %d rows so far", path, number)
         columns.check_mapped()
-        if not columns.seen and self.bad.count == bad_before:
+        if not columns.seen and not self.bad.count:
             raise InputError(f"{path} has no rows")
         if columns.seen and not columns.used.keys() & {"reasoning", "answer", "messages"}:
             advice = ". Name one with --map answer=COLUMN or --map reasoning=COLUMN"
             raise columns.lacks("column of reasoning or answers", advice)
+        if doubtful := sum(untagged[model] for model in opened):
+            log.warning(
+                "%s: %d rows without </think> were read as answers, though in others the reasoning "
+                "has no opening tag. If they are cut-off reasoning, import the file into another "
+                "set with --map reasoning=%s --map answer=%s",
+                *(path, doubtful, columns.used["answer"], columns.used["answer"]),
+            )
         self.mappings[str(path)] = columns.used
 
     def _new_id(self, trace: Trace) -> str:
@@ -119,12 +136,7 @@ class _Reader:
         self._occurrences[trace.set, content] += 1
         return f"{content}-{self._occurrences[trace.set, content]}"
 
-    def _count(self, trace: Trace, step: int) -> None:
-        self.sets[trace.set] += step
-        self.empty += step * (not trace.reasoning.strip() and not trace.answer.strip())
-        self.truncated += step * (trace.finish == "truncated")
-
     def clash(self, trace: Trace, problem: str) -> None:
         """The store has other content under the id of the trace that it was just given."""
-        self._count(trace, -1)
+        self.tally.count(trace, -1)
         self.bad.add(self._place, problem)

@@ -4,13 +4,14 @@ import ast
 import json
 import math
 import re
+import unicodedata
 from typing import Any
 
 from tracejury.formats import limits
 from tracejury.formats.rows import BadRow, quoted
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_TOO_DEEP = f"it nests more than {limits.NESTING} levels deep, which is the limit"
+TOO_DEEP = f"it nests more than {limits.NESTING} levels deep, which is the limit"
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -29,7 +30,7 @@ def parse_json(text: str) -> Any:
     try:
         return plain(DECODER.decode(text))
     except RecursionError:
-        raise BadRow(_TOO_DEEP) from None
+        raise BadRow(TOO_DEEP) from None
     except json.JSONDecodeError as error:
         raise BadRow(f"not valid JSON ({error.msg}: character {error.pos + 1})") from None
     except ValueError:
@@ -45,7 +46,7 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if depth >= limits.NESTING:
-        raise BadRow(_TOO_DEEP)
+        raise BadRow(TOO_DEEP)
     if isinstance(value, dict):
         return {plain(str(key)): plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -79,8 +80,12 @@ def as_text(value: object, name: str) -> str:
 
 
 def as_name(value: object, name: str) -> str:
-    """An id, a label or the like: text without the space around it."""
-    return as_text(value, name).strip()
+    """An id, a label or the like: trimmed, and with accents composed however they were typed."""
+    return unicodedata.normalize("NFC", as_text(value, name).strip())
+
+
+def caseless(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip()).casefold()
 
 
 def as_number(value: object, name: str) -> float:
@@ -111,6 +116,12 @@ def unpacked(value: Any) -> Any:
             return plain(ast.literal_eval(value.strip()))
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return value
+
+
+def as_object(value: object, name: str) -> dict[str, Any]:
+    if value is not None and not isinstance(value, dict):
+        raise BadRow(f"{name} must be a JSON object, not {quoted(value)}")
+    return value or {}
 
 
 def as_list(value: object, name: str, of: type) -> list[Any]:

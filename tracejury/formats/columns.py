@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from tracejury.core.errors import InputError, listing
 from tracejury.core.progress import log
+from tracejury.formats.cells import caseless, unpacked
+from tracejury.formats.rows import Row
 
 
 def folded(name: str) -> str:
     """`Trace ID`, `trace_id` and `traceId` are one name."""
-    return re.sub(r"[\s_\-\ufeff\u200b]+", "", name).casefold()
+    return re.sub(r"[\s_\-\ufeff\u200b]+", "", caseless(name))
 
 
 def find_column(name: str, columns: Iterable[str]) -> str | None:
@@ -38,11 +41,15 @@ class Columns:
                     f'--map takes FIELD=COLUMN, and "{name}" is not a field ({", ".join(usual)})'
                 )
             self._given[field] = column.strip()
+        self._paths = [column for column in self._given.values() if "." in column]
 
     @property
     def expected(self) -> set[str]:
         """Names by which a header row is known."""
         return {*filter(None, self._given.values())}.union(*self._usual.values())
+
+    def is_mapped(self, field: str) -> bool:
+        return bool(self._given.get(field))
 
     def match(self, columns: Iterable[str]) -> dict[str, str]:
         """The column of each field that these columns have."""
@@ -54,6 +61,17 @@ class Columns:
             self.used = self._matches[key] | self.used
             self.seen.update(dict.fromkeys(key))
         return self._matches[key]
+
+    def widened(self, row: Row) -> Row:
+        """The row with a column for each mapped path into an object, such as `metadata.task`."""
+        for name in self._paths:
+            value: Any = row.cells
+            for key in name.split("."):
+                value = unpacked(value)
+                value = value.get(key) if isinstance(value, dict) else None
+            if value is not None:
+                row = row._replace(cells={name: value if row.typed else str(value)} | row.cells)
+        return row
 
     def _match(self, columns: Sequence[str]) -> dict[str, str]:
         found = {

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import os
 import re
 import zlib
 from collections.abc import Iterator
@@ -52,7 +53,8 @@ def seekable(path: Path, stream: IO[bytes]) -> IO[bytes]:
         return stream
     content = io.BytesIO()
     for chunk in _chunks(path, stream):
-        limits.check_document(path, content.tell() + content.write(chunk))
+        content.write(chunk)
+        limits.check_document(path, content.tell())
     content.seek(0)
     return content
 
@@ -79,7 +81,7 @@ def _chunks(path: Path, stream: IO[bytes]) -> Iterator[bytes]:
     size = 0
     while chunk := stream.read(_CHUNK):
         size += len(chunk)
-        limits.check_expansion(path, size)
+        limits.check_expansion(path, size, os.lseek(stream.fileno(), 0, os.SEEK_CUR))
         yield chunk
 
 

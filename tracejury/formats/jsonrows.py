@@ -3,16 +3,18 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 from tracejury.core.errors import InputError
 from tracejury.formats import limits
-from tracejury.formats.cells import DECODER, parse_json, plain
+from tracejury.formats.cells import DECODER, TOO_DEEP, parse_json, plain
 from tracejury.formats.encoding import lines
 from tracejury.formats.rows import BadRow, BadRows, Row, quoted, reject
 
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
+_CHUNK = 1 << 20
 _WRAPPERS = {"data", "rows", "records", "items", "results", "traces", "labels", "prompts"}
 
 
@@ -27,11 +29,13 @@ def _is_document(path: Path, text: IO[str]) -> bool:
     start = text.read(4096).lstrip()
     if re.match(r"\{\s*[\r\n]|\[\s*[{\]]", start):
         return True
-    if ".json" not in [suffix.lower() for suffix in path.suffixes]:
+    if not path.name.lower().endswith((".json", ".json.gz")):
         return False
     text.seek(0)
-    text.readline(limits.RECORD)
-    return not re.match(r"\s*\{.*\}\s*([\r\n]|$)", text.readline(limits.RECORD))
+    first = [
+        line.strip() for line in islice(filter(str.strip, lines(path, text, limits.DOCUMENT)), 2)
+    ]
+    return len(first) < 2 or not all(line[0] + line[-1] == "{}" for line in first)
 
 
 def _line_rows(path: Path, text: IO[str], bad: BadRows | None) -> Iterator[Row]:
@@ -41,7 +45,7 @@ def _line_rows(path: Path, text: IO[str], bad: BadRows | None) -> Iterator[Row]:
             continue
         place = f"{source}{number}"
         try:
-            cells = _as_object(parse_json(line))
+            cells = _as_row(parse_json(line))
         except BadRow as problem:
             reject(bad, place, problem)
         else:
@@ -49,46 +53,88 @@ def _line_rows(path: Path, text: IO[str], bad: BadRows | None) -> Iterator[Row]:
 
 
 def _document_rows(path: Path, text: IO[str], bad: BadRows | None) -> Iterator[Row]:
-    values = _values(path, text)
-    if len(values) == 1 and isinstance(values[0], dict):
-        lists = [key for key, value in values[0].items() if isinstance(value, list)]
-        if len(lists) == 1 and lists[0].lower() in _WRAPPERS:
-            values = [values[0][lists[0]]]
-    items = (item for value in values for item in (value if isinstance(value, list) else [value]))
-    for number, item in enumerate(items, 1):
+    for number, item in enumerate(_items(JsonValues(path, text)), 1):
         place = f"{path} item {number}"
         try:
-            cells = limits.checked_record(_as_object(plain(item)))
+            cells = limits.checked_record(_as_row(plain(item)))
         except BadRow as problem:
             reject(bad, place, problem)
         else:
             yield Row(place, cells)
 
 
-def _values(path: Path, text: IO[str]) -> list[Any]:
-    """Every top-level value: `jq` writes several, each over many lines."""
-    parts, size = [], 0
-    while part := text.read(1 << 20):
-        parts.append(part)
-        size += len(part)
-        limits.check_document(path, size)
-    content, values, position = "".join(parts), [], 0
-    parts.clear()
-    while (gap := _BETWEEN_VALUES.match(content, position)) and gap.end() < len(content):
-        try:
-            value, position = DECODER.raw_decode(content, gap.end())
-        except json.JSONDecodeError as error:
-            problem = f"not valid JSON ({error.msg}: character {error.colno})"
-            raise InputError(f"{path} line {error.lineno}: {problem}") from None
-        except RecursionError:
-            raise InputError(f"{path} nests over {limits.NESTING} levels, the limit") from None
-        except (BadRow, ValueError) as error:
-            raise InputError(f"{path}: {error}") from None
-        values.append(value)
-    return values
+def _items(values: "JsonValues") -> Iterator[Any]:
+    """The items of a list, of one under a key such as `data`, or of a run of objects (`jq`)."""
+    while values.peek():
+        if values.skip("["):
+            while not values.skip("]"):
+                yield values.read(limits.RECORD)
+                if not values.skip(",") and values.peek() != "]":
+                    raise values.invalid("Expecting ',' or ']'")
+            continue
+        value = values.read(limits.DOCUMENT)
+        keys = (
+            [k for k, v in value.items() if isinstance(v, list)] if isinstance(value, dict) else []
+        )
+        wraps = len(keys) == 1 and keys[0].lower() in _WRAPPERS and not values.peek()
+        yield from value[keys[0]] if wraps else [value]
 
 
-def _as_object(value: object) -> dict[str, Any]:
+class JsonValues:
+    """Parses a file one value at a time, so that a long list is never in memory whole."""
+
+    def __init__(self, path: Path, text: IO[str]) -> None:
+        self._path, self._text = path, text
+        self._buffer, self._position, self._lines_before = "", 0, 0
+
+    def _extend(self, size: int) -> bool:
+        if more := self._text.read(size):
+            self._lines_before += self._buffer.count("\n", 0, self._position)
+            self._buffer, self._position = self._buffer[self._position :] + more, 0
+        return bool(more)
+
+    def peek(self) -> str:
+        """The next character that is not white space; empty at the end."""
+        while gap := _BETWEEN_VALUES.match(self._buffer, self._position):
+            self._position = gap.end()
+            if self._position < len(self._buffer) or not self._extend(_CHUNK):
+                break
+        return self._buffer[self._position : self._position + 1]
+
+    def skip(self, mark: str) -> bool:
+        found = self.peek() == mark
+        self._position += found
+        return found
+
+    def read(self, most: int) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, self._position = DECODER.raw_decode(self._buffer, self._position)
+                return value
+            except json.JSONDecodeError as error:
+                held = len(self._buffer) - self._position
+                cut = error.msg.startswith("Unterminated") or error.pos > len(self._buffer) - 20
+                if cut and held > most:
+                    raise self._error(f"over {most:,} characters, which is the limit") from None
+                if not (cut and self._extend(max(_CHUNK, min(3 * held, most - held)))):
+                    self._position = error.pos
+                    raise self.invalid(error.msg) from None
+            except RecursionError:
+                raise self._error(TOO_DEEP) from None
+            except (BadRow, ValueError) as error:
+                raise self._error(str(error)) from None
+
+    def invalid(self, why: str) -> InputError:
+        near = self._buffer[self._position : self._position + 30].partition("\n")[0]
+        return self._error(f"not valid JSON ({why}: {quoted(near) if near else 'the end'})")
+
+    def _error(self, problem: str) -> InputError:
+        line = self._lines_before + self._buffer.count("\n", 0, self._position) + 1
+        return InputError(f"{self._path} line {line}: {problem}")
+
+
+def _as_row(value: object) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise BadRow(f"a row must be a JSON object, not {quoted(json.dumps(value))}")
     return value

@@ -8,7 +8,7 @@ from typing import Any, cast, get_args
 from tracejury.core.errors import InputError, listing
 from tracejury.core.records import RaterKind, Stage, Status, Verdict
 from tracejury.core.rubric import Rubric
-from tracejury.formats.cells import as_count, as_name, as_text, is_empty
+from tracejury.formats.cells import as_count, as_name, as_text, caseless, is_empty
 from tracejury.formats.columns import Columns, find_column
 from tracejury.formats.delimited import unguarded
 from tracejury.formats.rows import BadRow, Row, quoted
@@ -40,6 +40,8 @@ USUAL_COLUMNS = {
     "unplaced": (),
     "rubric": (),
 }
+_SHARED = {"trace", "set", "question", "stage", "sample", "rubric"}
+_PER_ANSWER = ("evidence", "spans", "probability", "probabilities", "unplaced")
 _STATUSES = [status for part in get_args(Status) for status in get_args(part)]
 _UNSURE = ("can't tell", "can’t tell", "cannot tell")
 
@@ -79,17 +81,17 @@ class LabelReader:
         self._rubric, self._kind = rubric, kind
         self._raters = [tuple(map(str.strip, rater.partition("=")[::2])) for rater in raters]
         self._question = question and self._question_named(question)
-        self._values = {a.strip().casefold(): b.strip() for a, b in (values or {}).items()}
+        self._values = {caseless(a): b.strip() for a, b in (values or {}).items()}
         self.columns = Columns(path, USUAL_COLUMNS, mapping)
-        self.wide: dict[str, str] = {}
-        """The column that was read for each rater or question of a wide file."""
+        self._wide: dict[str, str] = {}
+        self._unread: set[str] = set()
         self.empty = 0
         labels = [label for q in rubric.questions.values() for label in q.labels]
         for target in self._values.values():
-            if target.casefold() not in ("", *_UNSURE, *map(str.casefold, labels)):
+            if caseless(target) not in ("", *_UNSURE, *map(caseless, labels)):
                 scale = listing(list(dict.fromkeys(labels)))
                 raise InputError(f'--value: "{target}" is not a label of {rubric.name} ({scale})')
-        if len({name.casefold() for name, _ in self._raters}) < len(self._raters):
+        if len({caseless(name) for name, _ in self._raters}) < len(self._raters):
             raise InputError("--rater names one rater twice")
 
     @property
@@ -97,7 +99,14 @@ class LabelReader:
         wide = {column or name for name, column in self._raters}
         return self.columns.expected | wide | set(self._rubric.questions)
 
+    @property
+    def mapping(self) -> dict[str, str]:
+        """The column read for each field, and in a wide file for each rater or question."""
+        used = self.columns.used.items()
+        return {field: column for field, column in used if field not in self._unread} | self._wide
+
     def entries(self, row: Row) -> list[Entry]:
+        row = self.columns.widened(row)
         cells = row.cells if row.typed else {k: unguarded(v) for k, v in row.cells.items()}
         given = {field: cells[column] for field, column in self.columns.match(cells).items()}
         found = [self._entry(given | part) for part in self._parts(cells, given)]
@@ -109,18 +118,20 @@ class LabelReader:
     ) -> Iterator[dict[str, Any]]:
         """What differs between the labels of one row: one for each rater, or for each question."""
         columns = {name: find_column(column or name, cells) for name, column in self._raters}
-        if len(self._raters) > 1 or any(columns.values()) or any(c for _, c in self._raters):
+        named = len(self._raters) > 1 or any(column for _, column in self._raters)
+        if named or (any(columns.values()) and not self.columns.is_mapped("label")):
+            # Evidence and comments could be anyone's, unless there is just one rater.
+            own = {} if len(columns) == 1 else dict.fromkeys(given.keys() - _SHARED)
+            self._unread |= {*own, "rater", "label"}
             for name, column in columns.items():
                 if column:
-                    self.wide[f"rater {name}"] = column
-                    shared = {k: None for k in given if k not in ("trace", "set", "question")}
-                    kept = {k: given.get(k) for k in ("stage", "sample")}
-                    yield shared | kept | {"rater": name, "label": cells[column]}
+                    self._wide[f"rater {name}"] = column
+                    yield own | {"rater": name, "label": cells[column]}
             return
         part = {}
         if self._raters:
             name = self._raters[0][0]
-            if as_name(given.get("rater"), "rater").casefold() not in ("", name.casefold()):
+            if as_name(given.get("rater"), "rater").casefold() not in ("", caseless(name)):
                 raise BadRow(f"its rater is {quoted(given['rater'])}, but --rater is {name}")
             part["rater"] = name
         asked = {q: c for q in self._rubric.questions if (c := find_column(q, cells))}
@@ -128,21 +139,22 @@ class LabelReader:
             yield part
             return
         for question, column in asked.items():
-            self.wide[f"question {question}"] = column
-            own = {"evidence": None, "spans": None} if len(asked) > 1 else {}
+            self._wide[f"question {question}"] = column
+            own = dict.fromkeys(_PER_ANSWER if len(asked) > 1 else ())
+            self._unread |= {*own, "question"}
             yield part | own | {"question": question, "label": cells[column]}
 
     def _entry(self, given: Mapping[str, Any]) -> Entry | None:
         """None for an empty cell, which is no label."""
         value = as_name(given.get("label"), "label")
-        value = self._values.get(value.casefold(), value)
-        status = one_of(given.get("status"), "status", _STATUSES)
+        value = self._values.get(caseless(value), value)
+        status = _choice(given, "status", _STATUSES)
         if not value and status in ("", "ok"):
             return None
         question = self._question_of(given.get("question"))
         scale = list(self._rubric.questions[question].labels)
-        label = next((name for name in scale if name.casefold() == value.casefold()), None)
-        if value and not label and value.casefold() not in _UNSURE:
+        label = next((name for name in scale if caseless(name) == caseless(value)), None)
+        if value and not label and caseless(value) not in _UNSURE:
             raise BadRow(
                 f"{quoted(value)} is not a label of {question} ({', '.join(scale)}); "
                 "correct it, or translate it with --value FROM=TO"
@@ -153,7 +165,7 @@ class LabelReader:
         for name in ("trace", "rater"):
             if is_empty(given.get(name)):
                 raise BadRow(f"it names no {name}")
-        kind = one_of(given.get("kind"), "kind", get_args(RaterKind)) or self._kind
+        kind = _choice(given, "kind", get_args(RaterKind)) or self._kind
         return Entry(
             trace=as_text(given["trace"], "trace"),
             set=as_name(given.get("set"), "set"),
@@ -164,7 +176,7 @@ class LabelReader:
             fingerprint=as_name(given.get("fingerprint"), "fingerprint"),
             rubric=as_name(given.get("rubric"), "rubric"),
             sample=_count(given, "sample") or 0,
-            stage=cast(Stage, one_of(given.get("stage"), "stage", get_args(Stage)) or "blind"),
+            stage=cast(Stage, _choice(given, "stage", get_args(Stage)) or "blind"),
             quotes=read_quotes(given.get("evidence"), "evidence"),
             verdict=Verdict(
                 status=cast(Status, implied),
@@ -204,13 +216,20 @@ class LabelReader:
         if "trace" not in columns.used:
             raise columns.lacks("column of trace ids", ". Name it with --map trace=COLUMN")
         for name, column in self._raters:
-            if (column or len(self._raters) > 1) and f"rater {name}" not in self.wide:
+            if (column or len(self._raters) > 1) and f"rater {name}" not in self._wide:
                 raise columns.lacks(f'column "{column or name}" (--rater)')
-        if not (self.wide or "label" in columns.used or "status" in columns.used):
+        if not (self._wide or "label" in columns.used or "status" in columns.used):
             advice = ". Name it with --map label=COLUMN, or each rater's with --rater NAME=COLUMN"
             raise columns.lacks("column of labels", advice)
         if not (self._raters or "rater" in columns.used):
             raise columns.lacks("column of raters", ". Say who labelled with --rater NAME")
+
+
+def _choice(given: Mapping[str, Any], name: str, choices: Sequence[str]) -> str:
+    try:
+        return one_of(given.get(name), name, choices)
+    except BadRow as problem:
+        raise BadRow(f"{problem}; if the column means something else, use --map {name}=") from None
 
 
 def _count(given: Mapping[str, Any], name: str) -> int | None:

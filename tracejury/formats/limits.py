@@ -1,6 +1,5 @@
 """How large a file may be. The limits are far above real use, and stop a broken file early."""
 
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,8 @@ RECORD = 50_000_000
 NESTING = 100
 """Levels of lists and objects in one record."""
 DOCUMENT = 1_000_000_000
-"""Bytes in a file that is read whole (JSON, XLSX), after decompression."""
-EXPANSION = 200
+"""Bytes in a file that is read whole (XLSX, one JSON object), after decompression."""
+EXPANSION = 500
 """How many times its own size a compressed file may hold, once that is over `ANY_EXPANSION`."""
 ANY_EXPANSION = 250_000_000
 
@@ -31,8 +30,9 @@ def _characters(value: object) -> int:
     return len(value) if isinstance(value, str) else 1
 
 
-def check_expansion(path: Path, size: int) -> None:
-    if size > max(ANY_EXPANSION, EXPANSION * path.stat().st_size):
+def check_expansion(path: Path, size: int, packed: int | None = None) -> None:
+    """`size` bytes came out of the file, or out of its first `packed` bytes."""
+    if size > ANY_EXPANSION and size > EXPANSION * (packed or path.stat().st_size):
         raise InputError(
             f"{path} expands to over {EXPANSION} times its size, which is the limit; "
             "if it is sound, import it uncompressed"
@@ -45,10 +45,3 @@ def check_document(path: Path, size: int) -> None:
             f"{path} holds over {DOCUMENT:,} bytes, the limit for a file that is read whole; "
             "split it, or save it as JSONL"
         )
-
-
-def checked_size(path: Path, archive: zipfile.ZipFile) -> int:
-    """An archive's size when unpacked. No member is ever read past the size that it declares."""
-    size = sum(member.file_size for member in archive.infolist())
-    check_expansion(path, size)
-    return size

@@ -18,11 +18,10 @@ _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_
 
 def parquet_rows(path: Path, stream: IO[bytes], bad: BadRows | None) -> Iterator[Row]:
     try:
-        file = pq.ParquetFile(stream)
+        file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         limits.check_expansion(path, sum(group.total_byte_size for group in groups))
-        rows = (row for batch in file.iter_batches(batch_size=64) for row in batch.to_pylist())
-        for number, cells in enumerate(rows, 1):
+        for number, cells in enumerate(_records(path, file), 1):
             place = f"{path} row {number}"
             try:
                 cells = limits.checked_record(plain(cells))
@@ -30,8 +29,19 @@ def parquet_rows(path: Path, stream: IO[bytes], bad: BadRows | None) -> Iterator
                 reject(bad, place, problem)
             else:
                 yield Row(place, cells)
-    except (pa.ArrowException, OSError, ValueError) as error:
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise InputError(f"{path} cannot be read as Parquet: {error}") from None
+
+
+def _records(path: Path, file: Any) -> Iterator[dict[str, Any]]:
+    """Sizes are counted again, because a value that repeats is declared only once."""
+    if len(set(names := file.schema_arrow.names)) < len(names):
+        raise InputError(f"{path}: two columns have the same name; rename one")
+    size = 0
+    for batch in file.iter_batches(batch_size=32, use_threads=False):
+        size += batch.nbytes
+        limits.check_expansion(path, size)
+        yield from batch.to_pylist()
 
 
 def write_parquet(

@@ -13,6 +13,14 @@ from tracejury.formats.grids import grid_rows
 from tracejury.formats.jsonrows import json_rows
 from tracejury.formats.rows import BadRows, Row
 
+_UNREADABLE = {
+    b"\xd0\xcf\x11\xe0": "an old or protected Excel file; save it as XLSX or CSV, with no password",
+    **dict.fromkeys(
+        (b"(\xb5/\xfd", b"\xfd7zX", b"BZh9", b"7z\xbc\xaf"),
+        "compressed with something other than gzip; unpack it first",
+    ),
+}
+
 
 def read_rows(
     path: str | Path,
@@ -34,6 +42,15 @@ def read_rows(
             from tracejury.formats.parquet import parquet_rows
 
             yield from parquet_rows(path, seekable(path, stream), bad)
+        elif magic == b"PK\x03\x04":
+            from tracejury.formats.workbooks import workbook_lines
+
+            lines = workbook_lines(path, seekable(path, stream), expected)
+            yield from grid_rows(
+                str(path), lines, expected=expected, header=header, bad=bad, ragged=True
+            )
+        elif magic in _UNREADABLE:
+            raise InputError(f"{path} is {_UNREADABLE[magic]}")
         else:
             text = decoded(path, stream)
             start = text.read(4096).lstrip()

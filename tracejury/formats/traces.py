@@ -1,13 +1,20 @@
 """Makes a trace of a row."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 from tracejury.core.records import Trace
 from tracejury.formats.cells import as_list, as_name, as_text, is_empty, unpacked
-from tracejury.formats.chat import Turn, read_call, read_conversation, read_turn
+from tracejury.formats.chat import (
+    Turn,
+    one_reply,
+    read_call,
+    read_turn,
+    reply_turn,
+    split_conversation,
+)
 from tracejury.formats.rows import BadRow, Row, quoted
-from tracejury.formats.thinking import split_thinking
 
 USUAL_COLUMNS = {
     "id": ("trace", "trace_id", "custom_id"),
@@ -35,6 +42,7 @@ USUAL_COLUMNS = {
     "token_ids": (),
     "metadata": (),
 }
+_SPELLED_OUT_MESSAGES = ('[{"role":', "[{'role':", '[{"content":', "[{'content':")
 _NAMES = ("model", "revision", "condition", "parent")
 _FINISHES: dict[str, Literal["stop", "truncated"]] = {
     "stop": "stop",
@@ -46,6 +54,7 @@ _FINISHES: dict[str, Literal["stop", "truncated"]] = {
     "truncated": "truncated",
     "length": "truncated",
     "max_tokens": "truncated",
+    "max_output_tokens": "truncated",
     "model_length": "truncated",
 }
 
@@ -53,10 +62,16 @@ _FINISHES: dict[str, Literal["stop", "truncated"]] = {
 def read_trace(row: Row, columns: Mapping[str, str], set_name: str) -> Trace:
     """`columns` has each field's column. Without an id in the row, the trace's is empty."""
     given = {field: row.cells[column] for field, column in columns.items()}
+    # One column for both fields: its text begins as reasoning, with or without an opening tag.
+    given["opened"] = columns.get("reasoning") == columns.get("answer")
+    for name in () if row.typed else ("prompt", "answer"):
+        if str(given.get(name)).startswith(_SPELLED_OUT_MESSAGES):
+            given[name] = unpacked(given[name])
     parts, reply = _exchange(given)
-    if not (reply.text.strip() or reply.reasoning.strip() or parts.get("prompt", "").strip()):
+    if not (
+        reply.text.strip() or reply.reasoning.strip() or reply.calls or parts["prompt"].strip()
+    ):
         raise BadRow("it has no prompt, reasoning or answer")
-    reasoning, answer, closed = _separate(reply)
     metadata = _metadata(row, columns, given.get("metadata"))
     finish = as_name(given.get("finish"), "finish")
     if finish and finish.lower() not in _FINISHES:
@@ -71,79 +86,80 @@ def read_trace(row: Row, columns: Mapping[str, str], set_name: str) -> Trace:
         set=as_name(given.get("set"), "set") or set_name,
         id=as_name(given.get("id"), "id"),
         group=as_name(given.get("group"), "group"),
-        reasoning=reasoning,
-        answer=answer,
-        tool_calls=reply.tool_calls,
-        finish=_FINISHES.get(finish.lower()) if closed else "truncated",
+        reasoning=reply.reasoning,
+        answer=reply.text,
+        tool_calls=[call for _, call in reply.calls],
+        finish=_FINISHES.get(finish.lower()) if reply.closed else "truncated",
         metadata=metadata,
         **parts,
     )
 
 
+def lacks_opening_tag(answer: object) -> bool:
+    """Whether the prompt held the opening tag. Text without any tag is then cut-off reasoning."""
+    return isinstance(answer, str) and "</think>" in answer and "<think>" not in answer
+
+
 def _exchange(given: Mapping[str, Any]) -> tuple[dict[str, Any], Turn]:
     """What led to the reply, and the reply: from columns of their own, or from chat messages."""
-    prompt, answer = given.get("prompt"), given.get("answer")
-    if isinstance(answer, list | dict):
-        reply = _reply(answer)
-    else:
-        reply = Turn("assistant", as_text(answer, "answer"))
-    reply.reasoning = as_text(given.get("reasoning"), "reasoning") or reply.reasoning
-    if "tool_calls" in given:
-        reply.tool_calls += map(read_call, as_list(given["tool_calls"], "tool_calls", dict))
-    messages = as_list(given.get("messages"), "messages", dict)
+    reply, prompt = _own_reply(given), given.get("prompt")
+    messages = as_list(given.get("messages"), "messages", dict) if "messages" in given else []
     if isinstance(prompt, list):
-        messages, prompt = messages + as_list(prompt, "prompt", dict), None
+        messages, prompt = messages or as_list(prompt, "prompt", dict), None
     prompt, system = as_text(prompt, "prompt"), as_text(given.get("system"), "system")
     if not messages:
         return {"prompt": prompt, "system": system}, reply
 
     turns = [read_turn(message) for message in messages]
-    asked = [turn.text for turn in turns if turn.role == "user"]
-    # Beside a prompt and a reply, the messages are earlier turns, unless they repeat those.
-    if turns[-1].role == "assistant" and (
-        (not reply.text and not (prompt and reply.reasoning and prompt not in asked))
-        or (reply.text == turns[-1].text and (not prompt or prompt in asked))
+    if system and turns[0] != Turn("system", system):
+        turns.insert(0, Turn("system", system))
+    lead, steps = split_conversation(turns)
+    last = one_reply(steps)
+    has_reply = bool(reply.text or reply.reasoning or reply.calls)
+    repeats = reply.text.strip() in ("", last.text.strip(), *(s.text.strip() for s in steps[-1:]))
+    # Beside a prompt and a reply of the row's own, the messages are earlier turns unless they
+    # repeat those.
+    if prompt and (
+        not lead["prompt"]
+        or (prompt != lead["prompt"] and has_reply and not (steps and reply.text and repeats))
+        or (steps and not repeats)
     ):
-        last = turns.pop()
-        reply = Turn("assistant", last.text, reply.reasoning or last.reasoning, last.tool_calls)
-    elif turns[-1].role == "assistant" and not prompt:
+        lead = split_conversation([*turns, Turn("user", prompt)])[0]
+        if has_reply or not steps:
+            return lead, reply
+        lead["messages"] = []
+    if not steps:
+        return lead, reply
+    if steps[-1].role == "tool" and has_reply:
+        return lead, one_reply([*steps, reply])
+    if not repeats:
         raise BadRow(
             "its answer differs from the last of its messages; to read only the messages, "
             "use --map answer="
         )
-    elif prompt and (turns[-1].role != "user" or asked[-1] != prompt):
-        turns.append(Turn("user", prompt))
-    if prompt and not any(turn.role == "user" for turn in turns):
-        turns.append(Turn("user", prompt))
-    if system and not (turns and turns[0] == Turn("system", system)):
-        turns.insert(0, Turn("system", system))
-    return read_conversation(turns), reply
+    return lead, replace(
+        last, reasoning=reply.reasoning or last.reasoning, calls=last.calls or reply.calls
+    )
 
 
-def _reply(answer: list[Any] | dict[str, Any]) -> Turn:
-    """From a message, a list that holds one, or a list of content blocks."""
-    if isinstance(answer, dict):
-        return read_turn(answer, "assistant")
-    blocks = as_list(answer, "answer", dict)
-    if all("type" in block for block in blocks):
-        return read_turn({"content": blocks}, "assistant")
-    if len(blocks) > 1:
-        raise BadRow("answer holds several messages; give each reply a row, or --map messages=")
-    return read_turn(blocks[0], "assistant")
-
-
-def _separate(reply: Turn) -> tuple[str, str, bool]:
-    inline, answer, closed = split_thinking(reply.text)
-    if not reply.reasoning.strip():
-        return inline or reply.reasoning, answer, closed
-    if inline.strip() in ("", reply.reasoning.strip()):
-        return reply.reasoning, answer, closed
-    if reply.text.lstrip().startswith("<think>"):
-        raise BadRow(
-            "its answer begins with other reasoning than its reasoning field has; "
-            "to read the one in the answer, use --map reasoning="
-        )
-    return reply.reasoning, reply.text, True
+def _own_reply(given: Mapping[str, Any]) -> Turn:
+    """An answer may be text, a message, a list that holds one, or a list of content blocks."""
+    answer, reasoning = given.get("answer"), as_text(given.get("reasoning"), "reasoning")
+    if isinstance(answer, list | dict):
+        parts = [answer] if isinstance(answer, dict) else as_list(answer, "answer", dict)
+        if all("type" in part for part in parts) and isinstance(answer, list):
+            parts = [{"content": parts}]
+        if len(parts) > 1:
+            raise BadRow("answer holds several messages; give each reply a row, or --map messages=")
+        reply = read_turn(parts[0], "assistant")
+        reply.reasoning = reasoning or reply.reasoning
+    elif given.get("opened"):
+        reply = reply_turn(reasoning, "", opened=bool(reasoning.strip()))
+    else:
+        reply = reply_turn(as_text(answer, "answer"), reasoning)
+    if "tool_calls" in given and not reply.calls:
+        reply.calls = list(map(read_call, as_list(given["tool_calls"], "tool_calls", dict)))
+    return reply
 
 
 def _metadata(row: Row, columns: Mapping[str, str], nested: object) -> dict[str, Any]:
