@@ -27,6 +27,9 @@ Reference = Annotated[
     str | None,
     typer.Option(metavar="RATER", help="Trust this rater instead of people's blind consensus."),
 ]
+By = Annotated[
+    str | None, typer.Option(metavar="FIELD", help="A field of the traces, such as model.")
+]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The random seed.")]
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 Field = Literal["reasoning", "answer"]
@@ -10,6 +10,9 @@ Split = Literal["train", "dev", "test"]
 RaterKind = Literal["human", "judge"]
 Origin = Literal["run", "import", "review"]
 Stage = Literal["blind", "assisted", "adjudication"]
+Purpose = Literal["labels", "spans", "stale"]
+"""What a batch asks for: labels, a check of evidence, or outdated labels given anew."""
+
 Failure = Literal["malformed", "truncated", "refused", "too_long", "request_failed"]
 Status = Literal["ok", "unsure"] | Failure
 """`unsure` is a person's "can't tell": an answer without a label, and not a failure."""
@@ -65,6 +68,10 @@ class Trace:
 
     def text(self, name: Field) -> str:
         return self.reasoning if name == "reasoning" else self.answer
+
+    def with_text(self, name: Field, text: str) -> "Trace":
+        """A copy that shows only part of a field."""
+        return replace(self, reasoning=text) if name == "reasoning" else replace(self, answer=text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,7 +141,7 @@ class Label:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Batch:
-    """A frozen review sample. Only `random` batches can correct a rate."""
+    """A frozen review sample."""
 
     key: int
     name: str
@@ -143,8 +150,13 @@ class Batch:
     seed: int
     method: Literal["random", "hand-picked"]
     blind: bool
-    purpose: Literal["labels", "spans"]
+    purpose: Purpose
     size: int
+
+    @property
+    def measures(self) -> bool:
+        """Whether its answers can stand for its population."""
+        return self.method == "random" and self.purpose == "labels"
 
 
 class Member(NamedTuple):

@@ -60,6 +60,21 @@ class Question(Section):
         limit = [self.first_tokens] if self.first_tokens else []
         return digest(self.ask, self.reads, sorted(self.labels.items()), *limit)
 
+    @property
+    def ascending(self) -> list[str]:
+        """The labels from the most negative to the most positive, whichever way they are listed."""
+        listed = list(self.labels)
+        if listed[0] in self.positive:
+            listed.reverse()
+        return sorted(listed, key=self.positive.__contains__)
+
+    def label_at(self, probability: float, threshold: float = 0.5) -> str:
+        """The label for a probability of "positive". Each side's labels share its range evenly."""
+        positive = probability >= threshold
+        side = [name for name in self.ascending if (name in self.positive) == positive]
+        low, high = (threshold, 1.0) if positive else (0.0, threshold)
+        return side[min(len(side) - 1, int((probability - low) / ((high - low) or 1) * len(side)))]
+
     def applies(self, trace: Trace, answers: Mapping[str, str | None]) -> bool:
         """Whether this question is asked, given the rater's labels for earlier questions."""
         met = all(answers.get(name) in labels for name, labels in self.conditions.items())

@@ -71,11 +71,12 @@ class Workspace:
             raise InputError(f'{path}: name is "{rubric.name}"; make it "{name}", like the file')
         return rubric
 
-    def rubric(self, reference: str) -> "RubricVersion":
+    def rubric(self, reference: str, *, record: bool = True) -> "RubricVersion":
         """`refusal` is the file as it is now, recorded on first use; `refusal@2` is a version."""
         name, at, number = reference.partition("@")
         if not at:
-            return self.store.rubrics.record(self.rubric_file(name))
+            rubric, rubrics = self.rubric_file(name), self.store.rubrics
+            return rubrics.record(rubric) if record else rubrics.preview(rubric)
         versions = self.store.rubrics.versions(name)
         for version in versions:
             if str(version.number) == number:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from tracejury.core.errors import InputError, listing
-from tracejury.core.records import Batch, Member
+from tracejury.core.records import Batch, Member, Purpose
 from tracejury.core.store.database import Database
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class Batches:
         seed: int,
         method: Literal["random", "hand-picked"] = "random",
         blind: bool = True,
-        purpose: Literal["labels", "spans"] = "labels",
+        purpose: Purpose = "labels",
     ) -> Batch:
         """Freezes a batch, named after its rubric: `refusal-1`, `refusal-2`."""
         size = sum(member.position is not None for member in members)

@@ -32,6 +32,14 @@ class Rubrics:
             )
         return self.get(self._db.value(find, (content_hash,)))
 
+    def preview(self, rubric: "Rubric") -> "RubricVersion":
+        """What `record` would return, without writing. A version not yet recorded has key 0."""
+        from tracejury.core.rubric import RubricVersion
+
+        versions = self.versions(rubric.name)
+        same = (version for version in versions if version.rubric.content == rubric.content)
+        return next(same, RubricVersion(0, len(versions) + 1, rubric))
+
     def get(self, key: int) -> "RubricVersion":
         from tracejury.core.rubric import Rubric, RubricVersion
 

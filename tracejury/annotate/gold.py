@@ -1,0 +1,119 @@
+"""The best label known for each trace, and the evidence that goes with it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Literal
+
+from tracejury.annotate.ratings import FAILED, Column, Ratings
+from tracejury.annotate.reference import Reference, latest, latest_by_rater
+from tracejury.core.records import Field, Label, Span, Verdict
+
+Quality = Literal["adjudicated", "reviewed", "unanimous", "majority"]
+QUALITIES: tuple[Quality, ...] = ("adjudicated", "reviewed", "unanimous", "majority")
+"""Best first. The last two are the jury's; `unanimous` takes two judges or more."""
+
+
+@dataclass(frozen=True)
+class Gold:
+    labels: tuple[str, ...]
+    """One label; or those that are tied; or none, if the raters could not tell."""
+    quality: Quality
+    by_people: bool
+
+    @property
+    def label(self) -> str | None:
+        return self.labels[0] if len(self.labels) == 1 else None
+
+
+class GoldSet:
+    """One question's gold: adjudication, else people's last answers, else the jury.
+
+    A `reference` rater takes the place of people.
+    """
+
+    def __init__(self, ratings: Ratings, name: str, reference: Reference) -> None:
+        self._store, self._question = ratings.store, ratings.version.rubric.question(name)
+        self._labels = list(self._question.labels)
+        self._by_people = not reference.model_labelled
+        theirs = [c for c in ratings.columns(name) if reference.includes(c) and c.sample == 0]
+        rulings = [column for column in theirs if column.stage == "adjudication"]
+        self._rulings = [latest(rulings)] if rulings else []
+        self._answers = [column for column in theirs if column.stage != "adjudication"]
+        self._reviewers = latest_by_rater(self._answers)
+        self._judges = [c for c in ratings.judges(name) if not reference.includes(c)]
+        self._span_batches = {b.key for b in ratings.batches if b.purpose == "spans"}
+
+    def at(self, place: int) -> Gold | None:
+        """None if nobody has labelled the trace."""
+        if any(column.key[place] for column in self._rulings):
+            return Gold(self._winners(self._rulings, place), "adjudicated", True)
+        reviewers = [column for column in self._reviewers if column.key[place]]
+        if any(column.code[place] != FAILED for column in reviewers):
+            return Gold(self._winners(reviewers, place), "reviewed", self._by_people)
+        votes = [column.code[place] for column in self._judges if column.code[place] >= 0]
+        if not votes:
+            return None
+        sides = {self._labels[vote] in self._question.positive for vote in votes}
+        unanimous = len(votes) > 1 and len(sides) == 1
+        return Gold(
+            self._winners(self._judges, place), "unanimous" if unanimous else "majority", False
+        )
+
+    def _winners(self, columns: Sequence[Column], place: int) -> tuple[str, ...]:
+        """The side with more votes wins, and then the commonest label on that side."""
+        votes = [self._labels[code] for c in columns if (code := c.code[place]) >= 0]
+        positive = [vote for vote in votes if vote in self._question.positive]
+        negative = [vote for vote in votes if vote not in self._question.positive]
+        if len(positive) == len(negative):
+            return tuple(label for label in self._labels if label in votes)
+        side = max(positive, negative, key=len)
+        most = max(map(side.count, side))
+        return tuple(label for label in self._labels if side.count(label) == most)
+
+    def spans(self, place: int, gold: Gold) -> list[Span]:
+        """The evidence of the most trusted raters who are on the gold label's side and gave any.
+
+        A check of spans comes first, and stands even if it rejected them all. Then come the
+        adjudicator, the reviewers and the judges.
+        """
+        sides = {label in self._question.positive for label in gold.labels}
+        if len(sides) != 1:
+            return []
+
+        def agreeing(columns: Sequence[Column]) -> list[Label]:
+            labels = [self._store.labels.get(c.key[place]) for c in columns if c.code[place] >= 0]
+            return [x for x in labels if (x.verdict.label in self._question.positive) in sides]
+
+        field = self._question.reads
+        checks = [label for label in agreeing(self._answers) if label.batch in self._span_batches]
+        if checks:
+            return shared_spans([label.verdict for label in checks], field)
+        for columns in (self._rulings, self._reviewers, self._answers, self._judges):
+            cited = [x.verdict for x in agreeing(columns) if _usable(x.verdict, field)]
+            if spans := shared_spans(cited, field):
+                return spans
+        return []
+
+
+def _usable(verdict: Verdict, field: Field) -> list[Span]:
+    """Spans in another field, or whose text differs from the quote in meaning, are not evidence."""
+    return [span for span in verdict.spans if span.field == field and "altered" not in span.flags]
+
+
+def shared_spans(verdicts: Sequence[Verdict], field: Field) -> list[Span]:
+    """The stretches of text that at least half of the raters marked."""
+    marked = [_usable(verdict, field) for verdict in verdicts]
+    every = [span for spans in marked for span in spans]
+    shared: list[Span] = []
+    for start, end in pairwise(sorted({edge for s in every for edge in (s.start, s.end)})):
+        votes = sum(any(s.start <= start < s.end for s in spans) for spans in marked)
+        if 2 * votes < len(marked) or not votes:
+            continue
+        covering = [span for span in every if span.start <= start < span.end]
+        # Touching stretches join where some rater's span runs across the joint.
+        if shared and shared[-1].end == start and any(span.start < start for span in covering):
+            shared[-1] = replace(shared[-1], end=end)
+        else:
+            shared.append(replace(covering[0], start=start, end=end))
+    return shared

@@ -1,0 +1,118 @@
+"""`review sample`: disagreements, and a calibration sample of agreements, with known chances."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tracejury.annotate.ratings import Column, Ratings
+from tracejury.annotate.strata import Strata, stratify
+from tracejury.core.errors import InputError
+from tracejury.core.progress import log
+from tracejury.core.records import EVERYTHING, Member, Selection
+from tracejury.core.workspace import Workspace
+from tracejury.stats.estimate import Mask
+from tracejury.stats.posterior import compact
+from tracejury.stats.sampling import draw
+
+
+@dataclass(frozen=True)
+class Drawn:
+    id: str
+    set: str
+    stratum: str
+    probability: float
+
+
+@dataclass(frozen=True)
+class Stratum:
+    name: str
+    population: int
+    drawn: int
+
+
+@dataclass(frozen=True)
+class ReviewSample:
+    """`population` leaves out the traces that earlier batches drew."""
+
+    batch: str
+    rubric: str
+    population: int
+    strata: list[Stratum]
+    traces: list[Drawn]
+
+
+def sample_for_review(
+    workspace: Workspace,
+    rubric: str,
+    size: int,
+    *,
+    seed: int = 0,
+    selection: Selection = EVERYTHING,
+    question: str | None = None,
+    by: str | None = None,
+) -> ReviewSample:
+    """Draws and freezes a batch. A later batch extends the earlier ones, and repeats no trace."""
+    if size < 1:
+        raise InputError("a review sample needs a size of at least 1")
+    store = workspace.store
+    with store.transaction():  # two batches drawn at once must not share traces
+        ratings = Ratings(workspace, rubric, selection)
+        eligible = np.any([ratings.applies(name) for name in ratings.questions], axis=0)
+        if not eligible.any():
+            raise InputError(f"no selected trace has text in a field that {ratings.version} reads")
+        available = np.flatnonzero(~ratings.drawn[eligible])
+        if not len(available):
+            raise InputError("earlier batches have drawn every one of these traces")
+        if size > len(available):
+            log.warning("only %d traces are left to draw", len(available))
+
+        strata = _strata(ratings, np.asarray(eligible), size, question, by)
+        rng = np.random.default_rng([seed, len(ratings.batches)])
+        picked, chances = draw(compact(strata.code[available])[1], size, rng)
+        chance = np.zeros(len(strata.code))
+        chance[available] = chances
+        position = {at: number for number, at in enumerate(available[picked].tolist())}
+        # Traces drawn before are members too, with no chance: estimates need their new stratum.
+        members = [
+            Member(key, strata.named(at), float(chance[at]), position.get(at))
+            for at, key in enumerate(ratings.keys[eligible].tolist())
+        ]
+        batch = store.batches.add(ratings.record_version(), members, seed=seed)
+
+    queue = store.batches.queue(batch)
+    sizes = Counter(member.stratum for member in members if member.probability)
+    taken = Counter(member.stratum for member in queue)
+    traces = zip(store.traces.read(member.trace for member in queue), queue, strict=True)
+    return ReviewSample(
+        batch=batch.name,
+        rubric=str(ratings.version),
+        population=len(available),
+        strata=[Stratum(name, count, taken[name]) for name, count in sizes.most_common()],
+        traces=[Drawn(trace.id, trace.set, m.stratum, m.probability) for trace, m in traces],
+    )
+
+
+def _strata(
+    ratings: Ratings, eligible: Mask, size: int, question: str | None, by: str | None
+) -> Strata:
+    def within(column: Column) -> Column:
+        probability = None if column.probability is None else column.probability[eligible]
+        return replace(column, code=column.code[eligible], probability=probability)
+
+    said = {
+        # A model that answered a batch stood in for people, and is not on trial.
+        name: (
+            ratings.version.rubric.question(name),
+            [within(column) for column in ratings.judges(name) if not column.sampled.any()],
+        )
+        for name in ([question] if question else ratings.questions)
+    }
+    if not any(columns for _, columns in said.values()):
+        log.warning("no judge has labels under %s, so the sample is uniform", ratings.version)
+    parts = None
+    if by is not None:
+        values, codes = ratings.values(by)
+        code = codes[eligible]
+        parts = Strata.of([code], lambda at: f"{by}={values[code[at]]!r}")
+    return stratify(said, size, parts, int(eligible.sum()))

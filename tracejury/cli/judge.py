@@ -1,0 +1,114 @@
+"""`judge` and `doctor`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tracejury.cli.options import Json, RubricName, Sets, Where, opened, selection
+from tracejury.cli.output import say, show_json, show_table
+
+if TYPE_CHECKING:
+    from tracejury.judge.judging import Judging
+
+app = typer.Typer()
+
+
+@app.command()
+def judge(
+    context: typer.Context,
+    rubric: RubricName,
+    judges: Annotated[
+        list[str], typer.Option("--judge", metavar="M", help="A configured model; repeatable.")
+    ],
+    sets: Sets = None,
+    where: Where = None,
+    questions: Annotated[
+        list[str] | None, typer.Option("--question", metavar="Q", help="Only this question.")
+    ] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Only the first N traces.")
+    ] = None,
+    batch: Annotated[
+        str | None, typer.Option(metavar="B", help="Answer this review batch, as a model.")
+    ] = None,
+    samples: Annotated[int, typer.Option(min=1, metavar="N", help="Ask N times.")] = 1,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the prompt and the cost; send nothing.")
+    ] = False,
+    max_cost: Annotated[
+        float | None, typer.Option(min=0, metavar="USD", help="Pause before spending more.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Label traces under a rubric. Running again does only what is missing or failed."""
+    from tracejury.judge.judging import judge_traces
+
+    result = judge_traces(
+        opened(context),
+        rubric,
+        judges,
+        selection=selection(sets, where),
+        questions=questions or (),
+        limit=limit,
+        batch=batch,
+        samples=samples,
+        dry_run=dry_run,
+        max_cost=max_cost,
+    )
+    if as_json:
+        show_json(result)
+    elif dry_run:
+        _show_plan(result)
+    else:
+        _show_run(result)
+    raise typer.Exit(5 if result.paused else 1 if result.failed and not dry_run else 0)
+
+
+def _dollars(cost: float | None) -> str:
+    return "" if cost is None else f"${cost:,.4f}" if cost < 1 else f"${cost:,.2f}"
+
+
+def _show_plan(result: "Judging") -> None:
+    for each in result.judges:
+        for message in each.prompt or ():
+            say(f"--- {each.judge}: {message['role']} ---", message["content"], "")
+    say(f"{result.rubric} on {result.traces:,} traces would take about:")
+    show_table(
+        ("judge", "calls", "input tokens", "output tokens", "cost"),
+        [
+            (j.judge, j.calls, j.input_tokens, j.output_tokens, _dollars(j.cost))
+            for j in result.judges
+        ],
+    )
+    say(
+        "Dependent questions, repairs and windows come on top. Output is guessed until a judge has",
+        "run once; thinking can multiply it, so try --limit 20 first.",
+    )
+
+
+def _show_run(result: "Judging") -> None:
+    say(f"{result.rubric} on {result.traces:,} traces")
+    show_table(
+        ("judge", "new labels", "done before", "not applicable", "failed", "calls", "cost"),
+        [
+            (
+                j.judge,
+                j.labelled,
+                j.already_done,
+                j.not_applicable,
+                j.failed,
+                j.calls,
+                _dollars(j.cost),
+            )
+            for j in result.judges
+        ],
+    )
+    for each in result.judges:
+        for title, counts in (("evidence", each.evidence), ("failures", each.failures)):
+            if counts:
+                say(f"{each.judge} {title}: " + ", ".join(f"{n} {k}" for k, n in counts.items()))
+        say(*(f"  {failure}" for failure in each.first_failures))
+    if result.paused:
+        say("Paused: another request could have passed --max-cost. Run again to go on.")
+    elif result.failed:
+        say("Failures are not labels. Run again to retry only them.")

@@ -1,0 +1,67 @@
+"""A judge that writes a rationale, evidence and a label for each question, as one JSON object."""
+
+from dataclasses import dataclass, replace
+
+from tracejury.core.records import Span, Verdict
+from tracejury.judge.evidence import locate
+from tracejury.judge.interface import Case, Judge
+from tracejury.judge.parsing import Answer, Malformed, parse
+from tracejury.judge.prompts import defused, messages_for, schema_for, template_hash
+from tracejury.models.caller import Caller
+from tracejury.models.interface import Model, Reply, Request
+
+_CUT_OFF = "it was cut off at the token limit"
+
+
+@dataclass(eq=False)
+class JsonJudge(Judge):
+    model: Model
+
+    @property
+    def method(self) -> str:
+        return f"json:{template_hash('json')}"
+
+    async def answer(self, case: Case, caller: Caller) -> dict[str, Verdict]:
+        delimiters = self.model.config.thinking_delimiters
+        request = Request(
+            messages=messages_for(case, "json"),
+            schema=schema_for(case),
+            greedy=True,
+            sample=case.sample,
+        )
+
+        def problem(reply: Reply) -> str | None:
+            if reply.failure:
+                return _CUT_OFF if reply.failure == "truncated" else reply.text or reply.failure
+            try:
+                parse(reply, case, delimiters)
+            except Malformed as error:
+                return str(error)
+            return None
+
+        def repair(reply: Reply, fault: str) -> Request | None:
+            if reply.failure not in (None, "truncated"):
+                return None
+            # Added to the last turn, so the bad reply is not there to be continued or copied.
+            system, user = request.messages
+            note = f"Your first reply was unusable: {defused(fault)}. Be brief, and send only JSON."
+            return replace(
+                request, messages=[system, {**user, "content": f"{user['content']}\n{note}"}]
+            )
+
+        reply = await caller.ask(request, problem=problem, repair=repair)
+        if fault := problem(reply):
+            failure = Verdict(status=reply.failure or "malformed", rationale=fault)
+            return dict.fromkeys(case.names, failure)
+        answers = parse(reply, case, delimiters)
+        return {name: _verdict(answer, case, name) for name, answer in answers.items()}
+
+
+def _verdict(answer: Answer, case: Case, name: str) -> Verdict:
+    question = case.rubric.questions[name]
+    if question.evidence == "sentences":
+        spans = tuple(Span(question.reads, a, b, "sentence") for a, b in answer.sentences)
+        unplaced = tuple(answer.quotes)
+    else:
+        spans, unplaced = locate(answer.quotes, case.trace, question.reads)
+    return Verdict(label=answer.label, rationale=answer.rationale, spans=spans, unplaced=unplaced)

@@ -1,0 +1,167 @@
+"""`judge`: checks what was asked, runs each judge in turn, and says what it did and cost."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from tracejury.core.errors import InputError
+from tracejury.core.progress import log
+from tracejury.core.records import EVERYTHING, Selection
+from tracejury.core.rubric import Rubric
+from tracejury.core.workspace import Workspace
+from tracejury.judge.choice_judge import ChoiceJudge
+from tracejury.judge.entailment_judge import EntailmentJudge
+from tracejury.judge.interface import Judge
+from tracejury.judge.json_judge import JsonJudge
+from tracejury.judge.run import Outcome, Run
+from tracejury.models.backends import open_model
+from tracejury.models.budget import Budget, cost_of
+from tracejury.models.caller import Caller
+
+_GUESSED_TOKENS_PER_QUESTION = 120
+
+
+@dataclass(frozen=True)
+class JudgeSummary:
+    """In a dry run, `calls`, the tokens and `cost` are estimates of what a real one would add."""
+
+    judge: str
+    labelled: int
+    already_done: int
+    not_applicable: int
+    failed: int
+    failures: dict[str, int]
+    first_failures: list[str]
+    evidence: dict[str, int]
+    calls: int
+    cached: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    prompt: list[dict[str, str]] | None
+    """In a dry run, the first request that would be sent."""
+
+
+@dataclass(frozen=True)
+class Judging:
+    rubric: str
+    traces: int
+    failed: int
+    paused: bool
+    """The run stopped before it could pass `max_cost`."""
+    dry_run: bool
+    judges: list[JudgeSummary]
+
+
+def open_judge(workspace: Workspace, name: str) -> Judge:
+    model = open_model(workspace, name)
+    if model.config.backend == "entailment":
+        return EntailmentJudge(model)
+    return ChoiceJudge(model) if model.config.backend == "transformers" else JsonJudge(model)
+
+
+def judge_traces(
+    workspace: Workspace,
+    rubric: str,
+    judges: Sequence[str | Judge],
+    *,
+    selection: Selection = EVERYTHING,
+    questions: Sequence[str] = (),
+    limit: int | None = None,
+    batch: str | None = None,
+    samples: int = 1,
+    dry_run: bool = False,
+    max_cost: float | None = None,
+) -> Judging:
+    """Labels the selected traces. What is done is skipped, and what failed is tried again."""
+    store = workspace.store
+    version = workspace.rubric(rubric, record=False)
+    panel = [open_judge(workspace, j) if isinstance(j, str) else j for j in dict.fromkeys(judges)]
+    budget = None if max_cost is None else Budget(max_cost)
+    reviewed = None if batch is None else store.batches.named(batch)
+    if reviewed and reviewed.rubric != version.rubric.name:
+        raise InputError(f"{reviewed.name} is a batch of the rubric {reviewed.rubric}")
+    queue = {member.trace for member in store.batches.queue(reviewed)} if reviewed else None
+
+    def keys() -> Iterator[int]:
+        rows = store.traces.rows(selection)
+        return islice((row.key for row in rows if queue is None or row.key in queue), limit)
+
+    total = sum(1 for _ in keys())
+    asked = [_questions_for(judge, version.rubric, questions) for judge in panel]
+    for judge in panel:
+        if budget:
+            budget.check(judge.model)
+        config = judge.model.config
+        if samples > 1 and config.backend != "openai" and not config.temperature:
+            log.warning("%s is deterministic, so its samples will all be equal", judge.model.name)
+    fingerprints = [judge.model.fingerprint | {"method": judge.method} for judge in panel]
+
+    summaries, paused = [], False
+    for judge, names, fingerprint in zip(panel, asked, fingerprints, strict=True):
+        caller = Caller(judge.model, store, budget=budget, dry_run=dry_run)
+        if dry_run:
+            rater = store.raters.find(judge.model.name, fingerprint)
+        else:
+            with store.transaction():
+                version = store.rubrics.record(version.rubric)
+                rater = store.raters.record(judge.model.name, "judge", fingerprint)
+        run = Run(
+            judge=judge,
+            caller=caller,
+            version=version,
+            rater=rater.key if rater else 0,
+            names=names,
+            samples=samples,
+            batch=reviewed,
+        )
+        summaries.append(_summary(run.over(keys, total), caller, len(names)))
+        paused |= caller.over_budget
+    failed = sum(summary.failed for summary in summaries)
+    return Judging(str(version), total, failed, paused, dry_run, summaries)
+
+
+def _questions_for(judge: Judge, rubric: Rubric, wanted: Sequence[str]) -> list[str]:
+    """The wanted questions and those that they depend on, less what the judge cannot answer."""
+    needed = set(wanted or rubric.questions)
+    for name in (*wanted, *reversed(rubric.questions)):
+        if name in needed:
+            needed.update(rubric.question(name).when)
+    skipped = {
+        n: why for n, q in rubric.questions.items() if n in needed and (why := judge.skips(q))
+    }
+    reasons = "; ".join(f"{name}: {why}" for name, why in skipped.items())
+    if len(skipped) == len(needed):
+        raise InputError(f"{judge.model.name} can answer no question of {rubric.name}. {reasons}")
+    if skipped:
+        log.warning("%s skips %s", judge.model.name, reasons)
+    return [name for name in rubric.questions if name in needed and name not in skipped]
+
+
+def _summary(outcome: Outcome, caller: Caller, questions: int) -> JudgeSummary:
+    spending, config, request = caller.spending, caller.model.config, caller.first_unsent
+    output_tokens = spending.output_tokens
+    if request and request.schema:
+        past = caller.store.calls.usage().get(caller.model.name)
+        measured = past.output_tokens / past.calls if past else 0
+        each = measured or _GUESSED_TOKENS_PER_QUESTION * questions
+        output_tokens = round(spending.calls * each)
+    prompt = [dict(message) for message in request.messages] if request else None
+    if prompt and request and request.statement:
+        prompt.append({"role": "statement", "content": request.statement})
+    return JudgeSummary(
+        judge=caller.model.name,
+        labelled=outcome.labelled,
+        already_done=outcome.already_done,
+        not_applicable=outcome.not_applicable,
+        failed=outcome.failures.total(),
+        failures=dict(outcome.failures),
+        first_failures=outcome.first_failures,
+        evidence=dict(outcome.evidence),
+        calls=spending.calls,
+        cached=spending.cached,
+        input_tokens=spending.input_tokens,
+        output_tokens=output_tokens,
+        cost=cost_of(config, spending.input_tokens, output_tokens),
+        prompt=prompt,
+    )

@@ -1,0 +1,104 @@
+"""Reads a judge's JSON reply. Anything doubtful is `Malformed`, never a guess."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from tracejury.core.rubric import Question
+from tracejury.core.sentences import sentences
+from tracejury.judge.interface import Case
+from tracejury.models.interface import Reply
+
+_FENCED = re.compile(r"```(?:json)?\s*(\{.*\})\s*```", re.DOTALL | re.IGNORECASE)
+
+
+class Malformed(Exception):
+    """Says what is wrong, in words that the judge is shown for its second attempt."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    label: str
+    rationale: str
+    quotes: list[str]
+    sentences: list[tuple[int, int]]
+
+
+def parse(reply: Reply, case: Case, delimiters: list[str]) -> dict[str, Answer]:
+    found = _object(reply, case, *delimiters)
+    answers = {}
+    for name, question in case.questions.items():
+        if not isinstance(found.get(name), dict):
+            raise Malformed(f'there is no object under "{name}"')
+        try:
+            answers[name] = _answer(found[name], question, case.trace.text(question.reads))
+        except Malformed as error:
+            raise Malformed(f"{name}: {error}") from None
+    return answers
+
+
+def _object(reply: Reply, case: Case, opening: str, closing: str) -> dict[str, Any]:
+    # With a reasoning parser and thinking off, vLLM files the whole reply as reasoning.
+    text = reply.text.strip() or reply.reasoning.strip()
+    # Inline thinking comes first, and it or the evidence may quote the closing delimiter.
+    rests = [text, *(text[m.end() :].strip() for m in re.finditer(re.escape(closing), text))]
+    for rest in rests:
+        fenced = _FENCED.fullmatch(rest) if rest.startswith("```") else None
+        if (found := _loaded(fenced[1] if fenced else rest)) is not None:
+            return found
+
+    # One object amid prose is accepted only if it cannot be thinking, or an echo of the trace.
+    rest = rests[-1]
+    found = _loaded(rest[rest.find("{") : rest.rfind("}") + 1])
+    if found is None or opening in rest or not reply.text.strip():
+        raise Malformed("it is not one JSON object" if text else "it is empty")
+    trace = case.trace
+    shown = json.dumps([trace.system, trace.messages, trace.prompt, trace.reasoning, trace.answer])
+    if any(name in shown for name in case.names) and "label" in shown:
+        raise Malformed("there is text around the JSON object")
+    return found
+
+
+def _loaded(text: str) -> dict[str, Any] | None:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(dict(pairs)) < len(pairs):
+            raise Malformed("a key is given twice")
+        return dict(pairs)
+
+    try:
+        found = json.loads(text, object_pairs_hook=without_repeats, strict=False)
+    except (ValueError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None
+
+
+def _answer(given: dict[str, Any], question: Question, text: str) -> Answer:
+    said = given.get("label")
+    spelled = str(said).strip().casefold() if type(said) in (str, int) else None
+    label = next((name for name in question.labels if name.casefold() == spelled), None)
+    if label is None:
+        raise Malformed(f"the label {said!r:.60} is not one of {', '.join(question.labels)}")
+
+    rationale = given.get("rationale", "")
+    evidence = given.get("evidence") if question.evidence != "none" else []
+    if not isinstance(rationale, str) or not isinstance(evidence, list):
+        raise Malformed('"rationale" must be text, and "evidence" a list')
+    if question.evidence != "sentences":
+        if not all(isinstance(quote, str) for quote in evidence):
+            raise Malformed('"evidence" must be a list of quotes')
+        return Answer(label, _encodable(rationale), [_encodable(q) for q in evidence], [])
+
+    if not all(type(n) in (int, str) and re.fullmatch(r"-?\d{1,9}", str(n)) for n in evidence):
+        raise Malformed('"evidence" must be a list of sentence numbers')
+    bounds, numbers = sentences(text), list(dict.fromkeys(map(int, evidence)))
+    return Answer(
+        label,
+        _encodable(rationale),
+        [f"[sentence {n}]" for n in numbers if not 1 <= n <= len(bounds)],
+        [bounds[n - 1] for n in numbers if 1 <= n <= len(bounds)],
+    )
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,141 @@
+"""The run loop: one judge, one rubric version, many traces. It resumes wherever it stopped."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from tracejury.core.records import Batch, Label, Trace, Verdict
+from tracejury.core.rubric import RubricVersion
+from tracejury.core.sentences import first_tokens
+from tracejury.judge.interface import Case, Judge
+from tracejury.judge.windows import answer_in_windows
+from tracejury.models.caller import Caller
+
+_FAILURES_KEPT = 5
+
+
+@dataclass
+class Outcome:
+    """Counts of labels, one for each trace, question and sample."""
+
+    labelled: int = 0
+    already_done: int = 0
+    not_applicable: int = 0
+    failures: Counter[str] = field(default_factory=Counter)
+    first_failures: list[str] = field(default_factory=list)
+    evidence: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(kw_only=True)
+class Run:
+    judge: Judge
+    caller: Caller
+    version: RubricVersion
+    rater: int
+    names: Sequence[str]
+    """The questions to ask, with those that they depend on."""
+    samples: int = 1
+    batch: Batch | None = None
+    outcome: Outcome = field(default_factory=Outcome)
+
+    def over(self, keys: Callable[[], Iterable[int]], total: int) -> Outcome:
+        store = self.caller.store
+        first_key = store.labels.next_key()
+
+        def items() -> Iterator[tuple[Trace, int]]:
+            self.outcome = Outcome()  # a batch API needs several passes, and the last one counts
+            return ((t, n) for t in store.traces.read(keys()) for n in range(self.samples))
+
+        async def work(item: tuple[Trace, int]) -> None:
+            await self._judge(*item, first_key)
+
+        what = f"{self.judge.model.name} on {self.version}"
+        self.caller.work_through(items, work, what=what, total=total * self.samples)
+        return self.outcome
+
+    async def _judge(self, trace: Trace, sample: int, first_key: int) -> None:
+        labels = self.caller.store.labels
+        verdicts: dict[str, Verdict] = {}
+        for name in self.names:
+            slot = {"rubric": self.version.key, "rater": self.rater, "sample": sample}
+            if label := labels.answer(trace.key, question=name, **slot):
+                verdicts[name] = label.verdict
+                if label.key < first_key:
+                    self.outcome.already_done += 1
+                else:
+                    self._count(trace, name, label.verdict)
+
+        while cases := self._next_cases(trace, sample, verdicts):
+            for case in cases:
+                new = await answer_in_windows(self.judge, case, self.caller)
+                verdicts |= new
+                if not self.caller.dry_run:
+                    labels.add(self._label(trace, sample, *pair) for pair in new.items())
+                for name, verdict in new.items():
+                    self._count(trace, name, verdict)
+        self.outcome.not_applicable += len(self.names) - len(verdicts)
+
+    def _next_cases(self, trace: Trace, sample: int, verdicts: dict[str, Verdict]) -> list[Case]:
+        """The open questions that apply by now. Those that may see the same text share a case."""
+        questions = self.version.rubric.questions
+        answers = {name: verdict.label for name, verdict in verdicts.items()}
+        ready = [
+            n for n in self.names if n not in verdicts and questions[n].applies(trace, answers)
+        ]
+        views = defaultdict(list)
+        for name in ready:
+            limit = questions[name].first_tokens
+            views[(questions[name].reads, limit) if limit else None].append(name)
+
+        cases = []
+        for view, names in views.items():
+            shown = (
+                trace.with_text(view[0], first_tokens(trace.text(view[0]), view[1]))
+                if view
+                else trace
+            )
+            earlier = {
+                other: (
+                    verdicts[other].label or "",
+                    [trace.text(s.field)[s.start : s.end] for s in verdicts[other].spans],
+                )
+                for name in names
+                for other in questions[name].when
+            }
+            cases.append(
+                Case(
+                    trace=shown,
+                    rubric=self.version.rubric,
+                    names=tuple(names),
+                    sample=sample,
+                    earlier=earlier,
+                    excerpt=shown != trace,
+                )
+            )
+        return cases
+
+    def _label(self, trace: Trace, sample: int, name: str, verdict: Verdict) -> Label:
+        return Label(
+            trace=trace.key,
+            rubric=self.version.key,
+            question=name,
+            rater=self.rater,
+            sample=sample,
+            origin="run",
+            batch=self.batch.key if self.batch else None,
+            verdict=verdict,
+        )
+
+    def _count(self, trace: Trace, name: str, verdict: Verdict) -> None:
+        outcome = self.outcome
+        if verdict.label is None:
+            outcome.failures[verdict.status] += 1
+            if len(outcome.first_failures) < _FAILURES_KEPT:
+                place = f"{trace.set}/{trace.id} {name}"
+                outcome.first_failures.append(
+                    f"{place}: {verdict.status}: {verdict.rationale:.300}"
+                )
+            return
+        outcome.labelled += 1
+        outcome.evidence.update(kind for s in verdict.spans for kind in (s.located, *s.flags))
+        outcome.evidence.update("unplaced" for _ in verdict.unplaced)

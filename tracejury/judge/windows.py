@@ -1,0 +1,84 @@
+"""Judges a trace that is too long for its judge in overlapping windows. Nothing is cut."""
+
+from dataclasses import replace
+
+from tracejury.core.records import Field, Verdict
+from tracejury.core.rubric import Question
+from tracejury.core.sentences import sentences
+from tracejury.judge.interface import Case, Judge
+from tracejury.models.caller import Caller
+
+_SHORTEST = 200  # characters; if a window this short does not fit, the field is not the cause
+_OVERLAP = 0.1
+
+
+async def answer_in_windows(judge: Judge, case: Case, caller: Caller) -> dict[str, Verdict]:
+    """Asks about the whole, and halves a field for as long as the judge says "too long"."""
+    verdicts = await judge.answer(case, caller)
+    unfit = [name for name in case.names if verdicts[name].status == "too_long"]
+    fields = dict.fromkeys(case.rubric.questions[name].reads for name in unfit)
+    for field in fields:
+        names = tuple(name for name in unfit if case.rubric.questions[name].reads == field)
+        part = replace(case, names=names)
+        # Each field on its own first: one may fit whole, and no question then sees a part of it.
+        alone = answer_in_windows(judge, part, caller) if len(fields) > 1 else None
+        verdicts |= await (alone or _in_halves(judge, part, field, caller))
+    return verdicts
+
+
+async def _in_halves(judge: Judge, case: Case, field: Field, caller: Caller) -> dict[str, Verdict]:
+    text = case.trace.text(field)
+    if len(text) < _SHORTEST:
+        cause = "the rubric and the prompt leave no room for the trace in the judge's context"
+        return dict.fromkeys(case.names, Verdict(status="too_long", rationale=cause))
+    halves = []
+    for start, end in halves_of(text):
+        trace = case.trace.with_text(field, text[start:end])
+        verdicts = await answer_in_windows(judge, replace(case, trace=trace, excerpt=True), caller)
+        if all(verdict.status == "too_long" for verdict in verdicts.values()):
+            return verdicts
+        halves.append({name: _shifted(v, field, start) for name, v in verdicts.items()})
+    return {
+        name: combined([half[name] for half in halves], question)
+        for name, question in case.questions.items()
+    }
+
+
+def halves_of(text: str) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Two windows that share the middle, and end between sentences where there are any near."""
+    size, bounds = len(text), sentences(text)
+    ends = (b for _, b in bounds if 0.5 + _OVERLAP / 2 <= b / size <= 0.7)
+    starts = (a for a, _ in reversed(bounds) if 0.3 <= a / size <= 0.5 - _OVERLAP / 2)
+    end = next(ends, int(size * (0.5 + _OVERLAP)))
+    start = next(starts, int(size * (0.5 - _OVERLAP)))
+    return (0, end), (start, size)
+
+
+def _shifted(verdict: Verdict, field: Field, offset: int) -> Verdict:
+    spans = tuple(
+        replace(span, start=span.start + offset, end=span.end + offset)
+        if span.field == field
+        else span
+        for span in verdict.spans
+    )
+    return replace(verdict, spans=spans)
+
+
+def combined(verdicts: list[Verdict], question: Question) -> Verdict:
+    """The most positive window decides, since what one window found is in the trace.
+
+    A failed window fails the whole: it may have held the evidence.
+    """
+    for verdict in verdicts:
+        if verdict.label is None:
+            return verdict
+    best = max(
+        verdicts, key=lambda v: (question.ascending.index(v.label or ""), v.probability or 0)
+    )
+    side = best.label in question.positive
+    agreeing = [verdict for verdict in verdicts if (verdict.label in question.positive) == side]
+    return replace(
+        best,
+        spans=tuple(dict.fromkeys(span for verdict in agreeing for span in verdict.spans)),
+        unplaced=tuple(dict.fromkeys(quote for verdict in agreeing for quote in verdict.unplaced)),
+    )

@@ -1,0 +1,31 @@
+"""Makes the model that a name in `tracejury.toml` stands for."""
+
+from tracejury.core.workspace import Workspace
+from tracejury.models.interface import Model
+
+
+def open_model(workspace: Workspace, name: str) -> Model:
+    # Each backend is imported on use: openai takes a second to import, and torch may be absent.
+    config = workspace.config().model(name)
+    if config.backend == "openai":
+        from tracejury.models.openai_batch import BatchModel
+        from tracejury.models.openai_chat import ChatModel
+
+        chat = ChatModel(name, config)
+        return BatchModel(chat, workspace.store) if config.batch_api else chat
+    if config.backend == "vllm":
+        from tracejury.models.vllm import VllmModel
+
+        return VllmModel(name, config, workspace)
+
+    from tracejury.models.checkpoint import Checkpoint, require_torch
+
+    require_torch(f"the {config.backend} backend of {name}")
+    checkpoint = Checkpoint(config, workspace.path)
+    if config.backend == "entailment":
+        from tracejury.models.entailment import EntailmentModel
+
+        return EntailmentModel(name, checkpoint)
+    from tracejury.models.local import LocalModel
+
+    return LocalModel(name, checkpoint)

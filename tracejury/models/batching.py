@@ -1,0 +1,94 @@
+"""Turns single requests from many tasks into batches of similar length."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from tracejury.core.errors import MachineryError
+from tracejury.models.interface import Reply, Request
+
+if TYPE_CHECKING:
+    import torch
+
+T = TypeVar("T")
+
+Answerer = Callable[[Sequence[Request]], Iterator[list[tuple[int, Reply]]]]
+"""Takes requests, and yields (index, reply) pairs a batch at a time."""
+
+
+def by_length(items: Sequence[T], length: Callable[[T], int], tokens: int) -> Iterator[list[T]]:
+    """Batches of at most `tokens` tokens once padded, of which at most a tenth or so is padding."""
+    batch: list[T] = []
+    used = 0
+    for item in sorted(items, key=length):
+        padded = (len(batch) + 1) * length(item)
+        if batch and (padded > tokens or padded > 1.1 * (used + length(item)) + 32):
+            yield batch
+            batch, used = [], 0
+        batch.append(item)
+        used += length(item)
+    if batch:
+        yield batch
+
+
+def padded(
+    rows: Sequence[Sequence[int]], device: "torch.device", *, fill: int = 0, left: bool = False
+) -> tuple["torch.Tensor", "torch.Tensor"]:
+    """Token ids and their attention mask."""
+    import torch
+
+    width = max(map(len, rows))
+    ids = torch.full((len(rows), width), fill)
+    mask = torch.zeros_like(ids)
+    for number, row in enumerate(rows):
+        place = slice(width - len(row), width) if left else slice(len(row))
+        ids[number, place] = torch.tensor(row)
+        mask[number, place] = 1
+    return ids.to(device), mask.to(device)
+
+
+class Batcher:
+    """Waits until every task has asked what it can, then answers them all."""
+
+    def __init__(self, answer: Answerer) -> None:
+        self._answer = answer
+        self._pending: list[tuple[Request, asyncio.Future[Reply]]] = []
+        self._draining: asyncio.Task[None] | None = None
+
+    async def ask(self, request: Request) -> Reply:
+        future: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
+        self._pending.append((request, future))
+        if self._draining is None or self._draining.done():
+            self._draining = asyncio.create_task(self._drain())
+        return await future
+
+    async def _drain(self) -> None:
+        while self._pending:
+            waiting = 0
+            while waiting < len(self._pending):
+                waiting = len(self._pending)
+                await _let_others_run()
+            taken, self._pending = self._pending, []
+            try:
+                for replies in self._answer([request for request, _ in taken]):
+                    for index, reply in replies:
+                        if not taken[index][1].done():
+                            taken[index][1].set_result(reply)
+                    await _let_others_run()  # they store these replies before the next batch
+                    if all(future.done() for _, future in taken):
+                        break
+            except Exception as error:
+                for _, future in taken:
+                    if not future.done():
+                        future.set_exception(_explained(error))
+
+
+async def _let_others_run() -> None:
+    for _ in range(12):  # a reply takes a few turns of the loop to climb through nested tasks
+        await asyncio.sleep(0)
+
+
+def _explained(error: Exception) -> Exception:
+    if type(error).__name__ == "OutOfMemoryError":
+        return MachineryError("the device ran out of memory; lower batch_tokens in tracejury.toml")
+    return error

@@ -1,0 +1,191 @@
+"""The one way to cache and resume: each reply is stored before anything else happens to it."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from tracejury.core.progress import progress
+from tracejury.core.records import digest
+from tracejury.core.store import Store
+from tracejury.core.store.calls import Usage
+from tracejury.models.budget import Budget, OverBudget, cost_of, estimated_tokens
+from tracejury.models.interface import Deferred, Model, Reply, Request
+
+T = TypeVar("T")
+
+
+def _no_problem(reply: Reply) -> str | None:
+    return reply.failure
+
+
+@dataclass
+class Spending:
+    """What a run asked for. In a dry run, what it would have sent, with estimated input."""
+
+    calls: int = 0
+    cached: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+@dataclass
+class Caller:
+    """A model behind the store's cache."""
+
+    model: Model
+    store: Store
+    budget: Budget | None = None
+    dry_run: bool = False
+    spending: Spending = field(default_factory=Spending)
+    first_unsent: Request | None = None
+    over_budget: bool = False
+
+    async def ask(
+        self,
+        request: Request,
+        *,
+        problem: Callable[[Reply], str | None] = _no_problem,
+        repair: Callable[[Reply, str], Request | None] | None = None,
+    ) -> Reply:
+        """The cached reply, else a new one. Only replies without a `problem` are ever reused.
+
+        `repair` may follow a bad reply with one more request, whose reply stands for the first.
+        """
+        key = digest(self.model.fingerprint, _given(request))
+        if (stored := self.store.calls.cached(key)) is not None:
+            self.spending.cached += 1
+            return Reply(**json.loads(stored))
+        if self.dry_run:
+            self.spending.calls += 1
+            self.spending.input_tokens += estimated_tokens(request)
+            self.first_unsent = self.first_unsent or request
+            raise Deferred
+        reply, fault = await self._call(key, request, problem)
+        if fault and repair and (second := repair(reply, fault)):
+            reply, _ = await self._call(key, second, problem)
+        return reply
+
+    async def _call(
+        self, key: str, request: Request, problem: Callable[[Reply], str | None]
+    ) -> tuple[Reply, str | None]:
+        reply = self.model.delivered(request) or await self._send(request)
+        fault = problem(reply)
+        if not reply.replayed:
+            tokens = (reply.input_tokens, reply.output_tokens)
+            usage = Usage(1, *tokens, cost_of(self.model.config, *tokens))
+            packed = json.dumps(_given(reply))
+            self.store.calls.add(key, self.model.name, packed, valid=not fault, usage=usage)
+            self.spending.calls += 1
+            self.spending.input_tokens += reply.input_tokens
+            self.spending.output_tokens += reply.output_tokens
+        return reply, fault
+
+    async def _send(self, request: Request) -> Reply:
+        if self.budget is None:
+            return await self.model.ask(request)
+        async with self.budget.reserve(self.model, request):
+            reply = await self.model.ask(request)
+            self.budget.spend(self.model, reply)
+        return reply
+
+    def work_through(
+        self,
+        items: Callable[[], Iterable[T]],
+        work: Callable[[T], Awaitable[None]],
+        *,
+        what: str,
+        total: int,
+    ) -> None:
+        """Does `work` on every item, several at once, and again while any was deferred.
+
+        `work` must store its own result, and be harmless to repeat.
+        """
+
+        async def passes() -> None:
+            try:
+                while True:
+                    with progress(what, total) as advance:
+                        deferred = await self._one_pass(iter(items()), work, advance)
+                    if self.dry_run or not deferred:
+                        return
+                    tokens = await self.model.settle()
+                    if self.budget:
+                        self.budget.settle(cost_of(self.model.config, *tokens))
+            finally:
+                await self.model.close()
+
+        run_to_end(passes())
+
+    async def _one_pass(
+        self,
+        items: Iterator[T],
+        work: Callable[[T], Awaitable[None]],
+        advance: Callable[[int], None],
+    ) -> bool:
+        deferred = self.over_budget = False
+
+        async def worker() -> None:
+            nonlocal deferred
+            for item in items:
+                try:
+                    await work(item)
+                except Deferred:
+                    deferred = True
+                except OverBudget:
+                    self.over_budget = True
+                    if not self.model.config.batch_api:  # whose later items may be paid for
+                        return
+                advance(1)
+                await asyncio.sleep(0)  # cache hits never wait, and would starve open requests
+
+        workers = [asyncio.create_task(worker()) for _ in range(self.model.window)]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for task in workers:
+                task.cancel()
+            await asyncio.gather(*workers, return_exceptions=True)
+        return deferred
+
+
+async def together(calls: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `asyncio.gather`, but every call ends before an error is raised: none is left paid
+    for and unrecorded."""
+    results: list[T] = []
+    for result in await asyncio.gather(*calls, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+        results.append(result)
+    return results
+
+
+def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
+    """`asyncio.run`, also in a notebook, where a loop is running already."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        return _run_in_thread(coroutine)
+    return asyncio.run(coroutine)
+
+
+def _run_in_thread(coroutine: Coroutine[Any, Any, T]) -> T:
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(coroutine)
+    with closing(loop), ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(loop.run_until_complete, task).result()
+        except KeyboardInterrupt:
+            loop.call_soon_threadsafe(task.cancel)
+            raise
+
+
+def _given(record: Request | Reply) -> dict[str, Any]:
+    """The fields that are set, so that adding a field later leaves old cache keys valid."""
+    blank = vars(type(record)())
+    return {name: value for name, value in vars(record).items() if value != blank[name]}

@@ -1,0 +1,156 @@
+"""A Hugging Face checkpoint on this machine: its tokenizer, its weights and its chat template."""
+
+import gc
+import importlib.util
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tracejury.core.config import ModelConfig
+from tracejury.core.errors import InputError, MachineryError
+from tracejury.core.progress import log
+from tracejury.models.interface import Message, fingerprint_of
+from tracejury.models.revisions import revision_of, source_of
+
+
+def require_torch(what: str) -> None:
+    if not all(importlib.util.find_spec(name) for name in ("torch", "transformers")):
+        raise MachineryError(f'{what} needs the `local` extra: pip install ".[local]"')
+
+
+class Checkpoint:
+    """Each part loads on first use, so a run that finds everything cached never imports torch."""
+
+    def __init__(self, config: ModelConfig, workspace: Path) -> None:
+        self.config = config
+        self._source = source_of(config.model, workspace)
+        self._adapter = config.adapter and source_of(config.adapter, workspace)
+        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+    @cached_property
+    def revision(self) -> str:
+        return revision_of(self._source, self.config.revision)
+
+    @cached_property
+    def fingerprint(self) -> dict[str, object]:
+        adapter = self._adapter and revision_of(self._adapter, None, marker="adapter_config.json")
+        return fingerprint_of(self.config, revision=self.revision, adapter=adapter)
+
+    def _load(self, loader: str, **options: object) -> Any:
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        revision = None if Path(self._source).is_dir() else self.revision
+        try:
+            auto = getattr(transformers, loader)
+            return auto.from_pretrained(self._source, revision=revision, **options)
+        except (OSError, ValueError, RuntimeError, ImportError) as error:
+            cause = str(error).strip().splitlines()[0]
+            raise MachineryError(f'cannot load the model "{self.config.model}": {cause}') from None
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        return self._load("AutoTokenizer")
+
+    @cached_property
+    def layout(self) -> Any:
+        """The checkpoint's own config."""
+        return self._load("AutoConfig")
+
+    @cached_property
+    def device(self) -> str:
+        import torch
+
+        if self.config.device:
+            return self.config.device
+        return "auto" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
+
+    @cached_property
+    def network(self) -> Any:
+        if self.config.backend == "entailment":
+            loader = "AutoModelForSequenceClassification"
+        elif self.layout.is_encoder_decoder:
+            loader = "AutoModelForSeq2SeqLM"
+        else:
+            loader = "AutoModelForCausalLM"
+        log.info("loading %s", self.config.model)
+        # Half precision is slower than float32 on most CPUs, and T5 overflows in float16.
+        exact = self.device == "cpu" or loader != "AutoModelForCausalLM"
+        dtype = self.config.dtype or ("float32" if exact else "auto")
+        network, report = self._load(
+            loader, dtype=dtype, device_map=self.device, output_loading_info=True
+        )
+        if missing := sorted(report["missing_keys"]):  # they would be random, and so would labels
+            raise InputError(
+                f'"{self.config.model}" does not suit the {self.config.backend} backend: it has '
+                f"no weights for {missing[0]}"
+            )
+        if self._adapter:
+            if not importlib.util.find_spec("peft"):
+                raise MachineryError(
+                    "an adapter on the transformers backend needs: pip install peft"
+                )
+            network.load_adapter(self._adapter)
+        return network.eval().requires_grad_(False)
+
+    @cached_property
+    def context(self) -> int:
+        """The most tokens that the model takes at once."""
+        if self.config.context:
+            return self.config.context
+        positions = getattr(self.layout.get_text_config(), "max_position_embeddings", None)
+        return int(
+            min(positions or self.tokenizer.model_max_length, self.tokenizer.model_max_length)
+        )
+
+    @property
+    def batch_tokens(self) -> int:
+        """The most tokens in one forward pass, padding included."""
+        return self.config.batch_tokens or (1024 if self.device == "cpu" else 16384)
+
+    def render(
+        self,
+        messages: Sequence[Message],
+        *,
+        tools: Sequence[Mapping[str, Any]] = (),
+        thinking: bool | None = None,
+    ) -> str:
+        """The prompt's text, up to where the model begins to write."""
+        from jinja2 import TemplateError
+
+        if not self.tokenizer.chat_template:
+            return "\n\n".join(message["content"] for message in messages)
+        options: dict[str, object] = {"tools": list(tools) or None}
+        if thinking is not None:
+            options["enable_thinking"] = thinking
+        try:
+            return str(
+                self.tokenizer.apply_chat_template(
+                    list(messages), add_generation_prompt=True, tokenize=False, **options
+                )
+            )
+        except TemplateError as error:
+            if len(messages) < 2 or messages[0]["role"] != "system":
+                raise InputError(f"{self.config.model} rejects a conversation: {error}") from None
+        # Some templates have no system role.
+        system, first, *rest = messages
+        merged = {**first, "content": f"{system['content']}\n\n{first['content']}"}
+        return self.render([merged, *rest], tools=tools, thinking=thinking)
+
+    def encode(self, rendered: str) -> list[int]:
+        """The tokens of a rendered prompt. A chat template writes its own special tokens."""
+        special = not self.tokenizer.chat_template
+        return list(self.tokenizer(rendered, add_special_tokens=special)["input_ids"])
+
+    def opens_thinking(self, rendered: str) -> bool:
+        return rendered.rstrip().endswith(self.config.thinking_delimiters[0])
+
+    def unload(self) -> None:
+        if vars(self).pop("network", None) is not None:
+            import torch
+
+            gc.collect()
+            torch.cuda.empty_cache()

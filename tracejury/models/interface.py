@@ -1,0 +1,101 @@
+"""The one way to call a model: a `Request` goes in and a `Reply` comes out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from tracejury.core.config import ModelConfig
+from tracejury.core.records import Failure
+
+Message = Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Asks for text, unless `choices` or `statement` asks for probabilities instead.
+
+    Every field is part of the cache key.
+    """
+
+    messages: Sequence[Message] = ()
+    schema: Mapping[str, Any] | None = None
+    """The JSON schema that the text should follow."""
+    choices: Sequence[str] = ()
+    """Asks how likely each of these is as the reply."""
+    statement: str | None = None
+    """Asks how likely it is that the last message entails this."""
+    tools: Sequence[Mapping[str, Any]] = ()
+    continue_ids: Sequence[int] = ()
+    """Tokens to continue, in place of `messages`."""
+    greedy: bool = False
+    """Local models decode greedily, unless their config sets a temperature."""
+    max_tokens: int | None = None
+    seed: int | None = None
+    sample: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    text: str = ""
+    """Everything that the server did not set apart as reasoning; for a failure, its cause."""
+    reasoning: str = ""
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)
+    probabilities: list[float] = field(default_factory=list)
+    """One for each choice, summing to 1; or one for the statement."""
+    failure: Failure | None = None
+    """With `truncated`, the text is what was written before the cap."""
+    thinking_open: bool = False
+    """The prompt ended inside the thinking delimiters, so the text begins as reasoning."""
+    prompt_token_ids: list[int] = field(default_factory=list)
+    token_ids: list[int] = field(default_factory=list)
+    input_tokens: int = 0
+    output_tokens: int = 0
+    replayed: bool = False
+    """No new call stands behind this reply, so none is recorded."""
+
+
+class Deferred(Exception):
+    """The reply will come later. The item is tried again after `Model.settle`."""
+
+
+class Model(Protocol):
+    """A backend. Making one is cheap: weights load and servers start at the first `ask`."""
+
+    name: str
+    config: ModelConfig
+
+    @property
+    def fingerprint(self) -> dict[str, object]:
+        """Everything besides the request that can change a reply."""
+
+    @property
+    def window(self) -> int:
+        """How many items it is worth working on at once."""
+        return 2 * self.config.concurrency
+
+    async def ask(self, request: Request) -> Reply:
+        """One item's failure is a `Reply`; the machinery's is a `MachineryError`."""
+
+    async def settle(self) -> tuple[int, int]:
+        """Waits for deferred requests, and returns the input and output tokens that they took."""
+        return 0, 0
+
+    def delivered(self, request: Request) -> Reply | None:
+        """The reply to a request that was deferred, once it has come."""
+        return None
+
+    async def close(self) -> None:
+        """Frees connections, servers and weights. A later `ask` gets them again."""
+
+
+def fingerprint_of(config: ModelConfig, **resolved: object) -> dict[str, object]:
+    """The settings that change replies. Keys, addresses, prices and concurrency do not."""
+    settings = config.model_dump(
+        include={
+            *("model", "revision", "adapter", "quantization", "dtype", "extra_body"),
+            *("temperature", "top_p", "top_k", "max_tokens", "context"),
+            *("reasoning_effort", "thinking", "thinking_delimiters", "think_aloud"),
+        },
+        exclude_defaults=True,
+    )
+    return settings | {name: value for name, value in resolved.items() if value is not None}

@@ -1,0 +1,190 @@
+"""OpenAI's Batch API. Requests wait in the store, so a restart picks up the same batches."""
+
+import asyncio
+import json
+import tempfile
+import uuid
+from collections.abc import AsyncIterator
+from dataclasses import asdict, replace
+from typing import Any
+
+import openai
+
+from tracejury.core.errors import MachineryError
+from tracejury.core.progress import log
+from tracejury.core.records import digest
+from tracejury.core.store import Store
+from tracejury.models import openai_wire as wire
+from tracejury.models.interface import Deferred, Model, Reply, Request
+from tracejury.models.openai_chat import ChatModel
+
+MAX_REQUESTS = 50_000
+MAX_BYTES = 190_000_000  # the limit is 200 MB
+SECONDS_BETWEEN_POLLS = 60.0
+_ATTEMPTS = 3
+_ENDED = ("completed", "expired", "cancelled", "failed")
+
+
+class BatchModel(Model):
+    def __init__(self, chat: ChatModel, store: Store) -> None:
+        self.name, self.config = chat.name, chat.config
+        self._chat, self._store = chat, store
+        self._outbox = store.outbox(digest(chat.fingerprint))
+        self._most_requests = MAX_REQUESTS
+        self._tokens = [0, 0]
+        self._started = False
+
+    @property
+    def fingerprint(self) -> dict[str, object]:
+        return self._chat.fingerprint
+
+    def delivered(self, request: Request) -> Reply | None:
+        if not self._started:
+            # What an earlier run queued but never sent, or was told already, is not this run's.
+            self._outbox.forget_idle()
+            self._started = True
+        found = self._outbox.collect(digest(asdict(request)))
+        if found is None:
+            return self._chat.past_context(request)
+        return replace(Reply(**json.loads(found.reply)), replayed=found.collected_before)
+
+    async def ask(self, request: Request) -> Reply:
+        await self._chat.client()  # a missing key stops the run before anything is queued
+        self._outbox.put(digest(asdict(request)), json.dumps(asdict(request)))
+        raise Deferred
+
+    async def settle(self) -> tuple[int, int]:
+        client = (await self._chat.client()).with_options(max_retries=self.config.retries)
+        self._tokens, room, wait = [0, 0], True, min(1.0, SECONDS_BETWEEN_POLLS)
+        try:
+            await self._recover(client)
+            while True:
+                while room and await self._submit(client):
+                    pass
+                jobs = self._outbox.jobs()
+                if not jobs:
+                    return self._tokens[0], self._tokens[1]
+                await asyncio.sleep(wait)
+                wait = min(2 * wait, SECONDS_BETWEEN_POLLS)
+                for job, batch_id in jobs.items():
+                    batch = await client.batches.retrieve(batch_id or "")
+                    if batch.status in _ENDED:
+                        room = await self._finish(client, job, batch)
+        except openai.APIStatusError as error:
+            cause = self._chat.check_complaint(error.status_code, error.response.text)
+        except openai.APIConnectionError as error:
+            cause = f"the connection failed: {error.__cause__!r}"
+        raise MachineryError(f"{self.name}: {cause}; run this again to pick up the same batches")
+
+    async def _recover(self, client: openai.AsyncOpenAI) -> None:
+        """Finds any batch that was created just before a crash, by the job name in its metadata."""
+        unknown = {job for job, batch_id in self._outbox.jobs().items() if batch_id is None}
+        if unknown:
+            async for batch in client.batches.list(limit=100):
+                if (job := (batch.metadata or {}).get("tracejury")) in unknown:
+                    self._outbox.name_job(job, batch.id)
+                    unknown.remove(job)
+                if not unknown:
+                    break
+        for job in unknown:
+            self._outbox.release(job)
+
+    async def _submit(self, client: openai.AsyncOpenAI) -> bool:
+        """Sends one file of unsent requests. False if there were none."""
+        keys: list[str] = []
+        with tempfile.TemporaryFile() as file:
+            for key, packed in self._outbox.unsent():
+                body = self._body(packed, self._chat.dialect)
+                item = {"custom_id": key, "method": "POST", "url": "/v1/chat/completions"}
+                line = json.dumps(item | {"body": body}).encode() + b"\n"
+                if keys and (
+                    len(keys) >= self._most_requests or file.tell() + len(line) > MAX_BYTES
+                ):
+                    break
+                keys.append(key)
+                file.write(line)
+            if not keys:
+                return False
+            file.seek(0)
+            upload = await client.files.create(file=("requests.jsonl", file), purpose="batch")
+        job = uuid.uuid4().hex
+        self._outbox.assign(keys, job)
+        # No retries: a lost reply to this call would otherwise create, and bill, two batches.
+        batch = await client.with_options(max_retries=0).batches.create(
+            input_file_id=upload.id,
+            endpoint="/v1/chat/completions",
+            completion_window="24h",
+            metadata={"tracejury": job},
+        )
+        self._outbox.name_job(job, batch.id)
+        log.info("%s: sent %d requests as %s; it is safe to stop", self.name, len(keys), batch.id)
+        return True
+
+    def _body(self, packed: str, dialect: wire.Dialect) -> dict[str, Any]:
+        return wire.body_of(Request(**json.loads(packed)), self.config, dialect, self.config.model)
+
+    async def _finish(
+        self, client: openai.AsyncOpenAI, job: str, batch: openai.types.Batch
+    ) -> bool:
+        """Takes what an ended batch gave. Returns whether there is room to send more."""
+        errors = (batch.errors.data if batch.errors else None) or []
+        cause = "; ".join(f"{error.code}: {error.message}" for error in errors[:3])
+        if batch.status == "failed":
+            size = self._outbox.release(job)
+            if "token_limit_exceeded" not in cause or (size == 1 and not self._outbox.jobs()):
+                raise MachineryError(f"{self.name}: the batch {batch.id} was rejected: {cause}")
+            if self._outbox.jobs():
+                return False  # the queue is full until another of our batches ends
+            self._most_requests = max(1, size // 2)
+            return True
+        dialect = self._chat.dialect
+        try:
+            for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
+                async with client.files.with_streaming_response.content(file_id) as response:
+                    async for line in _lines(response):
+                        self._take(json.loads(line), dialect)
+        except MachineryError:
+            self._outbox.release(job)  # or every later run would meet the same old error
+            raise
+        failure = Reply(failure="request_failed", text=f"no result in {_ATTEMPTS} batches")
+        with self._store.transaction():
+            self._outbox.give_up(job, _ATTEMPTS, json.dumps(asdict(failure)))
+            missing = self._outbox.release(job)
+        if batch.status == "cancelled":
+            raise MachineryError(f"{self.name}: {batch.id} was cancelled; run again to resend it")
+        log.info("%s: %s %s, with %d to send again", self.name, batch.id, batch.status, missing)
+        return True
+
+    def _take(self, result: dict[str, Any], dialect: wire.Dialect) -> None:
+        """Stores one line of a result file, unless its request is worth sending again."""
+        packed = self._outbox.unanswered(result.get("custom_id", ""))
+        response = result.get("response") or {}
+        status = response.get("status_code", 500)
+        if packed is None or wire.is_passing(status):
+            return
+        reply = wire.reply_of(response.get("body"))
+        if status != 200:
+            complaint = self._chat.check_complaint(status, json.dumps(response.get("body")))
+            reply = Reply(failure=wire.failure_of(status, complaint), text=complaint)
+            body = self._body(packed, dialect)
+            if reply.failure == "request_failed" and self._chat.adapt(dialect, complaint, body):
+                return
+        if reply is not None:
+            self._outbox.answer(result["custom_id"], json.dumps(asdict(reply)))
+            self._tokens[0] += reply.input_tokens
+            self._tokens[1] += reply.output_tokens
+
+    async def close(self) -> None:
+        self._started = False
+        await self._chat.close()
+
+
+async def _lines(response: openai.AsyncAPIResponse[Any]) -> AsyncIterator[bytes]:
+    """Splits on line feeds alone: a reply may hold U+2028, on which `iter_lines` splits too."""
+    rest = b""
+    async for chunk in response.iter_bytes():
+        *lines, rest = (rest + chunk).split(b"\n")
+        for line in filter(bytes.strip, lines):
+            yield line
+    if rest.strip():
+        yield rest

@@ -1,0 +1,153 @@
+"""The OpenAI wire format as real servers speak it: bodies out, replies and errors in. No I/O."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tracejury.core.config import ModelConfig
+from tracejury.core.errors import InputError
+from tracejury.core.records import Failure
+from tracejury.models.interface import Reply, Request
+
+_REASONING_KEYS = ("reasoning", "reasoning_content", "reasoning_text", "thinking")
+_TOO_LONG = re.compile(
+    r"context[ _](length|window|size)|maximum (model )?length|max_model_len|too many tokens"
+    r"|(prompt|input|string) (is )?too long|exceed\w* the (configured|maximum) (limit|number)",
+    re.IGNORECASE,
+)
+_FILTERED = re.compile(r"content_(filter|policy)|invalid_prompt", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What a server accepts. It starts at the best, and steps down when the server objects."""
+
+    response_format: str | None = "json_schema"
+    cap: str = "max_completion_tokens"
+    dropped: frozenset[str] = frozenset()
+
+    def after(self, complaint: str, body: Mapping[str, Any]) -> tuple["Dialect", str] | None:
+        """The dialect to try after this 400, and what changed; None if it is about other things."""
+        if "response_format" in body and re.search(
+            r"response_format|json_schema|json_object|structured output", complaint, re.IGNORECASE
+        ):
+            weaker = "json_object" if self.response_format == "json_schema" else None
+            change = f"does not take {self.response_format}; replies are checked here instead"
+            return Dialect(weaker, self.cap, self.dropped), change
+        if not re.search(
+            r"support|unknown|unrecogni[sz]ed|extra|not (permit|allow)", complaint, re.I
+        ):
+            return None
+        if "max_completion_tokens" in body and "max_completion_tokens" in complaint:
+            return Dialect(self.response_format, "max_tokens", self.dropped), "takes max_tokens"
+        for name in ("temperature", "top_p", "top_k", "seed"):
+            if name in body and name in complaint:
+                dialect = Dialect(self.response_format, self.cap, self.dropped | {name})
+                return dialect, f"does not take {name}, so it is left out"
+        return None
+
+
+def route_of(request: Request) -> str:
+    return "/completions" if request.continue_ids else "/chat/completions"
+
+
+def body_of(request: Request, config: ModelConfig, dialect: Dialect, model: str) -> dict[str, Any]:
+    local = config.backend == "vllm"
+    if request.choices or request.statement or (request.continue_ids and not local):
+        raise InputError(f"the {config.backend} backend cannot do this; use a local model")
+    greedy = local and request.greedy and config.temperature is None
+    cap = request.max_tokens or config.max_tokens
+    body: dict[str, Any] = {
+        "model": model,
+        "temperature": 0 if greedy else config.temperature,
+        "top_p": config.top_p,
+        "top_k": config.top_k,
+        "seed": request.seed,
+        "return_token_ids": True if local and request.schema is None else None,
+    }
+    if request.continue_ids:
+        body |= {"prompt": list(request.continue_ids), "skip_special_tokens": False}
+    else:
+        body |= {
+            "messages": list(request.messages),
+            "tools": list(request.tools) or None,
+            "reasoning_effort": config.reasoning_effort,
+            dialect.cap: cap,
+        }
+        if config.thinking is not None:
+            body["chat_template_kwargs"] = {"enable_thinking": config.thinking}
+    if request.schema is not None and dialect.response_format:
+        body["response_format"] = {"type": dialect.response_format}
+        if dialect.response_format == "json_schema":
+            schema = {"name": "judgement", "strict": True, "schema": request.schema}
+            body["response_format"]["json_schema"] = schema
+    body = {k: v for k, v in body.items() if v is not None and k not in dialect.dropped}
+    if request.continue_ids:
+        body["max_tokens"] = cap  # null means the whole context; left out, it means 16
+    return body | config.extra_body
+
+
+def reply_of(payload: Any) -> Reply | None:
+    """None if this is not a completion at all."""
+    try:
+        choice = payload["choices"][0]
+        message = choice.get("message") or {"content": choice["text"]}
+        usage = payload.get("usage") or {}
+        text, reasoning = _content(message.get("content"))
+        reasoning += next((v for k in _REASONING_KEYS if (v := _text(message.get(k)))), "")
+        finish = choice.get("finish_reason")
+        failure: Failure | None = None
+        if message.get("refusal") or finish == "content_filter":
+            failure, text = "refused", _text(message.get("refusal")) or text
+        elif finish in ("length", "max_tokens"):
+            failure = "truncated"
+        elif finish in ("abort", "error"):
+            return None
+        return Reply(
+            text=_encodable(text),
+            reasoning=_encodable(reasoning),
+            tool_calls=[dict(call["function"]) for call in message.get("tool_calls") or ()],
+            failure=failure,
+            prompt_token_ids=payload.get("prompt_token_ids")
+            or choice.get("prompt_token_ids")
+            or [],
+            token_ids=choice.get("token_ids") or [],
+            input_tokens=int(usage.get("prompt_tokens") or 0),
+            output_tokens=int(usage.get("completion_tokens") or 0),
+        )
+    except (LookupError, TypeError, AttributeError, ValueError):
+        return None
+
+
+def _content(content: Any) -> tuple[str, str]:
+    """The text and the reasoning of a content that is a string or a list of blocks."""
+    if not isinstance(content, list):
+        return _text(content), ""
+    text = "".join(_text(block.get("text")) for block in content if block.get("type") == "text")
+    return text, "".join(_text(block.get(key)) for block in content for key in _REASONING_KEYS)
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def _encodable(text: str) -> str:
+    """JSON can hold half of a surrogate pair, which no file or database can."""
+    return (
+        text
+        if text.isascii()
+        else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    )
+
+
+def failure_of(status: int, complaint: str) -> Failure:
+    """What a rejection means for the one request that got it."""
+    if status == 413 or _TOO_LONG.search(complaint):
+        return "too_long"
+    return "refused" if _FILTERED.search(complaint) else "request_failed"
+
+
+def is_passing(status: int) -> bool:
+    """Whether the same request may succeed later."""
+    return status in (408, 409, 429) or status >= 500

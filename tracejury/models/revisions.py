@@ -1,0 +1,35 @@
+"""Pins a model's name to the exact files that it stands for, without loading them."""
+
+from pathlib import Path
+
+from tracejury.core.errors import MachineryError
+from tracejury.core.records import digest
+
+
+def source_of(name: str, workspace: Path) -> str:
+    """A folder, if `name` is one when read from the workspace; else a name on the hub."""
+    folder = workspace / Path(name).expanduser()
+    return str(folder) if folder.is_dir() else name
+
+
+def revision_of(source: str, revision: str | None, *, marker: str = "config.json") -> str:
+    """A hub commit, or for a folder a hash of its files' names, sizes and dates.
+
+    The downloaded copy is preferred to the hub's newest, so that a judge never changes unasked.
+    """
+    if Path(source).is_dir():
+        files = sorted(file for file in Path(source).iterdir() if file.is_file())
+        return digest([(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files])
+
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        path = try_to_load_from_cache(source, marker, revision=revision)
+        if not isinstance(path, str):
+            path = hf_hub_download(source, marker, revision=revision)
+    except Exception as error:  # the hub raises its own errors, its HTTP client's and OSError
+        cause = str(error).strip().splitlines()[0]
+        raise MachineryError(
+            f'cannot get the model "{source}": it is no folder, and the hub says: {cause}'
+        ) from None
+    return Path(path).parent.name

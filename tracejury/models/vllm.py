@@ -1,0 +1,170 @@
+"""The `vllm` backend: starts `vllm serve` and stops it, or attaches to one that is running."""
+
+import asyncio
+import ctypes
+import json
+import os
+import re
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import httpx
+import openai
+
+from tracejury.core.config import ModelConfig
+from tracejury.core.errors import MachineryError
+from tracejury.core.progress import log
+from tracejury.core.records import digest
+from tracejury.core.workspace import Workspace
+from tracejury.models.interface import Reply, Request, fingerprint_of
+from tracejury.models.openai_chat import ChatModel
+from tracejury.models.revisions import revision_of, source_of
+
+# Without a parser, a JSON schema switches a model's thinking off.
+_PARSERS = {r"qwen3": "qwen3", r"qwq|deepseek-r1": "deepseek_r1", r"gemma-?4": "gemma4"}
+_SECONDS_TO_START = 3 * 3600  # the first start may download hundreds of gigabytes
+_PR_SET_PDEATHSIG = 1
+
+
+class VllmModel(ChatModel):
+    def __init__(self, name: str, config: ModelConfig, workspace: Workspace) -> None:
+        super().__init__(name, config)
+        self._root = workspace.path
+        self._log = workspace.artifacts / "logs" / f"vllm-{name}.log"
+        self._process: subprocess.Popen[bytes] | None = None
+        self._starting: asyncio.Task[openai.AsyncOpenAI] | None = None
+        if config.adapter:
+            # The prefix cache is keyed by an adapter's name, so new weights get a new name.
+            started = f"adapter-{digest(self.fingerprint)[:12]}"
+            self.served_as = config.adapter if config.base_url else started
+
+    @cached_property
+    def fingerprint(self) -> dict[str, object]:
+        config = self.config
+        if config.base_url:  # what another server has loaded is known only from the config
+            return fingerprint_of(config)
+        adapter = config.adapter and source_of(config.adapter, self._root)
+        return fingerprint_of(
+            config,
+            revision=revision_of(source_of(config.model, self._root), config.revision),
+            adapter=adapter and revision_of(adapter, None, marker="adapter_config.json"),
+            reasoning_parser=self._parser(),
+        )
+
+    def _parser(self) -> str | None:
+        if self.config.reasoning_parser is not None:
+            return self.config.reasoning_parser or None
+        name = self.config.model.lower()
+        if "instruct" in name:  # Qwen3's Instruct models do not think
+            return None
+        return next((parser for key, parser in _PARSERS.items() if re.search(key, name)), None)
+
+    def command(self, port: int) -> list[str]:
+        config = self.config
+        source = source_of(config.model, self._root)
+        flags = {
+            "--host": "127.0.0.1",
+            "--port": port,
+            "--served-model-name": config.model,
+            "--revision": None if Path(source).is_dir() else self.fingerprint["revision"],
+            "--reasoning-parser": self._parser(),
+            "--tensor-parallel-size": config.tensor_parallel,
+            "--quantization": config.quantization,
+            "--dtype": config.dtype,
+            "--max-model-len": config.context,
+        }
+        command = [self._executable(), "serve", source]
+        command += [str(part) for pair in flags.items() if pair[1] is not None for part in pair]
+        if config.adapter:
+            adapter = source_of(config.adapter, self._root)
+            command += ["--enable-lora", "--lora-modules", f"{self.served_as}={adapter}"]
+            with suppress(OSError, ValueError, KeyError, StopIteration):
+                rank = json.loads((Path(adapter) / "adapter_config.json").read_bytes())["r"]
+                allowed = next(r for r in (8, 16, 32, 64, 128, 256, 320, 512) if r >= rank)
+                command += ["--max-lora-rank", str(allowed)]
+        return [*command, *config.serve_args]
+
+    def _executable(self) -> str:
+        wanted = self.config.executable or "vllm"
+        if os.sep in wanted:
+            wanted = str(self._root / Path(wanted).expanduser())
+        found = shutil.which(wanted, path=Path(sys.executable).parent) or shutil.which(wanted)
+        if found is None:
+            raise MachineryError(
+                f'{self.name}: "{wanted}" was not found. Install the `vllm` extra, or in '
+                "tracejury.toml set executable, or base_url for a server that is running"
+            )
+        return found
+
+    def past_context(self, request: Request) -> Reply | None:
+        return None  # vLLM counts exactly, and says so
+
+    async def client(self) -> openai.AsyncOpenAI:
+        if self.config.base_url:
+            return await super().client()
+        self._starting = self._starting or asyncio.create_task(self._start())
+        return await self._starting
+
+    async def _start(self) -> openai.AsyncOpenAI:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        command, key = self.command(port), secrets.token_urlsafe(24)
+        self._log.parent.mkdir(parents=True, exist_ok=True)
+        log.info("%s: starting vLLM; its log is %s", self.name, self._log)
+        quiet = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1"}
+        with self._log.open("wb") as output:
+            self._process = subprocess.Popen(
+                command,
+                env=quiet | dict(os.environ) | {"VLLM_API_KEY": key},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                preexec_fn=_end_with_parent if sys.platform == "linux" else None,
+            )
+        deadline = time.monotonic() + _SECONDS_TO_START
+        async with httpx.AsyncClient(trust_env=False) as http:
+            while time.monotonic() < deadline:
+                self.check_alive()
+                with suppress(httpx.HTTPError):
+                    if (await http.get(f"http://127.0.0.1:{port}/health")).is_success:
+                        return self.connect(f"http://127.0.0.1:{port}/v1", key)
+                await asyncio.sleep(0.25)
+        raise MachineryError(f"{self.name}: vLLM did not come up; see {self._log}")
+
+    def check_alive(self) -> None:
+        if self._process is None or self._process.poll() is None:
+            return
+        lines = self._log.read_text(errors="replace").splitlines()
+        # The cause is usually in a worker's traceback, well above the last lines.
+        causes = [line for line in lines[:-12] if re.search(r"\b\w*Error: ", line)][:3]
+        raise MachineryError(
+            f"{self.name}: vLLM stopped with code {self._process.returncode}. From {self._log}:\n"
+            + "\n".join(line[:400] for line in (*causes, *lines[-12:]))
+        )
+
+    async def close(self) -> None:
+        if self._starting is not None:
+            self._starting.cancel()
+        await super().close()
+        if self._process is not None:
+            self._process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(30)
+            with suppress(ProcessLookupError):  # workers that outlived it would hold the GPU
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        self._process = self._starting = None
+
+
+def _end_with_parent() -> None:
+    """So that `kill -9` on tracejury does not leave a server on the GPU."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)

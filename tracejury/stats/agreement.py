@@ -1,0 +1,88 @@
+"""Agreement between two raters, from tables of (weighted) counts.
+
+Each function takes an array of shape (..., K, K), whose rows are one rater's labels and whose
+columns are the other's, and is NaN where it is undefined.
+"""
+
+import numpy as np
+
+from tracejury.stats.estimate import Floats, ratio
+
+
+def _shares(table: Floats) -> Floats:
+    return ratio(table, table.sum((-2, -1), keepdims=True))
+
+
+def percent_agreement(table: Floats) -> Floats:
+    """p_o, the share on the diagonal. Undefined for an empty table."""
+    return np.asarray(np.trace(_shares(table), axis1=-2, axis2=-1))
+
+
+def cohen_kappa(table: Floats, *, ordinal: bool = False) -> Floats:
+    """1 - sum(d * observed) / sum(d * expected), where expected is the product of the margins.
+
+    d is 1 for any two different labels or, if `ordinal`, the square of their distance on the
+    scale. Undefined when both raters always give one and the same label.
+    """
+    shares, scale = _shares(table), np.arange(table.shape[-1])
+    distance = (scale[:, None] - scale) ** 2 if ordinal else scale[:, None] != scale
+    expected = shares.sum(-1, keepdims=True) * shares.sum(-2, keepdims=True)
+    return 1 - ratio((distance * shares).sum((-2, -1)), (distance * expected).sum((-2, -1)))
+
+
+def gwet_ac1(table: Floats) -> Floats:
+    """(p_o - p_e) / (1 - p_e), with p_e = sum(m (1 - m)) / (K - 1) for the mean margin m.
+
+    It stays high when one label is rare, even for a judge that never gives it.
+    """
+    shares = _shares(table)
+    margin = (shares.sum(-1) + shares.sum(-2)) / 2
+    chance = (margin * (1 - margin)).sum(-1) / (table.shape[-1] - 1)
+    return ratio(percent_agreement(table) - chance, 1 - chance)
+
+
+def precision(table: Floats) -> Floats:
+    """Of the row rater's positives (label 1 of 2), the share that the column rater confirms."""
+    return ratio(table[..., 1, 1], table[..., 1, :].sum(-1))
+
+
+def recall(table: Floats) -> Floats:
+    """Of the column rater's positives (label 1 of 2), the share that the row rater finds."""
+    return ratio(table[..., 1, 1], table[..., :, 1].sum(-1))
+
+
+def prevalence(table: Floats) -> Floats:
+    """The column rater's share of positives (label 1 of 2)."""
+    return ratio(table[..., :, 1].sum(-1), table.sum((-2, -1)))
+
+
+def auroc(table: Floats) -> Floats:
+    """P(a positive scores above a negative), ties counting half.
+
+    The rows are scores in rising order, and the columns negative and positive. Undefined without
+    both.
+    """
+    negative, positive = table[..., 0], table[..., 1]
+    below = np.cumsum(negative, -1) - negative / 2
+    return ratio((positive * below).sum(-1), positive.sum(-1) * negative.sum(-1))
+
+
+def settlements(table: Floats) -> list[Floats]:
+    """The extreme ways to settle a last row and column of "can't tell", as (..., K, K) tables.
+
+    All such answers become one label, or all lie a fixed number of steps from the other rater's
+    label; zero steps is agreement.
+    """
+    size = table.shape[-1] - 1
+    decided, both = table[..., :size, :size], table[..., size, size]
+    column, row = table[..., :size, size], table[..., size, :size]
+    if not (column.any() or row.any() or both.any()):
+        return [decided]
+    scale, settled = np.arange(size), []
+    for step in scale:
+        for target in (np.full(size, step), (scale + step) % size):
+            each = decided.copy()
+            each[..., scale, target] += column + both[..., None] / size
+            each[..., target, scale] += row
+            settled.append(each)
+    return settled

@@ -1,0 +1,63 @@
+"""The one way to make an interval: the middle 95% of a statistic's posterior draws."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Scope = Literal["traces", "prompts"]
+"""`traces` speaks of these traces, so only what was not reviewed is uncertain. `prompts` speaks of
+new prompts like these, so the groups are uncertain too."""
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval; or nulls, and the reason why it is undefined."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    scope: Scope
+    reason: str | None = None
+
+    def text(self, *, percent: bool = False) -> str:
+        if self.value is None or self.low is None or self.high is None:
+            return "undefined"
+        value, low, high = (
+            f"{number + 0.0:.1%}" if percent else f"{number + 0.0:.3f}"
+            for number in (self.value, self.low, self.high)
+        )
+        return f"{value} [{low}, {high}]"
+
+    @property
+    def excludes_zero(self) -> bool:
+        return self.low is not None and self.high is not None and not self.low <= 0 <= self.high
+
+
+def undefined(scope: Scope, reason: str) -> Estimate:
+    return Estimate(None, None, None, scope, reason)
+
+
+def estimate(value: float, draws: Sequence[Floats], scope: Scope, *, if_nan: str) -> Estimate:
+    """Given several arrays of draws, one for each way to settle unknown labels, it spans all."""
+    if not np.isfinite(value):
+        return undefined(scope, if_nan)
+    ends = [value]
+    for each in draws:
+        if len(finite := each[np.isfinite(each)]):
+            ends += np.quantile(finite, [0.025, 0.975]).tolist()
+    return Estimate(float(value), float(min(ends)), float(max(ends)), scope)
+
+
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    """NaN, without a warning, where the denominator is zero up to rounding."""
+    top, bottom = np.broadcast_arrays(top, bottom)
+    result = np.full(top.shape, np.nan)
+    np.divide(top, bottom, out=result, where=np.abs(bottom) > 1e-12)
+    return result

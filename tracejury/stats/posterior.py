@@ -1,0 +1,191 @@
+"""From a stratified sample to a table of counts for the whole population, with its uncertainty.
+
+Every statistic in the product is a function of such a table. Its value comes from the table
+weighted by N/n in each cell, and its interval from the same function on each drawn table.
+
+Scope `traces`: a cell's shares are drawn from Dirichlet(counts + prior), and its unseen units are
+imputed from them. Scope `prompts`: a Bayesian bootstrap gives each group a random weight, with the
+same prior. The prior is what keeps a cell whose seen labels are all alike from having no variance.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse, special
+
+from tracejury.stats.estimate import Floats, Ints, Mask, Scope
+
+DRAWS = 2000
+UNSEEN = -1
+FEWEST_GROUPS = 5
+# Each cell has at most Jeffreys' prior (one unit, spread over the outcomes). Many cells share this
+# many units, or their priors would add up and drag a rare rate towards a half.
+_PRIOR_UNITS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample:
+    """Arrays of codes from 0, with one entry for each unit of the population."""
+
+    seen: Ints
+    """The outcome where it was observed, else `UNSEEN`."""
+    plausible: Mask
+    """For each outcome, whether the prior gives it weight."""
+    cell: Ints
+    """Within a cell, the observed units are a simple random sample."""
+    group: Ints
+    known: Ints | None = None
+    """A second outcome that every unit has, such as a judge's label: the tables' rows."""
+    rows: int = 1
+    domain: Ints | None = None
+    """Parts of the population that each get a table, from their own observations."""
+
+
+@dataclass(frozen=True)
+class Tables:
+    point: Floats
+    """(domain, row, outcome)"""
+    draws: Floats
+    """(draw, domain, row, outcome)"""
+    uncovered: Floats
+    """For each domain, the share of its units in cells where nothing was observed."""
+    groups: Ints
+    """For each domain, the number of groups with an observation."""
+
+
+class _Cells:
+    """The sample counted by cell, with the cells split by domain."""
+
+    def __init__(self, sample: Sample) -> None:
+        zeros = np.zeros(len(sample.seen), dtype=np.int64)
+        known = zeros if sample.known is None else sample.known
+        domain = zeros if sample.domain is None else sample.domain
+        self.shape = (sample.rows, len(sample.plausible))
+        self.domains = int(domain.max()) + 1
+        codes, self.of_unit = compact(sample.cell * self.domains + domain)
+        self.stratum, self.domain = np.divmod(codes, self.domains)
+        self.observed = sample.seen != UNSEEN
+        self.outcome = known * self.shape[1] + sample.seen
+        self.width = self.shape[0] * self.shape[1]
+
+        self.size = np.bincount(self.of_unit)
+        self.counts = self._count(self.outcome, self.width, self.observed)
+        self.n = self.counts.sum(1)
+        rows = self._count(known, sample.rows, np.ones_like(self.observed)) / self.size[:, None]
+        spread = sample.plausible / sample.plausible.sum()
+        self.unit_prior = (rows[:, :, None] * spread).reshape(len(codes), -1)
+
+        stride = int(sample.group.max()) + 1
+        pairs = np.unique((self.of_unit * stride + sample.group)[self.observed])
+        self.groups = np.bincount(pairs // stride, minlength=len(codes))
+        in_domain = np.unique(self.domain[pairs // stride] * stride + pairs % stride)
+        self.domain_groups = np.bincount(in_domain // stride, minlength=self.domains)
+
+    def _count(self, codes: Ints, width: int, where: Mask) -> Floats:
+        flat = (self.of_unit * width + codes)[where]
+        counts = np.bincount(flat, minlength=len(self.size) * width)
+        return counts.reshape(-1, width).astype(float)
+
+    def by_domain(self, values: Floats) -> Floats:
+        total = np.zeros((self.domains, *values.shape[1:]))
+        np.add.at(total, self.domain, values)
+        return total
+
+    def prior(self, unknown: Ints) -> Floats:
+        """Shared out by how many unknown units one more observation would speak for."""
+        leverage = np.where(self.n > 0, unknown / (self.n + 1), 0.0)
+        share = leverage / np.maximum(self.by_domain(leverage)[self.domain], 1e-300)
+        units = np.where(self.n > 0, np.minimum(1.0, _PRIOR_UNITS * share), 1.0)
+        return np.asarray(units[:, None] * self.unit_prior)
+
+    def point(self) -> Floats:
+        """A cell with no observation takes its stratum's shares in other domains, if it has any."""
+        pooled = np.zeros((int(self.stratum.max()) + 1, self.width))
+        np.add.at(pooled, self.stratum, self.counts)
+        counts = np.where(self.n[:, None] > 0, self.counts, pooled[self.stratum])
+        weights = self.size / np.maximum(counts.sum(1), 1)
+        return self.by_domain(counts * weights[:, None]).reshape(-1, *self.shape)
+
+
+def compact(codes: Ints) -> tuple[Ints, Ints]:
+    """The distinct codes in order, and each unit's place among them."""
+    if codes.max() > 4 * len(codes):
+        return np.unique(codes, return_inverse=True)
+    present = np.bincount(codes) > 0  # without a sort
+    return np.flatnonzero(present), (np.cumsum(present) - 1)[codes]
+
+
+def weighted_table(sample: Sample) -> Floats:
+    """`Tables.point` alone."""
+    return _Cells(sample).point()
+
+
+def tables(sample: Sample, scope: Scope, *, draws: int = DRAWS, seed: int = 0) -> Tables:
+    cells, rng = _Cells(sample), np.random.default_rng(seed)
+    if scope == "traces":
+        drawn = _imputed(cells, draws, rng)
+    else:
+        drawn = _bootstrapped(cells, compact(sample.group)[1], draws, rng)
+    size = cells.size.astype(float)
+    uncovered = cells.by_domain(size * (cells.n == 0)) / np.maximum(cells.by_domain(size), 1)
+    drawn = drawn.reshape(draws, -1, *cells.shape)
+    return Tables(cells.point(), drawn, uncovered, cells.domain_groups)
+
+
+def _shares(weights: Floats) -> Floats:
+    weights = weights + 1e-300  # small gamma shapes can underflow to zero
+    return np.asarray(weights / weights.sum(-1, keepdims=True))
+
+
+def _imputed(cells: _Cells, draws: int, rng: np.random.Generator) -> Floats:
+    unseen = cells.size - cells.n.astype(np.int64)
+    concentration = cells.counts + cells.prior(unseen)
+    drawn = np.tile(cells.by_domain(cells.counts), (draws, 1, 1))
+    for cell in np.flatnonzero(unseen):
+        possible = np.flatnonzero(concentration[cell])
+        shares = _shares(rng.standard_gamma(concentration[cell, possible], (draws, len(possible))))
+        drawn[:, cells.domain[cell], possible] += rng.multinomial(unseen[cell], shares)
+    return drawn
+
+
+def _bootstrapped(cells: _Cells, group: Ints, draws: int, rng: np.random.Generator) -> Floats:
+    # One row a group: its observations in each (cell, outcome), then its units in each cell.
+    count, seen = len(cells.size), cells.observed
+    columns = [
+        (cells.of_unit * cells.width + cells.outcome)[seen],
+        count * cells.width + cells.of_unit,
+    ]
+    used, column = compact(np.concatenate(columns))
+    rows = np.concatenate([group[seen], group])
+    content = sparse.csr_array((np.ones(len(rows)), (rows, column)))
+    # The weights of m groups with equal content sum to one gamma variate of m times the shape.
+    _, first, alike = np.unique(
+        content @ rng.random(len(used)), return_index=True, return_counts=True
+    )
+    content, shape = content[first].T.tocsr(), _shape_for(int(cells.domain_groups.max()))
+    totals = np.zeros((len(used), draws))
+    step = max(1, 2_000_000 // len(first))
+    for start in range(0, draws, step):
+        size = (len(first), min(step, draws - start))
+        totals[:, start : start + step] = content @ rng.standard_gamma(shape * alike[:, None], size)
+    totals /= shape
+
+    prior, drawn = cells.prior(cells.size), np.zeros((draws, cells.domains, cells.width))
+    for cell in range(count):
+        # The prior counts in groups: rollouts of one prompt may say no more than one of them does.
+        weights = rng.standard_gamma(prior[cell], (draws, cells.width))
+        weights *= max(1.0, cells.n[cell] / max(1, cells.groups[cell]))
+        mine = np.flatnonzero(used // cells.width == cell)
+        weights[:, used[mine] % cells.width] += totals[mine].T
+        drawn[:, cells.domain[cell]] += _shares(weights) * totals[cell - count, :, None]
+    return drawn
+
+
+def _shape_for(groups: int) -> float:
+    """The gamma shape s at which the bootstrap of a mean is as wide as Student's interval.
+
+    Its variance is v / (sG + 1) for G groups, and Student's is v (t / z)^2 / (G - 1).
+    """
+    groups = max(groups, FEWEST_GROUPS)
+    widening = special.stdtrit(groups - 1, 0.975) / special.ndtri(0.975)
+    return float(((groups - 1) / widening**2 - 1) / groups)

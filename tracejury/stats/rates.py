@@ -1,0 +1,79 @@
+"""Rates of a positive label, and differences between them, with unknown outcomes bounded."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tracejury.stats.estimate import Estimate, Floats, Ints, Scope, estimate, ratio, undefined
+from tracejury.stats.posterior import DRAWS, FEWEST_GROUPS, Sample, Tables, tables
+
+NEGATIVE, POSITIVE, UNKNOWN, EXEMPT = range(4)
+"""`UNKNOWN` is a failure or a "can't tell". `EXEMPT` is in no denominator."""
+
+MOST_UNCOVERED = 1 / 3
+
+
+def shortfall(drawn: Tables, domain: int, scope: Scope) -> str | None:
+    """Why a domain's table supports no estimate, if so."""
+    if drawn.uncovered[domain] == 1:
+        return "none of these traces is reviewed"
+    if drawn.uncovered[domain] > MOST_UNCOVERED:
+        return f"{drawn.uncovered[domain]:.0%} of these traces lie in strata with no answer yet"
+    if scope == "prompts" and drawn.groups[domain] < FEWEST_GROUPS:
+        return f"fewer than {FEWEST_GROUPS} independent groups cannot speak for new prompts"
+    return None
+
+
+@dataclass(frozen=True)
+class Rates:
+    """The rate in each domain, from joint draws, so that differences respect shared groups."""
+
+    drawn: Tables
+    scope: Scope
+
+    @classmethod
+    def of(
+        cls,
+        outcome: Ints,
+        *,
+        group: Ints,
+        scope: Scope,
+        cell: Ints | None = None,
+        domain: Ints | None = None,
+        draws: int = DRAWS,
+        seed: int = 0,
+    ) -> "Rates":
+        sample = Sample(
+            seen=outcome,
+            plausible=np.array([True, True, False, False]),
+            cell=np.zeros_like(outcome) if cell is None else cell,
+            group=group,
+            domain=domain,
+        )
+        return cls(tables(sample, scope, draws=draws, seed=seed), scope)
+
+    def _value(self, domain: int) -> float:
+        counts = self.drawn.point[domain, 0]
+        return float(ratio(counts[POSITIVE], counts[NEGATIVE] + counts[POSITIVE]))
+
+    def _bounds(self, domain: int) -> tuple[Floats, Floats]:
+        """Draws of the rate if every unknown is negative, and if every one is positive."""
+        counts = self.drawn.draws[:, domain, 0]
+        total = counts[:, :EXEMPT].sum(-1)
+        positive = counts[:, POSITIVE]
+        return ratio(positive, total), ratio(positive + counts[:, UNKNOWN], total)
+
+    def rate(self, domain: int = 0) -> Estimate:
+        """positive / (positive + negative)"""
+        if reason := shortfall(self.drawn, domain, self.scope):
+            return undefined(self.scope, reason)
+        value, draws = self._value(domain), self._bounds(domain)
+        return estimate(value, draws, self.scope, if_nan="no trace has a label")
+
+    def difference(self, domain: int, baseline: int) -> Estimate:
+        for each in (domain, baseline):
+            if reason := self.rate(each).reason:
+                return undefined(self.scope, reason)
+        (low, high), (base_low, base_high) = self._bounds(domain), self._bounds(baseline)
+        value = self._value(domain) - self._value(baseline)
+        return estimate(value, [low - base_high, high - base_low], self.scope, if_nan="")

@@ -1,0 +1,38 @@
+"""Joins several rounds of stratified sampling into one sample.
+
+Each round treats the units of a stratum alike. So units that shared a stratum in every round had
+the same chance overall, and those observed among them are a simple random sample of them, even if
+the strata changed between rounds or a round was left half done.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tracejury.stats.estimate import Ints, Mask
+from tracejury.stats.posterior import compact
+
+OUTSIDE = -1
+
+
+def cross(rounds: Sequence[Ints], observed: Mask) -> Ints:
+    """A cell for each unit, given its stratum in each round; `OUTSIDE` if it was in none.
+
+    Crossing leaves some small cells with no observation. Each joins the largest observed cell that
+    was in the same rounds and shares the most strata with it, later rounds counting for more. One
+    that shares none stays empty, and so unknown.
+    """
+    cell = np.zeros(len(observed), dtype=np.int64)
+    for strata in rounds:
+        cell = compact(cell * (int(strata.max()) + 2) + strata + 1)[1]
+    paths = np.zeros((int(cell.max()) + 1, len(rounds)), dtype=np.int64)
+    paths[cell] = np.stack(rounds, axis=1)
+    sizes, seen = np.bincount(cell), np.bincount(cell, weights=observed) > 0
+
+    joined, inside = np.arange(len(paths)), paths != OUTSIDE
+    for empty in np.flatnonzero(~seen):
+        shared = ((paths == paths[empty]) & inside) @ (2.0 ** np.arange(len(rounds)))
+        shared *= seen & (inside == inside[empty]).all(1)
+        if shared.any():
+            joined[empty] = np.lexsort((sizes, shared))[-1]
+    return np.where(inside.any(1)[cell], joined[cell], OUTSIDE)
