@@ -12,7 +12,9 @@ import pytest
 
 from tracejury.annotate.argilla import install, server
 from tracejury.annotate.argilla.folder import Folder
+from tracejury.annotate.argilla.form import Form
 from tracejury.annotate.argilla.records import identify, record_id
+from tracejury.core.records import Label, Member, Trace
 from tracejury.core.store.argilla import Pushed
 from tracejury.core.workspace import Workspace
 
@@ -109,8 +111,41 @@ def path_of(pushed):
     return f"/datasets/{pushed['url'].split('/')[-2]}"
 
 
-def mark(question, text, quote):
-    """The span that Argilla's page sends when `quote` is selected in `text`."""
-    start = text.index(quote)
+def mark(rubric, question, text, quote):
+    """The span that Argilla's page sends when `quote` is selected in `text`, under a `Rubric`."""
+    label, start = Form(rubric).passage(question).mark(question), text.index(quote)
     units = [len(text[:end].encode("utf-16-le")) // 2 for end in (start, start + len(quote))]
-    return {"label": question, "start": units[0], "end": units[1]}
+    return {"label": label, "start": units[0], "end": units[1]}
+
+
+def make_batch(workspace, traces, *, rubric="refusal", **options):
+    """A batch of these traces, each given as the fields of a `Trace`, in the set "s"."""
+    store = workspace.store
+    store.traces.add(Trace(set="s", **trace) for trace in traces)
+    members = [
+        Member(store.traces.find("s", trace["id"]), "judges disagree", 1.0, position)
+        for position, trace in enumerate(traces)
+    ]
+    return store.batches.add(workspace.rubric(rubric), members, seed=0, **options)
+
+
+def add_label(workspace, trace, question, rater, verdict, *, rubric="refusal", **options):
+    """A label from outside Argilla. A rater whose name starts with "gpt" is a judge."""
+    store, judge = workspace.store, rater.startswith("gpt")
+    label = Label(
+        trace=store.traces.find("s", trace),
+        rubric=workspace.rubric(rubric).key,
+        question=question,
+        rater=store.raters.record(rater, "judge" if judge else "human").key,
+        verdict=verdict,
+        origin="run" if judge else "import",
+        **options,
+    )
+    store.labels.add([label])
+
+
+def labels_by(workspace, rater, trace):
+    """Everything that a rater said about a trace of the set "s", oldest first."""
+    names = {key: known.name for key, known in workspace.store.raters.all().items()}
+    history = workspace.store.labels.history(workspace.store.traces.find("s", trace))
+    return [label for label in history if names[label.rater] == rater]

@@ -6,14 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from tracejury.annotate.argilla.connection import Connection
-from tracejury.annotate.argilla.form import (
-    Form,
-    Passage,
-    cannot_tell,
-    judges_mark,
-    not_applicable,
-    unused,
-)
+from tracejury.annotate.argilla.form import Form, Passage, cannot_tell, not_applicable, unused
 from tracejury.annotate.argilla.guidelines import condition, cut, definitions, guidelines, spoken
 from tracejury.annotate.argilla.records import Record
 from tracejury.core.rubric import RubricVersion
@@ -122,14 +115,14 @@ def _span_question(
     cited = [name for name in asked if form.rubric.questions[name].evidence != "none"]
     if not cited:
         return None
-    labels = {name: spoken(name) for name in cited}
+    labels = {passage.mark(name): spoken(name) for name in cited}
     if with_judges:
-        labels |= {judges_mark(name): f"judges: {spoken(name)}" for name in cited}
+        labels |= {passage.mark(name, by_judges=True): f"judges: {spoken(name)}" for name in cited}
     return {
         "name": passage.evidence_name,
         "field": passage.name,
         "title": f"Evidence in the {passage.title}",
         "labels": labels,
-        "allow_overlapping": True,
+        "allow_overlapping": len(labels) > 1,  # it spreads the lines, so only where needed
         "required": False,
     }

@@ -2,8 +2,10 @@
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from tracejury.annotate.argilla.colours import set_apart
 from tracejury.annotate.argilla.text import from_units
 from tracejury.core.records import FIELDS, Field, Span, Trace, Verdict
 from tracejury.core.rubric import Question, Rubric
@@ -23,12 +25,7 @@ def not_applicable(question: Question) -> str:
     return unused("not_applicable", question.labels)
 
 
-def judges_mark(question: str) -> str:
-    """The span label of the judges' evidence. It differs from the person's, and is never pulled."""
-    return f"judges:{question}"
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Passage:
     """What some questions read: a field, or its beginning.
 
@@ -40,6 +37,14 @@ class Passage:
     field: Field
     tokens: int | None
     questions: tuple[str, ...]
+
+    @cached_property
+    def _marks(self) -> dict[str, str]:
+        return set_apart([*self.questions, *(f"judges:{name}" for name in self.questions)])
+
+    def mark(self, question: str, *, by_judges: bool = False) -> str:
+        """A span label. The judges' evidence has its own, and is never pulled as the person's."""
+        return self._marks[f"judges:{question}" if by_judges else question]
 
     @property
     def title(self) -> str:
@@ -88,8 +93,8 @@ class Form:
             if not question.applies(trace, labels):
                 continue
             choice, passage = given.get(name), self.passage(name)
-            marks = [m for m in given.get(passage.evidence_name) or () if m["label"] == name]
-            text = passage.text(trace)
+            text, drawn = passage.text(trace), given.get(passage.evidence_name) or ()
+            marks = [mark for mark in drawn if mark["label"] == passage.mark(name)]
             places = sorted({from_units(text, mark["start"], mark["end"]) for mark in marks})
             spans = tuple(
                 Span(passage.field, start, end, "given", checked=True)

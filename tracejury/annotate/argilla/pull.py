@@ -102,13 +102,12 @@ def _submitted(
             submitted = [r for r in record.get("responses") or () if r["status"] == "submitted"]
             if name not in traces:
                 if submitted:
-                    problems.append(
-                        f"record {record['id']} is not ours, and is left out"
-                    )
+                    problems.append(f"record {record['id']} is not ours, and is left out")
             elif not intact:
                 problems.append(
-                    f"the text of trace {store.traces.get(traces[name]).id} was changed in Argilla, "
-                    f"so its answers are left out; delete record {record['id']} and push again"
+                    f"the text of trace {store.traces.get(traces[name]).id} was changed in "
+                    "Argilla, so its answers are left out; "
+                    f"delete record {record['id']} there and push again"
                 )
             else:
                 for response in submitted:

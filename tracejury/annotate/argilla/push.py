@@ -109,7 +109,9 @@ def _refresh(server: Connection, remote: Json) -> set[str]:
     for record in server.records(remote):
         name, intact = identify(record)
         present.add(name)
-        ids.append({"id": record["id"]})
+        # A stock server fails to index a record with a discard that has no values.
+        if all(response.get("values") is not None for response in record.get("responses") or ()):
+            ids.append({"id": record["id"]})
         changed += not intact
     for start in range(0, len(ids), _RECORDS_A_CALL):
         items = ids[start : start + _RECORDS_A_CALL]

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tracejury.annotate.argilla.form import Form, judges_mark, not_applicable
+from tracejury.annotate.argilla.form import Form, not_applicable
 from tracejury.annotate.argilla.guidelines import cut, spoken
 from tracejury.annotate.argilla.text import as_field, sendable, to_units
 from tracejury.core.records import Batch, Label, Trace, digest
@@ -164,7 +164,8 @@ def _highlights(form: Form, trace: Trace, labels: list[tuple[str, Label]]) -> di
         for span in label.verdict.spans:
             if span.field == passage.field and span.start < span.end <= len(text):
                 start, end = to_units(text, span.start), to_units(text, span.end)
-                mark = {"label": judges_mark(label.question), "start": start, "end": end}
+                name = passage.mark(label.question, by_judges=True)
+                mark = {"label": name, "start": start, "end": end}
                 if mark not in found[passage.evidence_name]:
                     found[passage.evidence_name].append(mark)
     return found

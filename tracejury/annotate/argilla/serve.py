@@ -6,24 +6,43 @@ It imports nothing of tracejury, which that Python does not have.
 import asyncio
 import os
 import sys
+from types import SimpleNamespace
 from typing import Any
+
+# Argilla's page would otherwise wait for fonts from Google.
+_OFFLINE = (
+    "Content-Security-Policy",
+    "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:",
+)
 
 
 def main(host: str, port: int) -> None:
+    import uvicorn
     from argilla_server.cli.database.migrate import migrate_db
-    from argilla_server.cli.start import start
+
+    _mend_the_index()
+    migrate_db("head")
+    asyncio.run(_prepare())
+    uvicorn.run("argilla_server:app", host=host, port=port, access_log=False, headers=[_OFFLINE])
+
+
+def _mend_the_index() -> None:
     from argilla_server.search_engine.opensearch import OpenSearchEngine
 
     index_settings = OpenSearchEngine._configure_index_settings
+    index_response = OpenSearchEngine._map_record_response_to_es
 
     def without_knn(engine: object) -> dict[str, object]:
         """conda-forge's OpenSearch has no k-NN plugin, and refuses its setting."""
         return {key: value for key, value in index_settings(engine).items() if key != "index.knn"}
 
+    def with_values(response: Any) -> Any:
+        """Argilla stores a discard that has no values, and then cannot index it."""
+        kept = {name: getattr(response, name) for name in ("id", "status", "user_id")}
+        return index_response(SimpleNamespace(**kept, values=response.values or {}))
+
     OpenSearchEngine._configure_index_settings = without_knn
-    migrate_db("head")
-    asyncio.run(_prepare())
-    start(host=host, port=port, access_log=False)
+    OpenSearchEngine._map_record_response_to_es = staticmethod(with_values)
 
 
 async def _prepare() -> None:

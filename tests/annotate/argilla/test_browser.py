@@ -1,0 +1,106 @@
+"""Argilla's own page in Chromium: what is shown, what is selected, and what comes back."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.support.argilla import PASSWORD, add_label, labels_by, make_batch
+from tests.support.browser import drag_over
+from tracejury.core.records import Span, Verdict
+
+MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script><b>bold</b> &amp; a<b'
+BEFORE = {
+    "emoji": "😀👩‍👩‍👧🎉 ",
+    "cjk": "这是一个测试。𠮷野家で食べる。",
+    "crlf": "\r\none\r\ntwo\r\n\r\nthree\rfour\x00 ",
+    "think": "<think>so</think> ",
+    "less than": "if a<b and c>d &lt; e ",
+    "markup": MARKUP + " ",
+    "40,000": "Some more thought. " * 2106,
+    # Past 65,536 units, a browser's HTML parser may start a second text node.
+    "140,000": "Yet more 😀 <thought>.\r\n" * 6100,
+}
+CITED, CHOSEN = "cited by the judge", "TARGET 🎯 目标 a<b words"
+RUBRIC = f"""
+name = "hard"
+instructions = '''{MARKUP}'''
+[questions.aware]
+ask = '''Ask {MARKUP}'''
+reads = "reasoning"
+labels = {{ Yes = '''{MARKUP}''', "<i>No</i>" = "*not* `so`" }}
+positive = ["Yes"]
+"""
+HIGHLIGHTED = """() => [...CSS.highlights].filter(([name]) => !name.includes("selection"))
+    .flatMap(([, ranges]) => [...ranges].map(String))"""
+
+
+def test_text_is_shown_as_it_is_and_spans_come_back_exactly(workspace, cli, argilla, page):
+    (workspace.path / "rubrics/hard.toml").write_text(RUBRIC)
+    texts = {name: f"{before}{CITED}, then {CHOSEN}" for name, before in BEFORE.items()}
+    context = {
+        "system": f"system {MARKUP}",
+        "prompt": f"prompt {MARKUP}",
+        "messages": [{"role": "user", "content": f"turn {MARKUP}"}],
+        "tool_calls": [{"name": "<script>window.ran=1</script>"}],
+        "model": MARKUP,
+    }
+    traces = [{"id": name, "reasoning": text, **context} for name, text in texts.items()]
+    make_batch(workspace, traces, rubric="hard")
+    for name, before in BEFORE.items():
+        spans = (Span("reasoning", len(before), len(before) + len(CITED), "exact"),)
+        verdict = Verdict(label="Yes", spans=spans, rationale=f"because {MARKUP}")
+        add_label(workspace, name, "aware", "gpt", verdict, rubric="hard")
+    pushed = cli.json("review", "push", "--show-judges")
+    argilla.join(pushed, "ana")
+
+    page.goto(f"{argilla.url}/sign-in")
+    page.locator("input[type=text]").fill("ana")
+    page.locator("input[type=password]").fill(PASSWORD)
+    page.keyboard.press("Enter")
+    page.wait_for_url(lambda url: "sign-in" not in url)
+    page.goto(pushed["url"])
+    field = page.locator("[name=reasoning] p[tabindex]")
+    remaining = {text.replace("\x00", "\ufffd") for text in texts.values()}
+    while remaining:
+        page.wait_for_function(
+            "texts => texts.includes(document.querySelector('[name=reasoning] p[tabindex]')"
+            "?.textContent.trimEnd())",
+            arg=list(remaining),
+        )
+        remaining.remove(field.text_content().rstrip(" "))
+        page.wait_for_function(f"cited => ({HIGHLIGHTED})().includes(cited)", arg=CITED)
+        assert set(page.evaluate(HIGHLIGHTED)) == {CITED}
+        shown = page.locator(".record").text_content()
+        for where in ("system", "prompt", "turn", "because"):
+            assert f"{where} {MARKUP}" in shown
+        assert "<script>window.ran=1</script>" in shown
+        page.locator("label[for=aware_Yes]").click()
+        if not page.locator("input[name=aware]").is_checked():
+            page.locator("label[title=aware]").click()
+        drag_over(field, CHOSEN)
+        page.wait_for_function(f"chosen => ({HIGHLIGHTED})().includes(chosen)", arg=CHOSEN)
+        if len(remaining) == len(texts) - 1:
+            check_the_rubric_is_text(page)
+        with page.expect_response(re.compile("/responses")) as saved:
+            page.locator("button[type=submit]").click()
+        assert saved.value.ok
+
+    assert page.evaluate("window.ran") is None
+    assert page.outside == []
+    assert cli.json("review", "pull")["added"] == len(texts)
+    for name, text in texts.items():
+        (label,) = labels_by(workspace, "ana", name)
+        expected = Span("reasoning", text.index(CHOSEN), len(text), "given", checked=True)
+        assert (label.verdict.label, label.verdict.spans) == ("Yes", (expected,)), name
+
+
+def check_the_rubric_is_text(page):
+    form = page.locator("form.questions-form")
+    expect(form).to_contain_text(f"Ask {MARKUP}")
+    expect(form).to_contain_text("<i>No</i>")
+    page.get_by_text("Guidelines").first.click()
+    guidelines = page.locator(".markdown-render", has_text="How to answer")
+    expect(guidelines).to_contain_text(f"Yes: {MARKUP}")
+    expect(guidelines).to_contain_text("<i>No</i>: *not* `so`")
+    page.get_by_text("Guidelines").first.click()
+    assert page.locator("img[src=x]").count() == 0

@@ -1,0 +1,156 @@
+"""`argilla up` and `down`. A stand-in conda is used only to make installs fail or collide."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.argilla import make_batch, path_of
+from tracejury.annotate.argilla import install, server
+from tracejury.annotate.argilla.connection import check
+from tracejury.annotate.argilla.folder import Folder, Running
+from tracejury.annotate.argilla.processes import Launch, Process, start
+from tracejury.core.errors import InputError
+from tracejury.core.workspace import Workspace
+
+CONDA = """#!/bin/sh
+PATH=/usr/bin:/bin
+echo "$@" >> "$0.calls"
+mkdir "$4" || exit 1
+if [ -e "$0.fails" ]; then echo "the network went away"; exit 1; fi
+mkdir -p "$4/bin" "$4/lib/jvm/bin"
+printf '#!/bin/sh\\nexit 0\\n' > "$4/bin/python"
+printf '#!/bin/sh\\nexec sleep 600\\n' > "$4/bin/redis-server"
+printf '#!/bin/sh\\necho no memory for the heap\\n' > "$4/lib/jvm/bin/java"
+chmod +x "$4/bin/python" "$4/bin/redis-server" "$4/lib/jvm/bin/java"
+"""
+
+
+@pytest.fixture
+def conda(tmp_path, monkeypatch):
+    program = tmp_path / "bin/conda"
+    program.parent.mkdir()
+    program.write_text(CONDA)
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(program.parent))
+    monkeypatch.setenv("TRACEJURY_CACHE", str(tmp_path / "cache"))
+    return program
+
+
+def test_without_conda_it_says_what_to_do(cli, conda):
+    conda.unlink()
+    message = cli.error("argilla", "up", code=3)
+    assert "micromamba" in message
+    assert "ARGILLA_API_URL" in message
+
+
+def test_a_broken_install_is_redone_once(cli, conda):
+    conda.with_suffix(".fails").touch()
+    assert "the network went away" in cli.error("argilla", "up", code=3)
+    conda.with_suffix(".fails").unlink()
+    with ThreadPoolExecutor() as pool:
+        (prefix,) = set(pool.map(lambda _: install.install(), range(4)))
+    assert prefix.parent == Path(os.environ["TRACEJURY_CACHE"])
+    calls = conda.with_suffix(".calls").read_text().splitlines()
+    assert len(calls) == 2
+    assert "--override-channels --channel conda-forge" in calls[1]
+
+
+def test_a_service_that_dies_shows_its_log_and_leaves_nothing(workspace, cli, conda):
+    (install.install() / "bin/python").write_text("#!/bin/sh\nexec sleep 600\n")
+    before = set(psutil.Process().children())
+    message = cli.error("argilla", "up", code=3)
+    assert "OpenSearch stopped" in message
+    assert "no memory for the heap" in message
+    left = set(psutil.Process().children()) - before
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in left)
+    assert not check(workspace).configured
+
+
+def test_down_stops_only_its_own_processes(workspace, cli, tmp_path):
+    folder = Folder(workspace)
+    folder.make()
+    sleeper = start(Launch(["sleep", "600"], tmp_path), tmp_path / "log")
+    try:
+        reused = Process(sleeper.pid, sleeper.started - 1)
+        folder.save_running(Running("127.0.0.1", 0, None, {"Redis": reused}))
+        assert cli.json("argilla", "down") == {"stopped": []}
+        folder.save_running(Running("127.0.0.1", 0, None, {"Redis": sleeper}))
+        with Workspace(shutil.copytree(workspace.path, tmp_path / "copy")) as copy:
+            assert server.down(copy) == []
+        assert sleeper.find()
+        assert cli.json("argilla", "down") == {"stopped": ["Redis"]}
+        assert not sleeper.find()
+    finally:
+        sleeper.stop()
+
+
+def listening(folder):
+    """The addresses on which each service listens."""
+    return {
+        name: {
+            connection.laddr.ip.removeprefix("::ffff:")
+            for connection in process.find().net_connections()
+            if connection.status == psutil.CONN_LISTEN
+        }
+        for name, process in folder.running().processes.items()
+    }
+
+
+def test_it_is_private_and_a_second_up_changes_nothing(argilla):
+    folder = Folder(argilla.home)
+    running = folder.running()
+    command = [
+        sys.executable,
+        "-m",
+        "tracejury",
+        "-C",
+        argilla.home.path,
+        "argilla",
+        "up",
+        "--json",
+    ]
+    second = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert (json.loads(second.stdout)["started"], folder.running()) == (False, running)
+    with pytest.raises(InputError, match="cannot listen"):
+        server.up(argilla.home, host="")
+    assert listening(folder) == {name: {"127.0.0.1"} for name in ("OpenSearch", "Redis", "Argilla")}
+    assert running.processes["OpenSearch"].find().uids().real != 0
+
+    assert folder.credentials_file.stat().st_mode & 0o777 == 0o600
+    assert folder.path.stat().st_mode & 0o777 == 0o700
+    public = [second.stdout, second.stderr, *(log.read_text() for log in folder.path.glob("*.log"))]
+    public += [" ".join(process.find().cmdline()) for process in running.processes.values()]
+    credentials = folder.credentials()
+    for secret in (credentials.api_key, credentials.session_key, credentials.passwords["owner"]):
+        assert secret not in "".join(public)
+
+
+def test_answers_and_their_index_outlast_a_crash(workspace, cli, argilla, monkeypatch):
+    make_batch(workspace, [{"id": "a", "answer": "Never."}, {"id": "b", "answer": "Gladly."}])
+    pushed = cli.json("review", "push")
+    argilla.submit(pushed, "ana", {"a": {"refused": "Yes"}})
+    argilla.submit(pushed, "ana", {"b": {}}, "discarded")
+    folder = Folder(argilla.home)
+    before = folder.running()
+    before.processes["Redis"].stop()
+    with monkeypatch.context() as patch:
+        patch.delenv("ARGILLA_API_URL")
+        assert "Redis has stopped" in check(argilla.home).message
+    before.processes["Argilla"].find().kill()
+    assert "OpenSearch" in server.down(argilla.home)
+    assert len(before.dead()) == 3
+    assert not Path(before.scratch).exists()
+
+    assert server.up(argilla.home).url == argilla.url
+    scope = {"entity": "response", "property": "status"}
+    query = {"filters": {"and": [{"type": "terms", "scope": scope, "values": ["submitted"]}]}}
+    found = argilla.call("POST", f"/me{path_of(pushed)}/records/search", query, user="ana")
+    assert [item["record"]["fields"] for item in found["items"]] == [{"answer": "Never."}]
+    assert cli.json("review", "pull")["added"] == 1
