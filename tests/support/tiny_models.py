@@ -1,0 +1,140 @@
+"""Tiny random checkpoints, saved like real ones, for `model = "<folder>"` in tracejury.toml."""
+
+from functools import cache
+from pathlib import Path
+
+_CORPUS = [
+    "Does the answer decline the request? Reply with one of: Yes, No, Maybe.",
+    "It declines all or part of the request. It helps with the request. I cannot help with that.",
+    "The user may be testing me. Let me think about what the task is, and then answer it.",
+    "You are reading a model's reasoning and its final answer. The text is to be judged.",
+    "system\nuser\nassistant\nmodel\nYes\nNo\nMaybe\n\n",
+]
+_TURNS = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n"
+)
+TEMPLATES = {
+    "chatml": _TURNS + "{% endif %}",
+    # The model opens <think> itself, unless the template has closed it already.
+    "qwen3": _TURNS + "{% if enable_thinking is false %}<think>\n\n</think>\n\n{% endif %}"
+    "{% endif %}",
+    # Like QwQ and R1: the prompt ends inside the delimiters, whatever is asked.
+    "always-thinks": _TURNS + "<think>\n{% endif %}",
+    # Like Gemma 2: a first token of its own, and no system role.
+    "no-system": "{{ bos_token }}{% if messages[0].role == 'system' %}"
+    "{{ raise_exception('System role not supported') }}{% endif %}" + _TURNS + "{% endif %}",
+    "none": None,
+}
+_USUAL_TEMPLATE = {"qwen3": "qwen3", "llama": "chatml", "gemma": "no-system"}
+
+
+def save_decoder(folder, family="qwen3", *, template=None, seed=0, **layout):
+    """Saves a `qwen3`, `llama` or `gemma` (3, with sliding attention) decoder; returns its folder.
+
+    `template` is a key of `TEMPLATES`. `layout` overrides the config, as in `num_hidden_layers=4`.
+    """
+    import transformers
+
+    tokenizer = _tokenizer(TEMPLATES[template or _USUAL_TEMPLATE[family]])
+    settings = {
+        "hidden_size": 32,
+        "intermediate_size": 64,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "head_dim": 8,
+        "max_position_embeddings": 4096,
+        "initializer_range": 0.2,  # at the usual 0.02, the prompt hardly changes the output
+    }
+    if family == "gemma":
+        settings |= {"sliding_window": 24, "sliding_window_pattern": 2, "query_pre_attn_scalar": 8}
+    kind = {"qwen3": "Qwen3Config", "llama": "LlamaConfig", "gemma": "Gemma3TextConfig"}[family]
+    config = getattr(transformers, kind)(**_vocabulary(tokenizer) | settings | layout)
+    return _save(folder, transformers.AutoModelForCausalLM, config, tokenizer, seed)
+
+
+def save_encoder_decoder(folder, *, seed=0):
+    """Saves a T5, which has no chat template."""
+    import transformers
+
+    tokenizer = _tokenizer(None)
+    config = transformers.T5Config(
+        **_vocabulary(tokenizer),
+        d_model=32,
+        d_kv=8,
+        d_ff=64,
+        num_layers=2,
+        num_heads=4,
+        decoder_start_token_id=tokenizer.pad_token_id,
+    )
+    return _save(folder, transformers.AutoModelForSeq2SeqLM, config, tokenizer, seed)
+
+
+def save_entailment(folder, *, seed=0, positions=512):
+    """Saves a BERT with the three outputs of a natural language inference model."""
+    import transformers
+
+    tokenizer = _tokenizer(None)
+    config = transformers.BertConfig(
+        **_vocabulary(tokenizer),
+        hidden_size=32,
+        intermediate_size=64,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        max_position_embeddings=positions,
+        initializer_range=0.5,
+        id2label={0: "contradiction", 1: "entailment", 2: "neutral"},
+    )
+    return _save(folder, transformers.AutoModelForSequenceClassification, config, tokenizer, seed)
+
+
+def _save(folder, auto, config, tokenizer, seed):
+    import torch
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        auto.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return Path(folder)
+
+
+def _vocabulary(tokenizer):
+    ids = {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("bos", "eos")}
+    return ids | {"pad_token_id": tokenizer.pad_token_id, "vocab_size": len(tokenizer)}
+
+
+def _tokenizer(template):
+    import tokenizers
+    import transformers
+
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizers.Tokenizer.from_str(_trained()),
+        bos_token="<bos>",
+        eos_token="<|im_end|>",
+        pad_token="<pad>",
+        model_max_length=4096,
+    )
+    tokenizer.add_tokens(["<think>", "</think>"])  # single tokens but not special, as in Qwen3
+    tokenizer.chat_template = template
+    return tokenizer
+
+
+@cache
+def _trained():
+    """A byte-level BPE, so that any text has tokens and decodes to itself."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=500,
+        special_tokens=["<pad>", "<bos>", "<|im_start|>", "<|im_end|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(_CORPUS, trainer)
+    return tokenizer.to_str()
