@@ -1,0 +1,1 @@
+"""Prompts to generate from: built-in pairs, templates, benchmarks and plain tables."""
