@@ -84,7 +84,8 @@ def import_labels(
             raise InputError(f"{path} holds no labels")
         new, changed = _news(store, version, labels)
         added = store.labels.add(new)
-        resolver.finish(kind)
+    if added:
+        resolver.warn(kind)
     names = store.raters.all()
     unplaced = sum(len(label.verdict.unplaced) for label in labels)
     if unplaced:

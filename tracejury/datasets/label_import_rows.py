@@ -32,12 +32,16 @@ class Resolver:
         self._spellings = {r.name.casefold(): r.name for r in store.raters.all().values()}
         self._raters: dict[tuple[str, RaterKind, str], Rater] = {}
         self._rubrics: Counter[str] = Counter()
+        self._batches: Counter[str] = Counter()
 
     def label(self, entry: Entry) -> Label:
         trace, batch = self._trace(entry), self._batch
+        if batch and entry.batch not in ("", batch.name):
+            raise BadRow(f"its batch is {quoted(entry.batch)}, but --batch is {batch.name}")
         verdict = self._with_evidence(entry, trace)
         assisted = batch and not batch.blind and entry.stage == "blind"
         self._rubrics[entry.rubric] += 1
+        self._batches[entry.batch] += 1
         return Label(
             trace=trace,
             rubric=self._version.key,
@@ -124,7 +128,7 @@ class Resolver:
                 raise BadRow(str(error)) from None
         return self._raters[key]
 
-    def finish(self, kind: RaterKind) -> None:
+    def warn(self, kind: RaterKind) -> None:
         """Says where the store differs from what the file or the command said."""
         stored = self._store.raters.all()
         for (name, own_kind, _), rater in self._raters.items():
@@ -134,6 +138,12 @@ class Resolver:
                 )
             if own_kind != kind:
                 log.info("%s is a %s, as its rows say", name, own_kind)
+        if not self._batch and (batches := [name for name in self._batches if name]):
+            log.warning(
+                "some rows were answers to a review batch (%s); without --batch they lack its "
+                "sampling weights, so figures from them are unweighted",
+                listing(batches),
+            )
         for rubric, count in self._rubrics.items():
             if rubric not in ("", self._version.rubric.name, str(self._version)):
                 log.warning("%d labels name the rubric %s, not %s", count, rubric, self._version)

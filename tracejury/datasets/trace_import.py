@@ -17,7 +17,7 @@ from tracejury.formats.sources import trace_sources
 from tracejury.formats.tables import stem
 from tracejury.formats.traces import USUAL_COLUMNS, lacks_opening_tag, read_trace
 
-_ROWS_BETWEEN_LINES = 200_000
+_ROWS_BETWEEN_LINES = 50_000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
+from zipfile import BadZipFile
 
 from tracejury.core.errors import InputError
 from tracejury.formats import limits
@@ -18,6 +19,11 @@ else:
     from backports.zstd import ZstdError, zipfile
 
 Archive = zipfile.ZipFile
+# openpyxl reads through the standard library, whose BadZipFile is another class.
+_DAMAGED = (
+    *(BadZipFile, zipfile.BadZipFile, zlib.error, ZstdError),
+    *(EOFError, OSError, RuntimeError, UnicodeDecodeError),
+)
 
 
 @contextmanager
@@ -29,7 +35,7 @@ def open_archive(path: Path, stream: IO[bytes]) -> Iterator[Archive]:
             if any(member.flag_bits & 1 for member in archive.infolist()):
                 raise InputError(f"{path} has a password; save it without one")
             yield archive
-    except (zipfile.BadZipFile, zlib.error, ZstdError, EOFError, NotImplementedError) as error:
+    except _DAMAGED as error:
         raise InputError(f"{path} is damaged or cut short ({error}); copy it again") from None
 
 

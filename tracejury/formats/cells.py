@@ -11,6 +11,8 @@ from tracejury.formats import limits
 from tracejury.formats.rows import BadRow, quoted
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD]")
+_SIMPLE = {str, int, bool, type(None)}
 TOO_DEEP = f"it nests more than {limits.NESTING} levels deep, which is the limit"
 
 
@@ -28,7 +30,10 @@ DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
 
 def parse_json(text: str) -> Any:
     try:
-        return plain(DECODER.decode(text))
+        value = DECODER.decode(text)
+        # The usual row is flat text without surrogates, and needs no walk.
+        flat = isinstance(value, dict) and _SIMPLE.issuperset(map(type, value.values()))
+        return value if flat and not _ESCAPED_SURROGATE.search(text) else plain(value)
     except RecursionError:
         raise BadRow(TOO_DEEP) from None
     except json.JSONDecodeError as error:
@@ -81,7 +86,7 @@ def as_text(value: object, name: str) -> str:
 
 def as_name(value: object, name: str) -> str:
     """An id, a label or the like: trimmed, and with accents composed however they were typed."""
-    return unicodedata.normalize("NFC", as_text(value, name).strip())
+    return "" if value is None else unicodedata.normalize("NFC", as_text(value, name).strip())
 
 
 def caseless(name: str) -> str:

@@ -39,8 +39,9 @@ USUAL_COLUMNS = {
     "probabilities": (),
     "unplaced": (),
     "rubric": (),
+    "batch": (),
 }
-_SHARED = {"trace", "set", "question", "stage", "sample", "rubric"}
+_SHARED = {"trace", "set", "question", "stage", "sample", "rubric", "batch"}
 _PER_ANSWER = ("evidence", "spans", "probability", "probabilities", "unplaced")
 _STATUSES = [status for part in get_args(Status) for status in get_args(part)]
 _UNSURE = ("can't tell", "can’t tell", "cannot tell")
@@ -58,6 +59,7 @@ class Entry:
     rater_version: int | None
     fingerprint: str
     rubric: str
+    batch: str
     sample: int
     stage: Stage
     verdict: Verdict
@@ -174,6 +176,7 @@ class LabelReader:
             kind=cast(RaterKind, kind),
             rater_version=_count(given, "rater_version"),
             fingerprint=as_name(given.get("fingerprint"), "fingerprint"),
+            batch=as_name(given.get("batch"), "batch"),
             rubric=as_name(given.get("rubric"), "rubric"),
             sample=_count(given, "sample") or 0,
             stage=cast(Stage, _choice(given, "stage", get_args(Stage)) or "blind"),

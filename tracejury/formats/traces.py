@@ -113,32 +113,30 @@ def _exchange(given: Mapping[str, Any]) -> tuple[dict[str, Any], Turn]:
     turns = [read_turn(message) for message in messages]
     if system and turns[0] != Turn("system", system):
         turns.insert(0, Turn("system", system))
+    has_reply = "answer" in given or bool(reply.reasoning or reply.calls)
+    return _reconciled(turns, prompt, reply if has_reply else None)
+
+
+def _reconciled(turns: list[Turn], prompt: str, own: Turn | None) -> tuple[dict[str, Any], Turn]:
+    """Beside a row's own prompt and reply, its messages are earlier turns, or else repeat those."""
     lead, steps = split_conversation(turns)
     last = one_reply(steps)
-    has_reply = bool(reply.text or reply.reasoning or reply.calls)
-    repeats = reply.text.strip() in ("", last.text.strip(), *(s.text.strip() for s in steps[-1:]))
-    # Beside a prompt and a reply of the row's own, the messages are earlier turns unless they
-    # repeat those.
-    if prompt and (
-        not lead["prompt"]
-        or (prompt != lead["prompt"] and has_reply and not (steps and reply.text and repeats))
-        or (steps and not repeats)
-    ):
-        lead = split_conversation([*turns, Turn("user", prompt)])[0]
-        if has_reply or not steps:
-            return lead, reply
-        lead["messages"] = []
-    if not steps:
-        return lead, reply
-    if steps[-1].role == "tool" and has_reply:
-        return lead, one_reply([*steps, reply])
-    if not repeats:
+    endings = [turn.text.strip() for turn in (last, *steps[-1:])]
+    repeated = bool(own and own.text.strip() and own.text.strip() in endings)
+    if own and prompt and prompt != lead["prompt"] and not repeated:
+        return split_conversation([*turns, Turn("user", prompt)])[0], own
+    lead["prompt"] = lead["prompt"] or prompt
+    if not (own and steps):
+        return lead, own or last
+    if steps[-1].role == "tool" and not repeated:
+        return lead, one_reply([*steps, own])
+    if own.text.strip() and not repeated:
         raise BadRow(
             "its answer differs from the last of its messages; to read only the messages, "
             "use --map answer="
         )
     return lead, replace(
-        last, reasoning=reply.reasoning or last.reasoning, calls=last.calls or reply.calls
+        last, reasoning=own.reasoning or last.reasoning, calls=last.calls or own.calls
     )
 
 

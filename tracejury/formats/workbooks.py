@@ -2,8 +2,10 @@
 
 import datetime
 import re
+import sys
 import warnings
 from collections.abc import Collection, Iterator
+from contextlib import redirect_stdout
 from itertools import islice, repeat
 from pathlib import Path
 from typing import IO, Any
@@ -43,7 +45,7 @@ def workbook_lines(path: Path, stream: IO[bytes], expected: Collection[str]) -> 
 
 def _sheets(stream: IO[bytes], *, results: bool) -> dict[str, Any]:
     """The visible sheets, with formulas as their results or as written."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), redirect_stdout(sys.stderr):  # openpyxl prints some faults
         warnings.simplefilter("ignore")  # about styles and extensions, which are not read
         book: Any = openpyxl.load_workbook(stream, read_only=True, data_only=results)
     for sheet in book.worksheets:

@@ -21,6 +21,7 @@ _COLUMNS = {
 }
 _METADATA = """(SELECT CASE WHEN type IN ('true', 'false') THEN type ELSE CAST(value AS TEXT) END
                 FROM json_each(t.metadata) WHERE json_each.key = ?)"""
+_STRICT_JSON = json.JSONEncoder(allow_nan=False)
 _FROM = "FROM traces t JOIN groups g ON g.key = t.group_key"
 
 
@@ -105,7 +106,7 @@ class Traces:
             "INSERT INTO traces VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?)",
             (
                 *(trace.set, trace.id, group, trace.model, trace.revision, trace.condition),
-                *(trace.parent, trace.finish, json.dumps(trace.metadata, allow_nan=False)),
+                *(trace.parent, trace.finish, _STRICT_JSON.encode(trace.metadata)),
                 *(bool(trace.reasoning.strip()), bool(trace.answer.strip())),
             ),
         )

@@ -1,0 +1,20 @@
+"""Writes small files to import, and reads back what was stored."""
+
+import json
+
+from tracejury.core.records import EVERYTHING
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+def stored_traces(workspace):
+    traces = workspace.store.traces
+    return list(traces.read([row.key for row in traces.rows(EVERYTHING)]))
+
+
+def dump(workspace):
+    """The whole store, to show that a command left it as it was."""
+    return list(workspace.store._db._connection.iterdump())
