@@ -7,9 +7,12 @@ from tracejury.core.store.argilla import Argilla
 from tracejury.core.store.batches import Batches
 from tracejury.core.store.calls import Calls
 from tracejury.core.store.database import Database
+from tracejury.core.store.flags import Flags
 from tracejury.core.store.labels import Labels
+from tracejury.core.store.links import Links
 from tracejury.core.store.outbox import Outbox
 from tracejury.core.store.raters import Raters
+from tracejury.core.store.reviews import Reviews
 from tracejury.core.store.rubrics import Rubrics
 from tracejury.core.store.traces import Traces
 
@@ -24,6 +27,9 @@ class Store:
         self.batches = Batches(self._db)
         self.calls = Calls(self._db)
         self.argilla = Argilla(self._db)
+        self.flags = Flags(self._db)
+        self.links = Links(self._db)
+        self.reviews = Reviews(self._db)
 
     def outbox(self, model: str) -> Outbox:
         return Outbox(self._db, model)

@@ -191,3 +191,66 @@ CREATE TABLE argilla_answers (
     PRIMARY KEY (response, version, question)
 ) WITHOUT ROWID;
 CREATE INDEX argilla_answers_by_label ON argilla_answers (label);
+
+-- Cases where a reviewer found a question of the rubric unclear.
+CREATE TABLE flags (
+    trace INTEGER NOT NULL REFERENCES traces,
+    rubric INTEGER NOT NULL REFERENCES rubrics,
+    question TEXT NOT NULL,
+    rater INTEGER NOT NULL REFERENCES raters,
+    comment TEXT NOT NULL,
+    created REAL NOT NULL,
+    UNIQUE (trace, rubric, question, rater, comment)
+);
+
+-- Personal links to the review page, by the hash of their token.
+CREATE TABLE links (
+    hash TEXT PRIMARY KEY,
+    rater INTEGER NOT NULL REFERENCES raters,
+    lead INTEGER NOT NULL
+) WITHOUT ROWID;
+
+CREATE TABLE page (
+    one INTEGER PRIMARY KEY CHECK (one = 1),
+    host TEXT NOT NULL,
+    port INTEGER NOT NULL
+);
+
+CREATE TABLE overlaps (
+    batch INTEGER PRIMARY KEY REFERENCES batches,
+    answers REAL NOT NULL
+);
+
+-- The trace that each person has open, so that people who work at once get different ones.
+CREATE TABLE claims (
+    batch INTEGER NOT NULL REFERENCES batches,
+    rater INTEGER NOT NULL REFERENCES raters,
+    trace INTEGER REFERENCES traces,
+    until REAL NOT NULL,
+    PRIMARY KEY (batch, rater)
+) WITHOUT ROWID;
+
+-- Who was shown others' answers on which trace. After that, their own is not blind.
+CREATE TABLE sightings (
+    rubric TEXT NOT NULL,
+    rater INTEGER NOT NULL REFERENCES raters,
+    trace INTEGER NOT NULL REFERENCES traces,
+    sight TEXT NOT NULL,
+    created REAL NOT NULL,
+    PRIMARY KEY (rubric, rater, trace, sight)
+) WITHOUT ROWID;
+
+-- Labels at stage "assisted" that are a lead's decision: they settle gold, and measure no judge.
+CREATE TABLE assisted_rulings (label INTEGER PRIMARY KEY REFERENCES labels);
+
+-- What a batch of spans puts up for a check.
+CREATE TABLE proposals (
+    batch INTEGER NOT NULL REFERENCES batches,
+    trace INTEGER NOT NULL REFERENCES traces,
+    question TEXT NOT NULL,
+    label TEXT NOT NULL,
+    spans TEXT NOT NULL, -- JSON: the start and end of each
+    PRIMARY KEY (batch, trace, question)
+) WITHOUT ROWID;
+
+CREATE INDEX labels_by_batch ON labels (batch, trace, rater, stage, status) WHERE batch IS NOT NULL;

@@ -1,0 +1,34 @@
+"""Cases that reviewers marked "rubric unclear", for whoever revises the rubric."""
+
+import time
+from typing import NamedTuple
+
+from tracejury.core.store.database import Database
+
+
+class Flag(NamedTuple):
+    """`trace`, `rubric` (the version that was unclear) and `rater` are store keys."""
+
+    trace: int
+    rubric: int
+    question: str
+    rater: int
+    comment: str
+
+
+class Flags:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, flag: Flag) -> None:
+        """Repeating a flag is harmless."""
+        self._db.execute("INSERT OR IGNORE INTO flags VALUES (?,?,?,?,?,?)", (*flag, time.time()))
+
+    def all(self, rubric: str) -> list[Flag]:
+        """Under any version of the rubric with this name, oldest first."""
+        rows = self._db.execute(
+            """SELECT trace, rubric, question, rater, comment
+               FROM flags f JOIN rubrics r ON r.key = f.rubric WHERE r.name = ? ORDER BY f.rowid""",
+            (rubric,),
+        )
+        return [Flag(*row) for row in rows]

@@ -1,0 +1,119 @@
+"""The state of people's review: who answered what, who holds what, and who has seen what."""
+
+import json
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from tracejury.core.records import Batch, Stage
+from tracejury.core.store.database import Database
+
+Sight = Literal["people", "judges"]
+"""Whose answers someone was shown. An answer given with the judges' help counts as the judges'."""
+
+_ANSWER = "status IN ('ok', 'unsure')"
+_BY_PERSON = "rater IN (SELECT key FROM raters WHERE kind = 'human')"
+
+
+class Said(NamedTuple):
+    """A person's answer without its evidence. No label is "can't tell"."""
+
+    key: int
+    trace: int
+    rubric: int
+    question: str
+    rater: int
+    stage: Stage
+    label: str | None
+    ruling: bool
+    """It is a lead's decision, made with or without the judges."""
+
+
+class Proposal(NamedTuple):
+    """A gold label and its spans, as `(start, end)`, when they were queued for a check."""
+
+    trace: int
+    question: str
+    label: str
+    spans: tuple[tuple[int, int], ...]
+
+
+class Reviews:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def overlap(self, batch: Batch) -> float:
+        """How many people answer each trace on the page, on average."""
+        return self._db.value("SELECT answers FROM overlaps WHERE batch = ?", (batch.key,)) or 1.0
+
+    def set_overlap(self, batch: Batch, answers: float) -> None:
+        self._db.execute("INSERT OR REPLACE INTO overlaps VALUES (?,?)", (batch.key, answers))
+
+    def answerers(self, batch: Batch) -> Iterator[tuple[int, int, bool]]:
+        """Each trace and person with an answer in the batch, and whether one was blind."""
+        return self._db.execute(
+            f"""SELECT trace, rater, max(stage = 'blind') FROM labels
+                WHERE batch = ? AND {_ANSWER} AND stage != 'adjudication' AND {_BY_PERSON}
+                AND key NOT IN assisted_rulings GROUP BY trace, rater""",
+            (batch.key,),
+        )
+
+    def said(self, traces: Sequence[int]) -> Iterator[Said]:
+        """All that people ever said about these traces, oldest first."""
+        rows = self._db.execute(
+            f"""SELECT key, trace, rubric, question, rater, stage, label,
+                       stage = 'adjudication' OR key IN assisted_rulings
+                FROM labels WHERE trace IN (SELECT value FROM json_each(?))
+                AND {_ANSWER} AND {_BY_PERSON} AND sample = 0 ORDER BY key""",
+            (json.dumps(list(traces)),),
+        )
+        return map(Said._make, rows)
+
+    def claim(self, batch: Batch, rater: int, trace: int | None, seconds: float) -> None:
+        """Holds one trace for this person, or none, in place of the one before."""
+        row = (batch.key, rater, trace, time.time() + seconds)
+        self._db.execute("INSERT OR REPLACE INTO claims VALUES (?,?,?,?)", row)
+
+    def claims(self, batch: Batch) -> dict[int, int]:
+        """The trace that each person holds."""
+        sql = "SELECT rater, trace FROM claims WHERE batch = ? AND trace NOT NULL AND until > ?"
+        return dict(self._db.execute(sql, (batch.key, time.time())))
+
+    def show(self, rubric: str, rater: int, traces: Iterable[int], sight: Sight) -> None:
+        """Notes that a person is about to see others' answers. The first time counts."""
+        rows = ((rubric, rater, trace, sight, time.time()) for trace in traces)
+        with self._db.transaction():
+            self._db.execute_many("INSERT OR IGNORE INTO sightings VALUES (?,?,?,?,?)", rows)
+
+    def seen(self, rubric: str, rater: int, sight: Sight | None = None) -> dict[int, float]:
+        """When the page first showed this person such answers, or any, on each trace."""
+        rows = self._db.execute(
+            """SELECT trace, min(created) FROM sightings
+               WHERE rubric = ? AND rater = ? AND sight = coalesce(?, sight) GROUP BY trace""",
+            (rubric, rater, sight),
+        )
+        return dict(rows)
+
+    def note_assisted_ruling(self, label: int) -> None:
+        self._db.execute("INSERT OR IGNORE INTO assisted_rulings VALUES (?)", (label,))
+
+    def assisted_rulings(self) -> list[Said]:
+        """Leads' decisions that were made after seeing the judges, oldest first."""
+        rows = self._db.execute(
+            """SELECT key, trace, rubric, question, rater, stage, label, 1
+               FROM labels WHERE key IN assisted_rulings ORDER BY key"""
+        )
+        return [Said(*row) for row in rows]
+
+    def propose(self, batch: Batch, proposals: Iterable[Proposal]) -> None:
+        rows = ((batch.key, *each[:3], json.dumps(each.spans)) for each in proposals)
+        self._db.execute_many("INSERT INTO proposals VALUES (?,?,?,?,?)", rows)
+
+    def proposals(self, batch: Batch, trace: int | None = None) -> list[Proposal]:
+        sql = "SELECT trace, question, label, spans FROM proposals WHERE batch = ?"
+        values = [batch.key] if trace is None else [batch.key, trace]
+        rows = self._db.execute(sql if trace is None else f"{sql} AND trace = ?", values)
+        return [
+            Proposal(key, question, label, tuple(map(tuple, json.loads(spans))))
+            for key, question, label, spans in rows
+        ]
