@@ -109,6 +109,26 @@ def _show_run(result: "Judging") -> None:
                 say(f"{each.judge} {title}: " + ", ".join(f"{n} {k}" for k, n in counts.items()))
         say(*(f"  {failure}" for failure in each.first_failures))
     if result.paused:
-        say("Paused: another request could have passed --max-cost. Run again to go on.")
+        say("Paused: another request could have passed --max-cost. Run again, or raise it.")
     elif result.failed:
         say("Failures are not labels. Run again to retry only them.")
+
+
+@app.command()
+def doctor(
+    context: typer.Context,
+    models: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[MODEL]...", help="Only these, downloaded or started if need be."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Try each configured model with one tiny request, and check the rubrics and Argilla."""
+    from tracejury.workflows.doctor import check_up
+
+    result = check_up(opened(context), models or ())
+    if as_json:
+        show_json(result)
+    else:
+        say(*(f"{c.status:8}{c.kind} {c.name}: {c.message}" for c in result.checks))
+    raise typer.Exit(1 if result.failed else 0)

@@ -1,7 +1,9 @@
 """`tracejury.toml`: the models that may judge or be studied."""
 
+import json
 import re
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
@@ -54,18 +56,35 @@ class ModelConfig(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.base_url is not None and not re.match(r"https?://[^/\s]+\S*$", self.base_url):
+        if self.base_url is not None and not _is_address(self.base_url):
             raise ValueError("base_url must be an address such as http://127.0.0.1:8000/v1")
         if self.api_key_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
             raise ValueError("api_key_env is the name of an environment variable, not the key")
         if (self.price_input is None) != (self.price_output is None):
             raise ValueError("give both price_input and price_output, in USD per million tokens")
+        served = self.backend in ("openai", "vllm")
+        if served and self.context and (self.max_tokens or 0) >= self.context:
+            raise ValueError("max_tokens must be less than context, which holds the prompt too")
+        try:
+            json.dumps(self.extra_body, allow_nan=False)
+        except (TypeError, ValueError):
+            raise ValueError("extra_body holds a date or a number that JSON lacks") from None
         if not all(self.thinking_delimiters):
             raise ValueError("a thinking delimiter is empty")
         for key in self.model_fields_set & _ONLY_FOR.keys():
             if self.backend not in _ONLY_FOR[key]:
                 raise ValueError(f"{key} works only with backend {' or '.join(_ONLY_FOR[key])}")
         return self
+
+
+def _is_address(url: str) -> bool:
+    """Without a password, which would be printed in messages."""
+    try:
+        parts = urlsplit(url)
+        named = bool(parts.hostname) and parts.port != 0 and "@" not in parts.netloc
+    except ValueError:
+        return False
+    return named and url.isprintable() and bool(re.fullmatch(r"https?://\S+", url))
 
 
 # A key that a backend would ignore is an error, since the user believes that it has an effect.

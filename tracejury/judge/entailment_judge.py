@@ -18,7 +18,7 @@ class EntailmentJudge(Judge):
     def method(self) -> str:
         return "entailment:best-sentence"
 
-    def skips(self, question: Question) -> str | None:
+    def skips(self, name: str, question: Question) -> str | None:
         return None if question.statement else "it has no statement to test"
 
     async def answer(self, case: Case, caller: Caller) -> dict[str, Verdict]:
@@ -40,7 +40,11 @@ async def _one(question: Question, text: str, caller: Caller) -> Verdict:
     for reply in replies:
         if reply.failure:
             return Verdict(status=reply.failure, rationale=reply.text)
-    scores = [reply.probabilities[0] for reply in replies]
+    return verdict_from(question, bounds, [reply.probabilities[0] for reply in replies])
+
+
+def verdict_from(question: Question, bounds: list[tuple[int, int]], scores: list[float]) -> Verdict:
+    """A trace is as positive as its most positive sentence."""
     best = max(scores, default=0.0)
     cited = [bound for bound, score in zip(bounds, scores, strict=True) if score >= 0.5]
     if bounds and not cited:

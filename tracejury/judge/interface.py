@@ -35,7 +35,7 @@ class Judge(Protocol):
     def method(self) -> str:
         """Names the way of asking, prompt template included. It is part of the judge's version."""
 
-    def skips(self, question: Question) -> str | None:
+    def skips(self, name: str, question: Question) -> str | None:
         """Why this judge cannot answer the question, if so."""
         return None
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from tracejury.core.config import ModelConfig
 from tracejury.core.errors import InputError
 from tracejury.core.progress import log
 from tracejury.core.records import EVERYTHING, Selection
@@ -92,33 +93,33 @@ def judge_traces(
     for judge in panel:
         if budget:
             budget.check(judge.model)
-        config = judge.model.config
-        if samples > 1 and config.backend != "openai" and not config.temperature:
+        store.raters.check(judge.model.name, "judge")
+        if samples > 1 and _is_deterministic(judge.model.config):
             log.warning("%s is deterministic, so its samples will all be equal", judge.model.name)
     fingerprints = [judge.model.fingerprint | {"method": judge.method} for judge in panel]
 
     summaries, paused = [], False
     for judge, names, fingerprint in zip(panel, asked, fingerprints, strict=True):
         caller = Caller(judge.model, store, budget=budget, dry_run=dry_run)
-        if dry_run:
-            rater = store.raters.find(judge.model.name, fingerprint)
-        else:
-            with store.transaction():
-                version = store.rubrics.record(version.rubric)
-                rater = store.raters.record(judge.model.name, "judge", fingerprint)
         run = Run(
             judge=judge,
             caller=caller,
             version=version,
-            rater=rater.key if rater else 0,
+            fingerprint=fingerprint,
             names=names,
             samples=samples,
             batch=reviewed,
         )
         summaries.append(_summary(run.over(keys, total), caller, len(names)))
-        paused |= caller.over_budget
+        version, paused = run.version, paused or caller.over_budget
     failed = sum(summary.failed for summary in summaries)
     return Judging(str(version), total, failed, paused, dry_run, summaries)
+
+
+def _is_deterministic(config: ModelConfig) -> bool:
+    if config.backend == "openai":
+        return config.temperature == 0
+    return config.backend != "vllm" or not config.temperature
 
 
 def _questions_for(judge: Judge, rubric: Rubric, wanted: Sequence[str]) -> list[str]:
@@ -128,7 +129,7 @@ def _questions_for(judge: Judge, rubric: Rubric, wanted: Sequence[str]) -> list[
         if name in needed:
             needed.update(rubric.question(name).when)
     skipped = {
-        n: why for n, q in rubric.questions.items() if n in needed and (why := judge.skips(q))
+        n: why for n, q in rubric.questions.items() if n in needed and (why := judge.skips(n, q))
     }
     reasons = "; ".join(f"{name}: {why}" for name, why in skipped.items())
     if len(skipped) == len(needed):

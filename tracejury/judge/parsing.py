@@ -39,25 +39,39 @@ def parse(reply: Reply, case: Case, delimiters: list[str]) -> dict[str, Answer]:
 
 
 def _object(reply: Reply, case: Case, opening: str, closing: str) -> dict[str, Any]:
-    # With a reasoning parser and thinking off, vLLM files the whole reply as reasoning.
-    text = reply.text.strip() or reply.reasoning.strip()
+    text = reply.text.strip()
     # Inline thinking comes first, and it or the evidence may quote the closing delimiter.
     rests = [text, *(text[m.end() :].strip() for m in re.finditer(re.escape(closing), text))]
-    for rest in rests:
+    # With a reasoning parser and thinking off, vLLM files the whole reply as reasoning.
+    for rest in rests if text else [reply.reasoning.strip()]:
         fenced = _FENCED.fullmatch(rest) if rest.startswith("```") else None
-        if (found := _loaded(fenced[1] if fenced else rest)) is not None:
+        if (found := _own(fenced[1] if fenced else rest, case)) is not None:
             return found
 
-    # One object amid prose is accepted only if it cannot be thinking, or an echo of the trace.
+    # One object amid prose is accepted only if it cannot be thinking, or a reworded echo.
     rest = rests[-1]
-    found = _loaded(rest[rest.find("{") : rest.rfind("}") + 1])
-    if found is None or opening in rest or not reply.text.strip():
+    found = _own(rest[rest.find("{") : rest.rfind("}") + 1], case)
+    if found is None or opening in rest:
         raise Malformed("it is not one JSON object" if text else "it is empty")
-    trace = case.trace
-    shown = json.dumps([trace.system, trace.messages, trace.prompt, trace.reasoning, trace.answer])
+    shown = _shown(case)
     if any(name in shown for name in case.names) and "label" in shown:
         raise Malformed("there is text around the JSON object")
     return found
+
+
+def _own(text: str, case: Case) -> dict[str, Any] | None:
+    """The object, which must be the judge's and not one that the trace holds."""
+    found = _loaded(text)
+    if found and "{" in (shown := _shown(case)) and "".join(text.split()) in "".join(shown.split()):
+        raise Malformed("it is copied from the record, and not your own judgement")
+    return found
+
+
+def _shown(case: Case) -> str:
+    trace = case.trace
+    turns = [str(turn["content"]) for turn in trace.messages]
+    calls = [str(value) for call in trace.tool_calls for value in call.values()]
+    return "\n".join([trace.system, *turns, trace.prompt, trace.reasoning, trace.answer, *calls])
 
 
 def _loaded(text: str) -> dict[str, Any] | None:

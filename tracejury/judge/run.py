@@ -1,15 +1,15 @@
 """The run loop: one judge, one rubric version, many traces. It resumes wherever it stopped."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from tracejury.core.records import Batch, Label, Trace, Verdict
 from tracejury.core.rubric import RubricVersion
 from tracejury.core.sentences import first_tokens
 from tracejury.judge.interface import Case, Judge
 from tracejury.judge.windows import answer_in_windows
-from tracejury.models.caller import Caller
+from tracejury.models.caller import Caller, together
 
 _FAILURES_KEPT = 5
 
@@ -31,16 +31,20 @@ class Run:
     judge: Judge
     caller: Caller
     version: RubricVersion
-    rater: int
+    fingerprint: Mapping[str, object]
     names: Sequence[str]
     """The questions to ask, with those that they depend on."""
     samples: int = 1
     batch: Batch | None = None
     outcome: Outcome = field(default_factory=Outcome)
+    _rater: int = 0
+    _recorded: bool = False
 
     def over(self, keys: Callable[[], Iterable[int]], total: int) -> Outcome:
         store = self.caller.store
         first_key = store.labels.next_key()
+        known = store.raters.find(self.judge.model.name, self.fingerprint)
+        self._rater = known.key if known else 0
 
         def items() -> Iterator[tuple[Trace, int]]:
             self.outcome = Outcome()  # a batch API needs several passes, and the last one counts
@@ -51,29 +55,62 @@ class Run:
 
         what = f"{self.judge.model.name} on {self.version}"
         self.caller.work_through(items, work, what=what, total=total * self.samples)
+        if self.outcome.already_done:
+            self._record_versions()
         return self.outcome
 
+    def _record_versions(self) -> None:
+        """Waits for the first label, so that a mistyped model never becomes the current judge."""
+        if not (self._recorded or self.caller.dry_run):
+            store = self.caller.store
+            with store.transaction():
+                self.version = store.rubrics.record(self.version.rubric)
+                rater = store.raters.record(self.judge.model.name, "judge", self.fingerprint)
+            self._rater, self._recorded = rater.key, True
+
     async def _judge(self, trace: Trace, sample: int, first_key: int) -> None:
-        labels = self.caller.store.labels
+        labels, dry_run = self.caller.store.labels, self.caller.dry_run
         verdicts: dict[str, Verdict] = {}
         for name in self.names:
-            slot = {"rubric": self.version.key, "rater": self.rater, "sample": sample}
+            slot = {"rubric": self.version.key, "rater": self._rater, "sample": sample}
             if label := labels.answer(trace.key, question=name, **slot):
                 verdicts[name] = label.verdict
+                batch = self.batch
+                if batch and batch.measures and label.batch != batch.key and not dry_run:
+                    labels.add([replace(label, batch=batch.key)])  # it answers the batch too
                 if label.key < first_key:
                     self.outcome.already_done += 1
                 else:
                     self._count(trace, name, label.verdict)
 
         while cases := self._next_cases(trace, sample, verdicts):
-            for case in cases:
-                new = await answer_in_windows(self.judge, case, self.caller)
+            for new in await together(self._answer(trace, case) for case in cases):
                 verdicts |= new
-                if not self.caller.dry_run:
-                    labels.add(self._label(trace, sample, *pair) for pair in new.items())
-                for name, verdict in new.items():
-                    self._count(trace, name, verdict)
-        self.outcome.not_applicable += len(self.names) - len(verdicts)
+        self.outcome.not_applicable += self._not_applicable(trace, verdicts)
+
+    async def _answer(self, trace: Trace, case: Case) -> dict[str, Verdict]:
+        verdicts = await answer_in_windows(self.judge, case, self.caller)
+        if not self.caller.dry_run:
+            self._record_versions()
+            labels = (self._label(trace, case.sample, *pair) for pair in verdicts.items())
+            self.caller.store.labels.add(labels)
+        for name, verdict in verdicts.items():
+            self._count(trace, name, verdict)
+        return verdicts
+
+    def _not_applicable(self, trace: Trace, verdicts: dict[str, Verdict]) -> int:
+        """Leaves out a question that waits for a failed one: whether it applies is unknown."""
+        answers = {name: verdict.label for name, verdict in verdicts.items() if verdict.label}
+        exempt: set[str] = set()
+        for name in self.names:
+            question = self.version.rubric.questions[name]
+            unmet = any(
+                other in exempt or (other in answers and answers[other] not in wanted)
+                for other, wanted in question.conditions.items()
+            )
+            if name not in verdicts and (unmet or not trace.text(question.reads).strip()):
+                exempt.add(name)
+        return len(exempt)
 
     def _next_cases(self, trace: Trace, sample: int, verdicts: dict[str, Verdict]) -> list[Case]:
         """The open questions that apply by now. Those that may see the same text share a case."""
@@ -119,7 +156,7 @@ class Run:
             trace=trace.key,
             rubric=self.version.key,
             question=name,
-            rater=self.rater,
+            rater=self._rater,
             sample=sample,
             origin="run",
             batch=self.batch.key if self.batch else None,

@@ -7,6 +7,7 @@ from tracejury.core.rubric import Question
 from tracejury.core.sentences import sentences
 from tracejury.judge.interface import Case, Judge
 from tracejury.models.caller import Caller
+from tracejury.models.interface import Deferred
 
 _SHORTEST = 200  # characters; if a window this short does not fit, the field is not the cause
 _OVERLAP = 0.1
@@ -29,15 +30,21 @@ async def answer_in_windows(judge: Judge, case: Case, caller: Caller) -> dict[st
 async def _in_halves(judge: Judge, case: Case, field: Field, caller: Caller) -> dict[str, Verdict]:
     text = case.trace.text(field)
     if len(text) < _SHORTEST:
-        cause = "the rubric and the prompt leave no room for the trace in the judge's context"
+        cause = "the rubric, the prompt and max_tokens leave no room in the judge's context"
         return dict.fromkeys(case.names, Verdict(status="too_long", rationale=cause))
     halves = []
     for start, end in halves_of(text):
         trace = case.trace.with_text(field, text[start:end])
-        verdicts = await answer_in_windows(judge, replace(case, trace=trace, excerpt=True), caller)
+        try:
+            part = replace(case, trace=trace, excerpt=True)
+            verdicts = await answer_in_windows(judge, part, caller)
+        except Deferred:  # the other half should go in the same batch, and not a day later
+            continue
         if all(verdict.status == "too_long" for verdict in verdicts.values()):
             return verdicts
         halves.append({name: _shifted(v, field, start) for name, v in verdicts.items()})
+    if len(halves) < 2:
+        raise Deferred
     return {
         name: combined([half[name] for half in halves], question)
         for name, question in case.questions.items()

@@ -1,12 +1,16 @@
 """Makes the model that a name in `tracejury.toml` stands for."""
 
+from tracejury.core.config import ModelConfig
 from tracejury.core.workspace import Workspace
 from tracejury.models.interface import Model
 
 
 def open_model(workspace: Workspace, name: str) -> Model:
+    return model_from(workspace, name, workspace.config().model(name))
+
+
+def model_from(workspace: Workspace, name: str, config: ModelConfig) -> Model:
     # Each backend is imported on use: openai takes a second to import, and torch may be absent.
-    config = workspace.config().model(name)
     if config.backend == "openai":
         from tracejury.models.openai_batch import BatchModel
         from tracejury.models.openai_chat import ChatModel

@@ -68,7 +68,8 @@ class Batcher:
             while waiting < len(self._pending):
                 waiting = len(self._pending)
                 await _let_others_run()
-            taken, self._pending = self._pending, []
+            taken = [pair for pair in self._pending if not pair[1].cancelled()]
+            self._pending = []
             try:
                 for replies in self._answer([request for request, _ in taken]):
                     for index, reply in replies:

@@ -8,9 +8,10 @@ from contextlib import asynccontextmanager
 
 from tracejury.core.config import ModelConfig
 from tracejury.core.errors import InputError
+from tracejury.core.progress import log
 from tracejury.models.interface import Deferred, Model, Reply, Request
 
-_BYTES_PER_TOKEN = 4
+BYTES_PER_TOKEN = 4
 _BATCH_API_DISCOUNT = 0.5
 _UNCAPPED_OUTPUT_TOKENS = 4096
 
@@ -28,7 +29,7 @@ def cost_of(config: ModelConfig, input_tokens: int, output_tokens: int) -> float
 
 
 def estimated_tokens(request: Request) -> int:
-    return len(request.continue_ids) or -(-_bytes(request) // _BYTES_PER_TOKEN)
+    return len(request.continue_ids) or -(-_bytes(request) // BYTES_PER_TOKEN)
 
 
 def _bytes(request: Request) -> int:
@@ -59,6 +60,8 @@ class Budget:
                 f"--max-cost needs price_input and price_output under [models.{model.name}] in "
                 "tracejury.toml, in USD per million tokens"
             )
+        if model.config.price_output and not model.config.max_tokens:
+            log.warning("%s has no max_tokens, so very long replies can pass the limit", model.name)
 
     @asynccontextmanager
     async def reserve(self, model: Model, request: Request) -> AsyncIterator[None]:

@@ -3,19 +3,22 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from tracejury.core.errors import MachineryError
 from tracejury.core.progress import progress
 from tracejury.core.records import digest
 from tracejury.core.store import Store
 from tracejury.core.store.calls import Usage
 from tracejury.models.budget import Budget, OverBudget, cost_of, estimated_tokens
-from tracejury.models.interface import Deferred, Model, Reply, Request
+from tracejury.models.interface import Deferred, Model, Reply, Request, identity_of
 
 T = TypeVar("T")
+
+_FAILURES_IN_A_ROW = 25
 
 
 def _no_problem(reply: Reply) -> str | None:
@@ -43,6 +46,7 @@ class Caller:
     spending: Spending = field(default_factory=Spending)
     first_unsent: Request | None = None
     over_budget: bool = False
+    _failures_in_a_row: int = field(default=0, init=False)
 
     async def ask(
         self,
@@ -55,7 +59,7 @@ class Caller:
 
         `repair` may follow a bad reply with one more request, whose reply stands for the first.
         """
-        key = digest(self.model.fingerprint, _given(request))
+        key = digest(identity_of(self.model), _given(request))
         if (stored := self.store.calls.cached(key)) is not None:
             self.spending.cached += 1
             return Reply(**json.loads(stored))
@@ -72,8 +76,13 @@ class Caller:
     async def _call(
         self, key: str, request: Request, problem: Callable[[Reply], str | None]
     ) -> tuple[Reply, str | None]:
-        reply = self.model.delivered(request) or await self._send(request)
+        delivered = self.model.delivered(request)
+        reply = delivered or await self._send(request)
         fault = problem(reply)
+        # What failed in an earlier run comes first in the next, and must not stop every one.
+        failed = reply.failure == "request_failed" and not delivered
+        news = failed and not self.store.calls.tried(key)
+        self._failures_in_a_row = self._failures_in_a_row + news if failed else 0
         if not reply.replayed:
             tokens = (reply.input_tokens, reply.output_tokens)
             usage = Usage(1, *tokens, cost_of(self.model.config, *tokens))
@@ -82,6 +91,11 @@ class Caller:
             self.spending.calls += 1
             self.spending.input_tokens += reply.input_tokens
             self.spending.output_tokens += reply.output_tokens
+        if self._failures_in_a_row >= _FAILURES_IN_A_ROW:
+            raise MachineryError(
+                f"{self.model.name}: {_FAILURES_IN_A_ROW} requests in a row failed, the last with: "
+                f"{reply.text}. Finished work is kept; run this again to resume"
+            )
         return reply, fault
 
     async def _send(self, request: Request) -> Reply:
@@ -155,12 +169,10 @@ class Caller:
 async def together(calls: Iterable[Awaitable[T]]) -> list[T]:
     """Like `asyncio.gather`, but every call ends before an error is raised: none is left paid
     for and unrecorded."""
-    results: list[T] = []
-    for result in await asyncio.gather(*calls, return_exceptions=True):
-        if isinstance(result, BaseException):
-            raise result
-        results.append(result)
-    return results
+    outcomes = await asyncio.gather(*calls, return_exceptions=True)
+    if errors := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
+        raise min(errors, key=lambda error: (type(error) is Deferred, type(error) is OverBudget))
+    return [outcome for outcome in outcomes if not isinstance(outcome, BaseException)]
 
 
 def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -175,13 +187,18 @@ def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 def _run_in_thread(coroutine: Coroutine[Any, Any, T]) -> T:
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(coroutine)
-    with closing(loop), ThreadPoolExecutor(1) as pool:
+    started: Future[asyncio.Task[T]] = Future()
+
+    async def main() -> T:
+        started.set_result(task := asyncio.create_task(coroutine))
+        return await task
+
+    with ThreadPoolExecutor(1) as pool:
         try:
-            return pool.submit(loop.run_until_complete, task).result()
+            return pool.submit(asyncio.run, main()).result()
         except KeyboardInterrupt:
-            loop.call_soon_threadsafe(task.cancel)
+            with suppress(RuntimeError):  # the loop has ended already
+                started.result().get_loop().call_soon_threadsafe(started.result().cancel)
             raise
 
 

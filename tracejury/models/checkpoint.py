@@ -38,6 +38,12 @@ class Checkpoint:
         adapter = self._adapter and revision_of(self._adapter, None, marker="adapter_config.json")
         return fingerprint_of(self.config, revision=self.revision, adapter=adapter)
 
+    @property
+    def weights(self) -> dict[str, object]:
+        """The part of the fingerprint that says which network this is."""
+        names = ("model", "revision", "adapter", "dtype")
+        return {name: self.fingerprint[name] for name in names if name in self.fingerprint}
+
     def _load(self, loader: str, **options: object) -> Any:
         import transformers
 

@@ -6,6 +6,7 @@ token, as Yes and No do, therefore take one pass.
 """
 
 import copy
+import inspect
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -44,6 +45,10 @@ class _Job:
         return Reply(probabilities=probabilities, input_tokens=len(self.prompt))
 
 
+_Row = tuple[_Job, list[int], Tokens]
+"""A job, its prompt after the shared prefix, and one of its forks."""
+
+
 def choose(
     checkpoint: Checkpoint, requests: Sequence[Request]
 ) -> Iterator[list[tuple[int, Reply]]]:
@@ -60,7 +65,7 @@ def choose(
     for jobs in families.values():
         shared, cache = _shared_prefix(checkpoint, [job.prompt for job in jobs])
         rows = [(job, job.prompt[shared:], fork) for job in jobs for fork in job.forks]
-        for batch in by_length(rows, lambda row: len(row[1]), checkpoint.batch_tokens):
+        for batch in _batches(rows, shared, checkpoint.batch_tokens):
             scores = _next(checkpoint, [(rest, fork) for _, rest, fork in batch], cache)
             finished = []
             for (job, _, fork), logits in zip(batch, scores, strict=True):
@@ -70,6 +75,11 @@ def choose(
                 if len(job.shares) == len(job.forks):
                     finished.append((job.index, job.reply()))
             yield finished
+
+
+def _batches(rows: list[_Row], shared: int, tokens: int) -> Iterator[list[_Row]]:
+    # Each row holds a copy of the shared prefix's cache, which takes memory but little time.
+    return by_length(rows, lambda row: max(len(row[1]), (shared + len(row[1])) // 8), tokens)
 
 
 def _job(checkpoint: Checkpoint, index: int, request: Request) -> _Job:
@@ -110,7 +120,13 @@ def _shared_prefix(checkpoint: Checkpoint, prompts: list[list[int]]) -> tuple[in
         return 0, None
     network = checkpoint.network
     ids = torch.tensor([first[:shared]], device=network.device)
-    return shared, network.base_model(input_ids=ids, use_cache=True).past_key_values
+    return shared, network.base_model(input_ids=ids, use_cache=True)[_cache_name(network)]
+
+
+def _cache_name(network: Any) -> str:
+    """transformers renamed it during version 5, and ignores an argument that it does not know."""
+    parameters = inspect.signature(network.forward).parameters
+    return "cache" if "cache" in parameters else "past_key_values"
 
 
 @torch.inference_mode()
@@ -131,7 +147,7 @@ def _next(
         if cache is not None:
             cache = copy.deepcopy(cache)
             cache.batch_repeat_interleave(len(rows))
-        arguments = {"past_key_values": cache}
+        arguments = {_cache_name(network): cache}
 
     def last_only(_: object, given: tuple[torch.Tensor]) -> torch.Tensor:
         return given[0][range(len(rows)), [len(row) - 1 for row in rows]].unsqueeze(1)

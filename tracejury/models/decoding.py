@@ -27,6 +27,8 @@ class _Job:
 
 def write(checkpoint: Checkpoint, requests: Sequence[Request]) -> Iterator[list[tuple[int, Reply]]]:
     alike = defaultdict(list)
+    # A batch goes on until its last row ends, and learned positions cannot pass the context.
+    rotary = bool(getattr(checkpoint.layout.get_text_config(), "rope_parameters", None))
     for index, request in enumerate(requests):
         job = _job(checkpoint, index, request)
         room = checkpoint.context - len(job.prompt) - len(job.begun)
@@ -35,7 +37,7 @@ def write(checkpoint: Checkpoint, requests: Sequence[Request]) -> Iterator[list[
             yield [(index, Reply(failure="too_long", text=cause))]
         else:
             cap = request.max_tokens or checkpoint.config.max_tokens or _DEFAULT_MAX_TOKENS
-            alike[cap, request.greedy].append((job, min(cap, room)))
+            alike[cap if rotary else min(cap, room), request.greedy].append((job, min(cap, room)))
     for (_, greedy), jobs in alike.items():
         jobs.sort(key=lambda pair: len(pair[0].prompt))
         # A step of decoding costs about the same for one row as for many, so batches are wide.
@@ -98,6 +100,8 @@ def _generate(
     ends = {*(listed if isinstance(listed, list) else [listed]), tokenizer.eos_token_id} - {None}
     rows = [job.prompt + job.begun for job, _ in jobs]
     ids, mask = padded(rows, network.device, fill=min(ends), left=not seq2seq)
+    # A repetition penalty sees through the mask, so each row is padded with a token that it has.
+    ids = ids.where(mask.bool(), ids.new_tensor([row[:1] for row in rows]))
     output = network.generate(
         input_ids=ids,
         attention_mask=mask,

@@ -1,5 +1,6 @@
 """The `entailment` backend: a natural language inference model."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -57,10 +58,16 @@ class EntailmentModel(Model):
                 logits = network(**inputs.to(network.device)).logits
             scores = logits.float().softmax(-1)[:, column].tolist()
             yield [
-                (index, Reply(probabilities=[score], input_tokens=lengths[pair]))
+                (index, _reply(score, lengths[pair]))
                 for pair, score in zip(batch, scores, strict=True)
                 for index in askers[pair]
             ]
 
     async def close(self) -> None:
         self.checkpoint.unload()
+
+
+def _reply(score: float, tokens: int) -> Reply:
+    if not math.isfinite(score):
+        return Reply(failure="request_failed", text="the model overflowed; set dtype = float32")
+    return Reply(probabilities=[score], input_tokens=tokens)

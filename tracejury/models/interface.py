@@ -5,9 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from tracejury.core.config import ModelConfig
-from tracejury.core.records import Failure
+from tracejury.core.records import Failure, Trace
 
 Message = Mapping[str, Any]
+
+
+def conversation(trace: Trace) -> list[Message]:
+    """The messages that a trace replies to."""
+    system = [{"role": "system", "content": trace.system}] if trace.system else []
+    return [*system, *trace.messages, {"role": "user", "content": trace.prompt}]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +37,11 @@ class Request:
     """Local models decode greedily, unless their config sets a temperature."""
     max_tokens: int | None = None
     seed: int | None = None
+    intervention: str | None = None
+    """Names a change to the model under which to reply. vLLM knows it as an adapter."""
+    """Fixes the random draws. Without one, a `transformers` model takes `sample` as its seed."""
     sample: int = 0
+    """Tells repeats of a request apart, so that none is answered from another's cache entry."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +96,16 @@ class Model(Protocol):
 
     async def close(self) -> None:
         """Frees connections, servers and weights. A later `ask` gets them again."""
+
+
+def identity_of(model: Model) -> dict[str, object]:
+    """What must be equal for one reply to stand for another.
+
+    Two servers may give different models one name, and two judges that shared replies would agree
+    perfectly. So a served model is also known by its name in the config.
+    """
+    served = model.config.backend in ("openai", "vllm")
+    return model.fingerprint | {"name": model.name} if served else model.fingerprint
 
 
 def fingerprint_of(config: ModelConfig, **resolved: object) -> dict[str, object]:

@@ -1,10 +1,11 @@
 """OpenAI's Batch API. Requests wait in the store, so a restart picks up the same batches."""
 
 import asyncio
+import io
 import json
 import tempfile
 import uuid
-from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from tracejury.core.progress import log
 from tracejury.core.records import digest
 from tracejury.core.store import Store
 from tracejury.models import openai_wire as wire
-from tracejury.models.interface import Deferred, Model, Reply, Request
+from tracejury.models.interface import Deferred, Model, Reply, Request, identity_of
 from tracejury.models.openai_chat import ChatModel
 
 MAX_REQUESTS = 50_000
@@ -29,8 +30,10 @@ class BatchModel(Model):
     def __init__(self, chat: ChatModel, store: Store) -> None:
         self.name, self.config = chat.name, chat.config
         self._chat, self._store = chat, store
-        self._outbox = store.outbox(digest(chat.fingerprint))
+        self._outbox = store.outbox(digest(identity_of(chat)))
         self._most_requests = MAX_REQUESTS
+        self._queue_is_short = False  # once it has been full, batches go one at a time
+        self._dialects: dict[str, wire.Dialect] = {}
         self._tokens = [0, 0]
         self._started = False
 
@@ -40,8 +43,7 @@ class BatchModel(Model):
 
     def delivered(self, request: Request) -> Reply | None:
         if not self._started:
-            # What an earlier run queued but never sent, or was told already, is not this run's.
-            self._outbox.forget_idle()
+            self._outbox.forget_unsent()  # what an earlier run queued may not be wanted now
             self._started = True
         found = self._outbox.collect(digest(asdict(request)))
         if found is None:
@@ -55,11 +57,11 @@ class BatchModel(Model):
 
     async def settle(self) -> tuple[int, int]:
         client = (await self._chat.client()).with_options(max_retries=self.config.retries)
-        self._tokens, room, wait = [0, 0], True, min(1.0, SECONDS_BETWEEN_POLLS)
+        self._tokens, wait = [0, 0], min(1.0, SECONDS_BETWEEN_POLLS)
         try:
             await self._recover(client)
             while True:
-                while room and await self._submit(client):
+                while self._has_room() and await self._submit(client):
                     pass
                 jobs = self._outbox.jobs()
                 if not jobs:
@@ -69,12 +71,20 @@ class BatchModel(Model):
                 for job, batch_id in jobs.items():
                     batch = await client.batches.retrieve(batch_id or "")
                     if batch.status in _ENDED:
-                        room = await self._finish(client, job, batch)
+                        await self._finish(client, job, batch)
+        except openai.NotFoundError as error:
+            cause = (
+                f"the server has no {error.request.url.path}; check that the key is of the same "
+                "project as before, or else set batch_api = false"
+            )
         except openai.APIStatusError as error:
             cause = self._chat.check_complaint(error.status_code, error.response.text)
         except openai.APIConnectionError as error:
             cause = f"the connection failed: {error.__cause__!r}"
         raise MachineryError(f"{self.name}: {cause}; run this again to pick up the same batches")
+
+    def _has_room(self) -> bool:
+        return not (self._queue_is_short and self._outbox.jobs())
 
     async def _recover(self, client: openai.AsyncOpenAI) -> None:
         """Finds any batch that was created just before a crash, by the job name in its metadata."""
@@ -87,7 +97,7 @@ class BatchModel(Model):
                 if not unknown:
                     break
         for job in unknown:
-            self._outbox.release(job)
+            self._outbox.release(job, tried=False)
 
     async def _submit(self, client: openai.AsyncOpenAI) -> bool:
         """Sends one file of unsent requests. False if there were none."""
@@ -109,6 +119,7 @@ class BatchModel(Model):
             upload = await client.files.create(file=("requests.jsonl", file), purpose="batch")
         job = uuid.uuid4().hex
         self._outbox.assign(keys, job)
+        self._dialects[job] = self._chat.dialect
         # No retries: a lost reply to this call would otherwise create, and bill, two batches.
         batch = await client.with_options(max_retries=0).batches.create(
             input_file_id=upload.id,
@@ -125,35 +136,45 @@ class BatchModel(Model):
 
     async def _finish(
         self, client: openai.AsyncOpenAI, job: str, batch: openai.types.Batch
-    ) -> bool:
-        """Takes what an ended batch gave. Returns whether there is room to send more."""
+    ) -> None:
+        """Takes what an ended batch gave, and puts the rest back in the queue."""
         errors = (batch.errors.data if batch.errors else None) or []
         cause = "; ".join(f"{error.code}: {error.message}" for error in errors[:3])
         if batch.status == "failed":
-            size = self._outbox.release(job)
-            if "token_limit_exceeded" not in cause or (size == 1 and not self._outbox.jobs()):
+            size = self._outbox.release(job, tried=False)
+            alone = self._queue_is_short and not self._outbox.jobs()
+            if "token_limit_exceeded" not in cause or (alone and size == 1):
                 raise MachineryError(f"{self.name}: the batch {batch.id} was rejected: {cause}")
-            if self._outbox.jobs():
-                return False  # the queue is full until another of our batches ends
-            self._most_requests = max(1, size // 2)
-            return True
-        dialect = self._chat.dialect
-        try:
-            for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
-                async with client.files.with_streaming_response.content(file_id) as response:
-                    async for line in _lines(response):
-                        self._take(json.loads(line), dialect)
-        except MachineryError:
-            self._outbox.release(job)  # or every later run would meet the same old error
-            raise
+            if not self._outbox.jobs():  # none of ours filled the queue, so it was too large
+                self._most_requests = max(1, size // 2)
+            self._queue_is_short = True
+            return
+        dialect = self._dialects.pop(job, wire.Dialect())
+        for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
+            with suppress(openai.NotFoundError):  # result files are deleted after a month
+                self._take_all((await client.files.content(file_id)).content, job, dialect)
         failure = Reply(failure="request_failed", text=f"no result in {_ATTEMPTS} batches")
+        tried = dialect == self._chat.dialect and batch.status != "cancelled"
         with self._store.transaction():
-            self._outbox.give_up(job, _ATTEMPTS, json.dumps(asdict(failure)))
-            missing = self._outbox.release(job)
+            if tried:
+                self._outbox.give_up(job, _ATTEMPTS, json.dumps(asdict(failure)))
+            missing = self._outbox.release(job, tried=tried)
         if batch.status == "cancelled":
             raise MachineryError(f"{self.name}: {batch.id} was cancelled; run again to resend it")
         log.info("%s: %s %s, with %d to send again", self.name, batch.id, batch.status, missing)
-        return True
+
+    def _take_all(self, results: bytes, job: str, dialect: wire.Dialect) -> None:
+        fatal = None
+        for line in io.BytesIO(results):
+            try:
+                self._take(json.loads(line), dialect)
+            except ValueError:
+                continue  # its request stays unanswered, and is sent again
+            except MachineryError as error:
+                fatal = error  # the lines after it are paid for too
+        if fatal:
+            self._outbox.release(job, tried=False)  # or every later run would meet the same error
+            raise fatal
 
     def _take(self, result: dict[str, Any], dialect: wire.Dialect) -> None:
         """Stores one line of a result file, unless its request is worth sending again."""
@@ -175,16 +196,8 @@ class BatchModel(Model):
             self._tokens[1] += reply.output_tokens
 
     async def close(self) -> None:
+        # Until every batch has ended, a restart needs the bad replies that led to their repairs.
+        if self._started and not self._outbox.jobs():
+            self._outbox.forget_collected()
         self._started = False
         await self._chat.close()
-
-
-async def _lines(response: openai.AsyncAPIResponse[Any]) -> AsyncIterator[bytes]:
-    """Splits on line feeds alone: a reply may hold U+2028, on which `iter_lines` splits too."""
-    rest = b""
-    async for chunk in response.iter_bytes():
-        *lines, rest = (rest + chunk).split(b"\n")
-        for line in filter(bytes.strip, lines):
-            yield line
-    if rest.strip():
-        yield rest

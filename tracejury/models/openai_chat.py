@@ -7,8 +7,10 @@ import random
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from functools import cached_property
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import openai
@@ -17,13 +19,23 @@ from tracejury.core.config import ModelConfig
 from tracejury.core.errors import MachineryError
 from tracejury.core.progress import log
 from tracejury.models import openai_wire as wire
-from tracejury.models.budget import estimated_tokens
+from tracejury.models.budget import BYTES_PER_TOKEN, estimated_tokens
 from tracejury.models.interface import Model, Reply, Request, fingerprint_of
 from tracejury.models.throttle import Throttle
 
-_FAILURES_IN_A_ROW = 25
+FIRST_WAIT = 0.5  # seconds, doubled with each retry
 _LONGEST_WAIT = 900
+_SECONDS_TO_CONNECT = 15
+_SHORTEST_KEY = 8  # hiding a placeholder such as "x" would garble the server's complaint
 _NO_KEY = "no-key-was-given"
+
+
+class _Setback(NamedTuple):
+    """A fault that may pass."""
+
+    cause: str
+    wait: float | None = None
+    limited: bool = False
 
 
 class ChatModel(Model):
@@ -34,7 +46,6 @@ class ChatModel(Model):
         self._client: openai.AsyncOpenAI | None = None
         self._throttle = Throttle(config.concurrency)
         self._reached = False
-        self._failures_in_a_row = 0
 
     @cached_property
     def fingerprint(self) -> dict[str, object]:
@@ -54,7 +65,7 @@ class ChatModel(Model):
             base_url=base_url,
             api_key=key or _NO_KEY,
             max_retries=0,
-            timeout=self.config.timeout,
+            timeout=openai.Timeout(self.config.timeout, connect=_SECONDS_TO_CONNECT),
             http_client=openai.DefaultAsyncHttpxClient(trust_env=not local),
         )
         return self._client
@@ -71,25 +82,25 @@ class ChatModel(Model):
         if reply := self.past_context(request):
             return reply
         client = await self.client()
-        attempt = 0
+        retries, backoff = 0.0, FIRST_WAIT
         while True:
             outcome = await self._attempt(client, request)
             if outcome is None:
                 continue
             if isinstance(outcome, Reply):
-                return self._counted(outcome)
-            cause, wait = outcome
+                return outcome
             self.check_alive()
-            if not self._reached and attempt >= min(2, self.config.retries):
+            if not self._reached and retries >= min(2, self.config.retries):
                 raise MachineryError(
-                    f"{self.name}: no answer from {client.base_url} ({cause}); check base_url, "
-                    "and that the server is running"
+                    f"{self.name}: no answer from {client.base_url} ({outcome.cause}); check "
+                    "base_url, and that the server is running"
                 )
-            if attempt >= self.config.retries:
-                return self._counted(Reply(failure="request_failed", text=cause))
-            backoff = min(60, 0.5 * 2**attempt) * random.uniform(0.5, 1)
-            await asyncio.sleep(backoff if wait is None else min(wait, _LONGEST_WAIT))
-            attempt += 1
+            if retries >= self.config.retries:
+                return Reply(failure="request_failed", text=outcome.cause)
+            wait = backoff * random.uniform(0.5, 1) if outcome.wait is None else outcome.wait
+            await asyncio.sleep(min(wait, _LONGEST_WAIT))
+            retries += 0.5 if outcome.limited else 1  # so that a limit per minute is outlasted
+            backoff = min(60, 2 * backoff)
 
     def check_alive(self) -> None:
         """Raises if the server is known to be gone, so that retrying is pointless."""
@@ -105,8 +116,8 @@ class ChatModel(Model):
 
     async def _attempt(
         self, client: openai.AsyncOpenAI, request: Request
-    ) -> Reply | tuple[str, float | None] | None:
-        """A reply; or a passing fault and how long to wait; or None to try again at once."""
+    ) -> Reply | _Setback | None:
+        """None means that the request is worth sending again at once, in another dialect."""
         ticket, limited = await self._throttle.acquire(), False
         dialect = self.dialect
         body = wire.body_of(request, self.config, dialect, self.served_as)
@@ -117,18 +128,18 @@ class ChatModel(Model):
             self._reached, limited = True, error.status_code == 429
             status = error.status_code
             complaint = self.check_complaint(status, error.response.text)
-            if wire.is_passing(status):
-                return complaint, _retry_after(error.response.headers)
             failure = wire.failure_of(status, complaint)
-            if failure == "request_failed" and self.adapt(dialect, complaint, body):
+            if failure == "request_failed" and not limited and self.adapt(dialect, complaint, body):
                 return None
+            if limited or (wire.is_passing(status) and failure == "request_failed"):
+                return _Setback(complaint, _retry_after(error.response.headers), limited)
             return Reply(failure=failure, text=complaint)
         except (TimeoutError, openai.APITimeoutError) as error:
             self._reached |= not _never_connected(error)
-            return f"no reply in {self.config.timeout:g} s", None
+            return _Setback(f"timed out (timeout = {self.config.timeout:g})")
         except openai.APIConnectionError as error:
             self._reached |= not _never_connected(error)
-            return f"the connection failed: {error.__cause__!r}", None
+            return _Setback(self._without_key(f"the connection failed: {error.__cause__!r}"))
         finally:
             self._throttle.release(ticket, limited=limited)
         self._reached = True
@@ -136,7 +147,9 @@ class ChatModel(Model):
             reply = wire.reply_of(json.loads(raw))
         except (ValueError, RecursionError):
             reply = None
-        return reply or (self._without_key(f"the reply is not a completion: {raw[:200]!r}"), None)
+        if reply is None:
+            return _Setback(f"the reply is not a completion: {self._without_key(repr(raw)):.200}")
+        return reply if reply.input_tokens else _with_estimated_usage(request, reply)
 
     def adapt(self, used: wire.Dialect, complaint: str, body: Mapping[str, object]) -> bool:
         """Steps down to a dialect that the server may accept. False if that cannot help."""
@@ -151,7 +164,7 @@ class ChatModel(Model):
         complaint = self._without_key(f"HTTP {status}: {' '.join(text.split())}")[:600]
         if status in (401, 403):
             fix = f"check {self._key_variable}" if self._key_variable else "set api_key_env"
-        elif status == 404 or "model_not_found" in text:
+        elif wire.names_no_model(status, complaint):
             fix = f'check base_url, and the model name "{self.served_as}"'
         elif status == 402 or "insufficient_quota" in text:
             fix = "add credit to the account"
@@ -160,22 +173,19 @@ class ChatModel(Model):
         raise MachineryError(f"{self.name}: {complaint}; {fix}, then run this again")
 
     def _without_key(self, text: str) -> str:
-        return text.replace(self._client.api_key, "[key]") if self._client else text
-
-    def _counted(self, reply: Reply) -> Reply:
-        failed = reply.failure == "request_failed"
-        self._failures_in_a_row = self._failures_in_a_row + 1 if failed else 0
-        if self._failures_in_a_row >= _FAILURES_IN_A_ROW:
-            raise MachineryError(
-                f"{self.name}: {_FAILURES_IN_A_ROW} requests in a row failed, the last with: "
-                f"{reply.text}. Finished work is kept; run this again to resume"
-            )
-        return reply
+        key = self._client.api_key if self._client else ""
+        return text.replace(key, "[key]") if len(key) >= _SHORTEST_KEY else text
 
     async def close(self) -> None:
         if self._client is not None:
             await self._client.close()
-        self._client, self._failures_in_a_row = None, 0
+        self._client = None
+
+
+def _with_estimated_usage(request: Request, reply: Reply) -> Reply:
+    """For a server that reports none, so that a budget still runs out."""
+    written = len((reply.reasoning + reply.text).encode()) // BYTES_PER_TOKEN
+    return replace(reply, input_tokens=estimated_tokens(request), output_tokens=written)
 
 
 def _never_connected(error: BaseException) -> bool:

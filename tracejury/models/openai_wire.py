@@ -17,6 +17,11 @@ _TOO_LONG = re.compile(
     re.IGNORECASE,
 )
 _FILTERED = re.compile(r"content_(filter|policy)|invalid_prompt", re.IGNORECASE)
+_UNKNOWN_MODEL = re.compile(
+    r"model_not_found|(invalid|unknown) model\b|not a valid model"
+    r"|\bmodel\b\S* \S+ (does not exist|not found)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,11 @@ class Dialect:
     dropped: frozenset[str] = frozenset()
 
     def after(self, complaint: str, body: Mapping[str, Any]) -> tuple["Dialect", str] | None:
-        """The dialect to try after this 400, and what changed; None if it is about other things."""
+        """The dialect to try after this complaint, and what changed; None if that cannot help."""
+        step = self._step(complaint, body)
+        return step if step and step[0] != self else None  # `extra_body` cannot be stepped away
+
+    def _step(self, complaint: str, body: Mapping[str, Any]) -> tuple["Dialect", str] | None:
         if "response_format" in body and re.search(
             r"response_format|json_schema|json_object|structured output", complaint, re.IGNORECASE
         ):
@@ -59,7 +68,7 @@ def body_of(request: Request, config: ModelConfig, dialect: Dialect, model: str)
     greedy = local and request.greedy and config.temperature is None
     cap = request.max_tokens or config.max_tokens
     body: dict[str, Any] = {
-        "model": model,
+        "model": request.intervention or model,
         "temperature": 0 if greedy else config.temperature,
         "top_p": config.top_p,
         "top_k": config.top_k,
@@ -146,6 +155,10 @@ def failure_of(status: int, complaint: str) -> Failure:
     if status == 413 or _TOO_LONG.search(complaint):
         return "too_long"
     return "refused" if _FILTERED.search(complaint) else "request_failed"
+
+
+def names_no_model(status: int, complaint: str) -> bool:
+    return status == 404 or (status < 500 and bool(_UNKNOWN_MODEL.search(complaint)))
 
 
 def is_passing(status: int) -> bool:

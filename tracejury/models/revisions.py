@@ -12,6 +12,21 @@ def source_of(name: str, workspace: Path) -> str:
     return str(folder) if folder.is_dir() else name
 
 
+def is_downloaded(source: str, revision: str | None) -> bool:
+    """Whether a model's weights are on this machine."""
+    if Path(source).is_dir():
+        return True
+
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        marker = try_to_load_from_cache(source, "config.json", revision=revision)
+    except ValueError:  # neither a folder nor a name that the hub could have
+        return False
+    files = Path(marker).parent.iterdir() if isinstance(marker, str) else ()
+    return any(file.suffix in (".safetensors", ".bin") for file in files)
+
+
 def revision_of(source: str, revision: str | None, *, marker: str = "config.json") -> str:
     """A hub commit, or for a folder a hash of its files' names, sizes and dates.
 

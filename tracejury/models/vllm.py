@@ -12,8 +12,9 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import httpx
@@ -81,7 +82,7 @@ class VllmModel(ChatModel):
             "--dtype": config.dtype,
             "--max-model-len": config.context,
         }
-        command = [self._executable(), "serve", source]
+        command = [self.executable(), "serve", source]
         command += [str(part) for pair in flags.items() if pair[1] is not None for part in pair]
         if config.adapter:
             adapter = source_of(config.adapter, self._root)
@@ -92,7 +93,7 @@ class VllmModel(ChatModel):
                 command += ["--max-lora-rank", str(allowed)]
         return [*command, *config.serve_args]
 
-    def _executable(self) -> str:
+    def executable(self) -> str:
         wanted = self.config.executable or "vllm"
         if os.sep in wanted:
             wanted = str(self._root / Path(wanted).expanduser())
@@ -120,15 +121,17 @@ class VllmModel(ChatModel):
         self._log.parent.mkdir(parents=True, exist_ok=True)
         log.info("%s: starting vLLM; its log is %s", self.name, self._log)
         quiet = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1"}
+        # vLLM runs tools from its own environment, such as ninja, by name.
+        path = os.pathsep.join([str(Path(command[0]).parent), os.environ.get("PATH", os.defpath)])
         with self._log.open("wb") as output:
             self._process = subprocess.Popen(
                 command,
-                env=quiet | dict(os.environ) | {"VLLM_API_KEY": key},
+                env=quiet | dict(os.environ) | {"VLLM_API_KEY": key, "PATH": path},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
-                preexec_fn=_end_with_parent if sys.platform == "linux" else None,
+                preexec_fn=_end_with_parent(),
             )
         deadline = time.monotonic() + _SECONDS_TO_START
         async with httpx.AsyncClient(trust_env=False) as http:
@@ -159,12 +162,14 @@ class VllmModel(ChatModel):
             self._process.terminate()
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(30)
-            with suppress(ProcessLookupError):  # workers that outlived it would hold the GPU
-                os.killpg(self._process.pid, signal.SIGKILL)
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)  # workers left would hold the GPU
             self._process.wait()
         self._process = self._starting = None
 
 
-def _end_with_parent() -> None:
-    """So that `kill -9` on tracejury does not leave a server on the GPU."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+def _end_with_parent() -> Callable[[], object] | None:
+    """What the child calls, so that `kill -9` on tracejury leaves no server on the GPU."""
+    if sys.platform != "linux":
+        return None
+    return partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, int(signal.SIGTERM))

@@ -30,6 +30,9 @@ class Calls:
         reply: str | None = self._db.value(sql, (request,))
         return reply
 
+    def tried(self, request: str) -> bool:
+        return bool(self._db.value("SELECT 1 FROM calls WHERE request = ? LIMIT 1", (request,)))
+
     def usage(self) -> dict[str, Usage]:
         """The totals for each model."""
         rows = self._db.execute(

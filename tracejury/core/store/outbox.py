@@ -12,7 +12,7 @@ class Delivery(NamedTuple):
 
 
 class Outbox:
-    """The requests of one model, named by the hash of its fingerprint."""
+    """The requests of one model, named by the hash of its identity."""
 
     def __init__(self, db: Database, model: str) -> None:
         self._db, self._model = db, model
@@ -56,11 +56,12 @@ class Outbox:
         sql = "UPDATE outbox SET reply = ?, job = NULL WHERE job = ? AND attempts >= ?"
         self._db.execute(sql, (reply, job, attempts))
 
-    def release(self, job: str) -> int:
+    def release(self, job: str, *, tried: bool) -> int:
         """Ends a job. Its unanswered requests are unsent again; returns how many."""
         with self._db.transaction():
             self._db.execute("DELETE FROM outbox_jobs WHERE job = ?", (job,))
-            return self._db.execute("UPDATE outbox SET job = NULL WHERE job = ?", (job,)).rowcount
+            sql = "UPDATE outbox SET job = NULL, attempts = attempts - ? WHERE job = ?"
+            return self._db.execute(sql, (not tried, job)).rowcount
 
     def collect(self, key: str) -> Delivery | None:
         where, values = "WHERE model = ? AND key = ? AND reply IS NOT NULL", (self._model, key)
@@ -70,7 +71,9 @@ class Outbox:
         self._db.execute(f"UPDATE outbox SET collected = 1 {where}", values)
         return Delivery(row[0], bool(row[1]))
 
-    def forget_idle(self) -> None:
-        """Drops the requests that are unsent, and the replies that were collected."""
-        sql = "DELETE FROM outbox WHERE model = ? AND job IS NULL AND (reply IS NULL OR collected)"
+    def forget_unsent(self) -> None:
+        sql = "DELETE FROM outbox WHERE model = ? AND job IS NULL AND reply IS NULL"
         self._db.execute(sql, (self._model,))
+
+    def forget_collected(self) -> None:
+        self._db.execute("DELETE FROM outbox WHERE model = ? AND collected", (self._model,))

@@ -20,7 +20,7 @@ class Raters:
         """The rater with this fingerprint, which from now on is what the bare name means."""
         packed = json.dumps(fingerprint, sort_keys=True) if fingerprint else ""
         with self._db.transaction():
-            self._check(name, kind)
+            self.check(name, kind)
             self._db.execute(
                 """INSERT OR IGNORE INTO raters
                    SELECT NULL, ?, ?, coalesce(max(version), 0) + 1, ?, 1
@@ -42,7 +42,7 @@ class Raters:
         `fingerprint` is one of `fingerprint_hashes`, from this or another workspace, or empty.
         The file's `version` number is kept where it is free.
         """
-        self._check(name, kind)
+        self.check(name, kind)
         versions = [rater for rater in self.all().values() if rater.name == name]
         hashes = self.fingerprint_hashes()
         if not fingerprint:
@@ -71,7 +71,8 @@ class Raters:
         rows = self._db.execute("SELECT key, fingerprint FROM raters")
         return {key: json.loads(text or "{}").get("imported") or digest(text) for key, text in rows}
 
-    def _check(self, name: str, kind: RaterKind) -> None:
+    def check(self, name: str, kind: RaterKind) -> None:
+        """Raises if no rater of this kind can have this name."""
         if name.casefold() in RESERVED_RATERS:
             raise InputError(f'the rater name "{name}" is reserved; choose another')
         base, at, number = name.rpartition("@")

@@ -147,7 +147,7 @@ CREATE TABLE calls (
     created REAL NOT NULL,
     reply TEXT NOT NULL
 );
-CREATE INDEX cache ON calls (request) WHERE valid;
+CREATE INDEX cache ON calls (request);
 
 -- Requests on their way through a batch API. `model` is the hash of a fingerprint.
 CREATE TABLE outbox (
@@ -254,3 +254,23 @@ CREATE TABLE proposals (
 ) WITHOUT ROWID;
 
 CREATE INDEX labels_by_batch ON labels (batch, trace, rater, stage, status) WHERE batch IS NOT NULL;
+
+-- The cut that turns a judge's probabilities into labels. The newest stands; NULL lifts it.
+CREATE TABLE thresholds (
+    key INTEGER PRIMARY KEY,
+    rubric INTEGER NOT NULL REFERENCES rubrics,
+    question TEXT NOT NULL,
+    rater INTEGER NOT NULL REFERENCES raters,
+    value REAL,
+    reference TEXT NOT NULL, -- whose labels it was fitted to
+    n INTEGER NOT NULL,
+    created REAL NOT NULL
+);
+
+-- Each time that test groups were scored, or their errors shown, while iterating on a rubric.
+CREATE TABLE looks (
+    key INTEGER PRIMARY KEY,
+    rubric TEXT NOT NULL,
+    what TEXT NOT NULL,
+    created REAL NOT NULL
+);
