@@ -69,7 +69,7 @@ def measure_agreement(
 ) -> Agreement:
     ratings = Ratings(workspace, rubric, selection)
     ratings.require_labels()
-    trusted, design = Reference.named(ratings, reference), Design(ratings)
+    trusted, design = Reference.named(ratings, reference), Design(ratings, ratings.examples)
     pairs = [
         pair
         for name in ratings.questions
@@ -154,6 +154,9 @@ def _notes(ratings: Ratings, trusted: Reference, pairs: list[Pair]) -> Iterator[
             "Unweighted figures rest on part of a set that no review batch drew. They hold for the "
             "whole set only if that part is a random one."
         )
-    if any(pair.unsure for pair in pairs):
-        yield 'Ties and "can\'t tell" are not in n; the intervals allow for any label there.'
+    if any(pair.unsure or pair.failed for pair in pairs):
+        yield 'Failures, ties and "can\'t tell" are not in n; intervals allow for any label there.'
+    if examples := int(ratings.examples.sum()):
+        yield f"{examples} traces are the rubric's examples, and count in no figure."
+    yield from trusted.notes()
     yield from ratings.notes()

@@ -24,7 +24,7 @@ class Crosstab:
     failed: int
     point: Floats
     draws: list[Floats]
-    """One array for each extreme way to settle the ties and "can't tell" answers."""
+    """One array for each extreme way to settle the ties, "can't tell" answers and failures."""
     reason: str | None
 
     def measure(self, metric: Callable[[Floats], Floats], *, if_nan: str) -> Estimate:
@@ -35,9 +35,9 @@ class Crosstab:
 
 
 def outcomes(column: Column, labels: int) -> Ints:
-    """The labels' codes, then one for "can't tell", then one for anything that is in no table."""
+    """The labels' codes, then one for an unknown label, then one for what is in no table."""
     code = column.code.astype(np.int64)
-    return np.where(code >= 0, code, np.where(code == UNSURE, labels, labels + 1))
+    return np.where(code >= 0, code, np.where(np.isin(code, (UNSURE, FAILED)), labels, labels + 1))
 
 
 def crosstab(
@@ -65,12 +65,13 @@ def crosstab(
     drawn = tables(sample, scope)
     worst = np.maximum(first, second)[frame.observed]
     n = int((worst < labels).sum())
+    failed = (a.code == FAILED) | (b.code == FAILED)
     return Crosstab(
         frame=frame,
         scope=scope,
         n=n,
-        unsure=int((worst == labels).sum()),
-        failed=int((within & ((a.code == FAILED) | (b.code == FAILED))).sum()),
+        unsure=int(((worst == labels) & ~failed[frame.observed]).sum()),
+        failed=int((within & failed).sum()),
         point=drawn.point.reshape(width, width)[:labels, :labels],
         draws=settlements(drawn.draws.reshape(-1, width, width)[:, :-1, :-1]),
         reason=shortfall(drawn, 0, scope) if n else "no trace has a label from both",

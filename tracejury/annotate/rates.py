@@ -143,6 +143,7 @@ def sources(design: Design, trusted: Reference, name: str) -> Iterator[Source]:
             judged = applies & column.answered
             partial = design.frame(name, [column]).basis != "complete"
             biased = partial and not (judged & ~reviewed & (column.code != EXEMPT)).any()
+            biased |= design.follows_review(name, column)
             reason = "it judged only reviewed traces, which are not typical of the rest"
             barred = judged if biased else nothing
             yield Source(
@@ -219,4 +220,5 @@ def _notes(ratings: Ratings, trusted: Reference, rates: list[Rate]) -> Iterator[
         yield "A raw rate speaks only of the traces that its judge was run on."
     if any(rate.failed or rate.unsure for rate in rates):
         yield 'Failures, ties and "can\'t tell" are not in n; intervals allow for any label there.'
+    yield from trusted.notes()
     yield from ratings.notes()

@@ -2,56 +2,30 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tracejury.annotate.columns import EXEMPT, FAILED, MISSING, UNSURE, Column
+from tracejury.annotate.examples import example_traces
+from tracejury.annotate.votes import VoteReader
 from tracejury.core.errors import InputError
-from tracejury.core.records import EVERYTHING, FIELDS, Rater, Selection, Stage
+from tracejury.core.records import EVERYTHING, FIELDS, Selection, Split
 from tracejury.core.rubric import Question, RubricVersion
-from tracejury.core.store.labels import Vote
 from tracejury.core.workspace import Workspace
-from tracejury.stats.estimate import Floats, Ints, Mask
+from tracejury.stats.estimate import Ints, Mask
 
-# Codes below zero stand where a label's index would.
-MISSING, FAILED, UNSURE, EXEMPT = -1, -2, -3, -4
-"""`EXEMPT`: the question does not apply, by this rater's own answer to another."""
+__all__ = ["EXEMPT", "FAILED", "MISSING", "UNSURE", "Column", "Ratings"]
 
-
-@dataclass(frozen=True, kw_only=True)
-class Column:
-    """One rater's answers to one question."""
-
-    name: str
-    code: NDArray[np.int16]
-    """An index into the question's labels, or a code below zero."""
-    sampled: Mask
-    """The answer was given because a random batch drew the trace."""
-    key: Ints
-    """The label's key in the store, or 0."""
-    probability: Floats | None = None
-    rater: Rater | None = None
-    stage: Stage = "blind"
-    sample: int = 0
-
-    @property
-    def answered(self) -> Mask:
-        return np.asarray(self.code != MISSING)
-
-    @property
-    def is_judge(self) -> bool:
-        return self.rater is not None and self.rater.kind == "judge"
-
-    def binary(self, question: Question) -> "Column":
-        """The same answers as 1 for a positive label and 0 for any other."""
-        sides = np.array([label in question.positive for label in question.labels], dtype=np.int16)
-        return replace(self, code=np.where(self.code >= 0, sides[self.code.clip(0)], self.code))
+_SPLITS = {"train": 0, "dev": 1, "test": 2}
 
 
 class Ratings:
-    """Labels of hand-picked batches are left out unless asked for: they would bias any figure."""
+    """Labels of hand-picked batches are left out unless asked for: they would bias any figure.
+
+    A judge's fitted threshold decides its labels, unless `thresholds` is off.
+    """
 
     def __init__(
         self,
@@ -60,20 +34,20 @@ class Ratings:
         selection: Selection = EVERYTHING,
         *,
         hand_picked: bool = False,
+        thresholds: bool = True,
     ) -> None:
         self.store, self.selection = workspace.store, selection
-        self._hand_picked = hand_picked
+        self.hand_picked, self._thresholds, self._unused = hand_picked, thresholds, 0
         sets: dict[str, int] = {}
-        splits = {"train": 0, "dev": 1, "test": 2}
         flat = np.fromiter(
             (
-                (r.key, r.group, sets.setdefault(r.set, len(sets)), splits[r.split], *r[-2:])
+                (r.key, r.group, sets.setdefault(r.set, len(sets)), _SPLITS[r.split], *r[-2:])
                 for r in self.store.traces.rows(selection)
             ),
             dtype=(np.int64, 6),
         ).T.copy()
-        self.keys, self.group, self.set = flat[:3]
-        self.is_test = flat[3] == splits["test"]
+        self.keys, self.group, self.set, self.split = flat[:4]
+        self.is_test = self.in_split("test")
         self.has = dict(zip(FIELDS, flat[4:] > 0, strict=True))
         self.version = workspace.rubric(rubric, record=False)
         self.questions = self.version.rubric.questions
@@ -83,6 +57,9 @@ class Ratings:
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def in_split(self, *splits: Split) -> Mask:
+        return np.isin(self.split, [_SPLITS[split] for split in splits])
 
     def places(self, keys: Ints) -> tuple[Ints, Mask]:
         """Where these traces stand in the arrays, and which of them are selected at all."""
@@ -106,6 +83,11 @@ class Ratings:
                 places, selected = self.places(queue)
                 drawn[places[selected]] = True
         return drawn
+
+    @cached_property
+    def examples(self) -> Mask:
+        """The traces that this version shows its judges as examples."""
+        return np.isin(self.keys, list(example_traces(self.store, self.version.rubric)))
 
     def columns(self, name: str) -> list[Column]:
         """One for each rater, stage and sample; judges first."""
@@ -133,12 +115,7 @@ class Ratings:
         return np.asarray(np.any([self.has[self.questions[name].reads], *labelled], axis=0))
 
     def blank(self, name: str) -> Column:
-        return Column(
-            name=name,
-            code=np.full(len(self), MISSING, dtype=np.int16),
-            sampled=np.zeros(len(self), dtype=bool),
-            key=np.zeros(len(self), dtype=np.int64),
-        )
+        return Column.blank(name, len(self))
 
     def record_version(self) -> RubricVersion:
         """Called once a result cites the version, so that a command that fails records nothing."""
@@ -151,6 +128,10 @@ class Ratings:
                 f"{self.stale.total()} labels are stale and unused, because their question has "
                 "changed. Approve them with `rubric carry`."
             )
+        if self._unused:
+            yield f"{self._unused} labels of hand-picked batches are unused; see --hand-picked."
+        if self.hand_picked and any(c.picked.any() for cs in self._columns.values() for c in cs):
+            yield "Hand-picked labels are included. They were not drawn at random, and may mislead."
 
     def require_labels(self) -> None:
         if not any(self.columns(name) for name in self.questions):
@@ -163,50 +144,25 @@ class Ratings:
 
     def _load(self, name: str) -> list[Column]:
         question, raters = self.version.rubric.question(name), self.store.raters.all()
-        codes = {label: code for code, label in enumerate(question.labels)}
-        batches = {batch.key: batch for batch in self.batches}
-        place_of = np.full(int(self.keys[-1]) + 1, -1)
-        place_of[self.keys] = np.arange(len(self))
-        lineage = self.store.rubrics.lineage(self.version, name)
-        columns: dict[tuple[int, Stage, int], Column] = {}
-        ran: set[int] = set()
-
-        def place(vote: Vote) -> int:
-            carries = vote.origin != "run" or vote.rubric == self.version.key
-            return int(place_of[vote.trace]) if carries and vote.trace < len(place_of) else -1
-
-        for vote in self.store.labels.votes(lineage.carried, name):
-            batch, at = batches.get(vote.batch or 0), place(vote)
-            picked = batch is not None and batch.method == "hand-picked" and not self._hand_picked
-            if at < 0 or (picked and batch and batch.purpose != "stale"):
-                continue
-            slot = (vote.rater, vote.stage, vote.sample)
-            if slot not in columns:
-                blank, rater = self.blank(str(raters[vote.rater])), raters[vote.rater]
-                columns[slot] = replace(blank, rater=rater, stage=vote.stage, sample=vote.sample)
-            if vote.probability is not None and columns[slot].probability is None:
-                columns[slot] = replace(columns[slot], probability=np.full(len(self), np.nan))
-            column = columns[slot]
-            code = codes.get(vote.label or "", UNSURE if vote.status == "unsure" else FAILED)
-            # Among carried versions the newest label stands, but never a failure over an answer.
-            held = column.key[at]
-            if held and (code != FAILED, vote.key) < (column.code[at] != FAILED, held):
-                continue
-            column.code[at], column.key[at] = code, vote.key
-            if batch is not None:
-                column.sampled[at] = (batch.measures or batch.purpose == "stale") and self.drawn[at]
-            if column.probability is not None:
-                column.probability[at] = np.nan if vote.probability is None else vote.probability
-            if vote.origin == "run":
-                ran.add(vote.rater)
-
-        older = self.store.labels.votes(lineage.stale, name)
-        for slot, at in {((v.rater, v.stage, v.sample), place(v)) for v in older}:
-            if at >= 0 and not (slot in columns and columns[slot].key[at]):
-                self.stale[name] += 1
+        reader = VoteReader(
+            self.store, self.version, name, keys=self.keys, drawn=self.drawn, batches=self.batches
+        )
+        votes = reader.read(hand_picked=self.hand_picked)
+        self.stale += Counter({name: votes.stale})
+        self._unused += votes.unused
+        cuts = self.store.tuning.thresholds(self.version.key, name) if self._thresholds else {}
+        columns = votes.columns
         for slot, column in columns.items():
-            if slot[0] in ran:
+            if slot[0] in votes.ran:
                 column.code[~self.has[question.reads] & ~column.answered] = EXEMPT
+            if slot[0] in cuts:
+                columns[slot] = column.cut_at(cuts[slot[0]], question)
+        # A reviewer whose earlier answers never led here has answered this question too.
+        for parent in (column for other in question.when for column in self.columns(other)):
+            if columns and parent.rater and (parent.sampled.any() or not parent.is_judge):
+                blank = replace(self.blank(parent.name), stage=parent.stage, sample=parent.sample)
+                slot = (parent.rater.key, parent.stage, parent.sample)
+                columns.setdefault(slot, replace(blank, rater=parent.rater))
         ordered = sorted(columns, key=lambda slot: (raters[slot[0]].kind != "judge", slot))
         loaded = [columns[slot] for slot in ordered]
         self._exempt(question, loaded)
@@ -220,7 +176,13 @@ class Ratings:
             earlier = {(c.rater, c.stage, c.sample): c for c in self.columns(other)}
             for column in columns:
                 if parent := earlier.get((column.rater, column.stage, column.sample)):
-                    unasked = parent.answered & ~np.isin(parent.code, met) & ~column.answered
+                    unknown = np.isin(parent.code, (FAILED, UNSURE))
+                    # An answer given before the earlier one was corrected no longer counts.
+                    unmet = parent.answered & ~unknown & ~np.isin(parent.code, met)
                     # Where the earlier answer is unknown, so is this one.
-                    column.code[unasked] = np.where(parent.code >= 0, EXEMPT, parent.code)[unasked]
+                    unasked = unmet | (unknown & ~column.answered)
+                    column.code[unasked] = np.where(unmet, EXEMPT, parent.code)[unasked]
+                    column.key[unasked] = 0
                     column.sampled[unasked] = parent.sampled[unasked]
+                    column.picked[unasked] = parent.picked[unasked]
+                    column.assisted[unasked] = parent.assisted[unasked]

@@ -1,6 +1,6 @@
 """The reference that judges are measured against: people's blind consensus, or a named rater."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tracejury.annotate.ratings import EXEMPT, FAILED, MISSING, UNSURE, Column, Ratings
 from tracejury.core.errors import InputError
 from tracejury.core.records import Rater
+from tracejury.stats.estimate import Mask
 
 
 def plurality(codes: Sequence[NDArray[np.int16]], labels: int) -> NDArray[np.int16]:
@@ -51,25 +52,57 @@ class Reference:
         """Whether the column's rater has a part in the reference."""
         return column.rater == self.rater if self.rater else not column.is_judge
 
+    def answers(self, name: str) -> list[Column]:
+        """The answers that count, a column for each rater; adjudications apart."""
+        stages = ("blind", "assisted") if self.assisted else ("blind",)
+        return latest_by_rater([c for c in self._columns(name) if c.stage in stages])
+
+    def rulings(self, name: str) -> list[Column]:
+        """The newest adjudication of each trace that counts, as one column or none."""
+        rulings = [c for c in self._columns(name) if c.stage == "adjudication" and not self.rater]
+        if not self.assisted:
+            rulings = [
+                replace(c, code=np.where(c.assisted, MISSING, c.code), key=c.key * ~c.assisted)
+                for c in rulings
+            ]
+        return [latest(rulings)] if any(column.answered.any() for column in rulings) else []
+
     def column(self, name: str, *, binary: bool = False) -> Column | None:
         """On the binary scale, people who differ only between two positive labels agree."""
-        question = self.ratings.questions[name]
-        mine = [c for c in self.ratings.columns(name) if self.includes(c) and c.sample == 0]
-        if binary:
-            mine = [column.binary(question) for column in mine]
-        stages = ("blind", "assisted") if self.assisted else ("blind",)
-        answers = latest_by_rater([column for column in mine if column.stage in stages])
-        rulings = [c for c in mine if c.stage == "adjudication" and self.rater is None]
-        if not answers and not rulings:
+        question, answers = self.ratings.questions[name], self.answers(name)
+        every = [*answers, *self.rulings(name)]
+        if not every:
             return None
         blank = self.ratings.blank("reference")
-        codes = [np.where(c.code == FAILED, UNSURE, c.code) for c in (blank, *answers)]
-        code = plurality(codes, len(question.labels))
-        if rulings:
-            ruling = latest(rulings)
-            code = np.where(ruling.answered, ruling.code, code)
-        sampled = np.any([column.sampled for column in (*answers, *rulings)], axis=0)
-        return replace(blank, code=code, sampled=np.asarray(sampled))
+        codes = [(c.binary(question) if binary else c).code for c in every]
+        codes = [np.where(code == FAILED, UNSURE, code) for code in codes]
+        code = plurality([blank.code, *codes[: len(answers)]], len(question.labels))
+        for ruling in codes[len(answers) :]:
+            code = np.where(ruling != MISSING, ruling, code)
+        return replace(
+            blank,
+            code=code,
+            sampled=_any([column.sampled & column.answered for column in every]),
+            picked=_any([column.picked for column in every]),
+        )
+
+    def notes(self) -> Iterator[str]:
+        seen = sum(
+            int(((column.assisted | (column.stage == "assisted")) & (column.key > 0)).sum())
+            for name in self.ratings.questions
+            for column in self._columns(name)
+        )
+        if seen and self.assisted:
+            yield "Answers given while seeing the judges are included. They flatter the judges."
+        elif seen:
+            yield f"{seen} answers given while seeing the judges are unused; see --assisted."
+
+    def _columns(self, name: str) -> list[Column]:
+        return [c for c in self.ratings.columns(name) if self.includes(c) and c.sample == 0]
+
+
+def _any(masks: Sequence[Mask]) -> Mask:
+    return np.asarray(np.any(masks, axis=0))
 
 
 def latest(columns: Sequence[Column]) -> Column:
@@ -80,7 +113,8 @@ def latest(columns: Sequence[Column]) -> Column:
         columns[0],
         code=np.stack([column.code for column in columns])[at],
         key=np.stack([column.key for column in columns])[at],
-        sampled=np.asarray(np.any([column.sampled for column in columns], axis=0)),
+        sampled=_any([column.sampled for column in columns]),
+        picked=_any([column.picked for column in columns]),
     )
 
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tracejury.annotate.design import Design
 from tracejury.annotate.ratings import Column, Ratings
 from tracejury.annotate.strata import Strata, stratify
 from tracejury.core.errors import InputError
 from tracejury.core.progress import log
-from tracejury.core.records import EVERYTHING, Member, Selection
+from tracejury.core.records import EVERYTHING, Member, Selection, digest
 from tracejury.core.workspace import Workspace
 from tracejury.stats.estimate import Mask
 from tracejury.stats.posterior import compact
@@ -68,7 +69,8 @@ def sample_for_review(
             log.warning("only %d traces are left to draw", len(available))
 
         strata = _strata(ratings, np.asarray(eligible), size, question, by)
-        rng = np.random.default_rng([seed, len(ratings.batches)])
+        # Hashed, or data simulated with the same seed would share the draw's random numbers.
+        rng = np.random.default_rng(int(digest("review", int(seed), len(ratings.batches)), 16))
         picked, chances = draw(compact(strata.code[available])[1], size, rng)
         chance = np.zeros(len(strata.code))
         chance[available] = chances
@@ -100,11 +102,12 @@ def _strata(
         probability = None if column.probability is None else column.probability[eligible]
         return replace(column, code=column.code[eligible], probability=probability)
 
+    design = Design(ratings)
     said = {
-        # A model that answered a batch stood in for people, and is not on trial.
+        # Labels that exist only where earlier batches drew say nothing of the other traces.
         name: (
             ratings.version.rubric.question(name),
-            [within(column) for column in ratings.judges(name) if not column.sampled.any()],
+            [within(c) for c in ratings.judges(name) if not design.follows_review(name, c)],
         )
         for name in ([question] if question else ratings.questions)
     }

@@ -9,7 +9,18 @@ from typing import Annotated
 
 import typer
 
-from tracejury.cli import argilla, exports, imports, judge, measures, output, review, workspace
+from tracejury.cli import (
+    argilla,
+    exports,
+    imports,
+    judge,
+    measures,
+    output,
+    prompts,
+    review,
+    rubric,
+    workspace,
+)
 from tracejury.core.errors import InputError, MachineryError, TracejuryError
 from tracejury.core.progress import log
 
@@ -20,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (workspace, judge, imports, review, argilla, measures, exports):
+for commands in (workspace, judge, imports, prompts, review, argilla, measures, rubric, exports):
     app.add_typer(commands.app)
 
 

@@ -30,10 +30,15 @@ class Estimate:
         if self.value is None or self.low is None or self.high is None:
             return "undefined"
         value, low, high = (
-            f"{number + 0.0:.1%}" if percent else f"{number + 0.0:.3f}"
+            f"{number:z.1%}" if percent else f"{number:z.3f}"
             for number in (self.value, self.low, self.high)
         )
-        return f"{value} [{low}, {high}]"
+        return value if self.exact else f"{value} [{low}, {high}]"
+
+    @property
+    def exact(self) -> bool:
+        """Nothing is uncertain: the scope is these traces, and every one has its labels."""
+        return self.low is not None and self.high is not None and self.high - self.low < 1e-12
 
     @property
     def excludes_zero(self) -> bool:

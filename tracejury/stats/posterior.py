@@ -162,7 +162,7 @@ def _bootstrapped(cells: _Cells, group: Ints, draws: int, rng: np.random.Generat
     _, first, alike = np.unique(
         content @ rng.random(len(used)), return_index=True, return_counts=True
     )
-    content, shape = content[first].T.tocsr(), _shape_for(int(cells.domain_groups.max()))
+    content, shape = content[first].T.tocsr(), shape_for(int(cells.domain_groups.max()))
     totals = np.zeros((len(used), draws))
     step = max(1, 2_000_000 // len(first))
     for start in range(0, draws, step):
@@ -181,7 +181,7 @@ def _bootstrapped(cells: _Cells, group: Ints, draws: int, rng: np.random.Generat
     return drawn
 
 
-def _shape_for(groups: int) -> float:
+def shape_for(groups: int) -> float:
     """The gamma shape s at which the bootstrap of a mean is as wide as Student's interval.
 
     Its variance is v / (sG + 1) for G groups, and Student's is v (t / z)^2 / (G - 1).

@@ -36,3 +36,17 @@ def cross(rounds: Sequence[Ints], observed: Mask) -> Ints:
         if shared.any():
             joined[empty] = np.lexsort((sizes, shared))[-1]
     return np.where(inside.any(1)[cell], joined[cell], OUTSIDE)
+
+
+def favours(cell: Ints, drawn: Mask, marked: Mask) -> bool:
+    """Whether units were marked because they were drawn, rather than whatever the draw gave.
+
+    If marks ignore the draw, the marked among a cell's drawn units are hypergeometric. This is
+    true when their total is over four standard deviations too high, or no other unit is marked.
+    """
+    if marked.any() and not marked[~drawn].any():
+        return bool((~drawn).any())
+    size = np.maximum(np.bincount(cell), 1)
+    n, share = np.bincount(cell, drawn), np.bincount(cell, marked) / size
+    variance = n * share * (1 - share) * (size - n) / np.maximum(size - 1, 1)
+    return bool((marked & drawn).sum() - n @ share > 4 * np.sqrt(variance.sum()) + 1e-6)

@@ -15,6 +15,7 @@ from tracejury.core.store.raters import Raters
 from tracejury.core.store.reviews import Reviews
 from tracejury.core.store.rubrics import Rubrics
 from tracejury.core.store.traces import Traces
+from tracejury.core.store.tuning import Tuning
 
 
 class Store:
@@ -26,6 +27,7 @@ class Store:
         self.labels = Labels(self._db)
         self.batches = Batches(self._db)
         self.calls = Calls(self._db)
+        self.tuning = Tuning(self._db)
         self.argilla = Argilla(self._db)
         self.flags = Flags(self._db)
         self.links = Links(self._db)

@@ -9,6 +9,8 @@ from tracejury.core.records import Label, Origin, Span, Stage, Status, Verdict
 from tracejury.core.store.database import Database
 
 _SLOT = "rubric = ? AND question = ? AND rater = ? AND sample = ? AND stage = ? AND trace = ?"
+_VOTE = """l.key, l.trace, l.rubric, l.rater, l.sample, l.stage, l.origin, l.batch,
+           l.status, l.label, l.probability"""
 
 
 class Vote(NamedTuple):
@@ -100,13 +102,32 @@ class Labels:
     def votes(self, rubrics: Sequence[int], question: str) -> Iterator[Vote]:
         """The current labels of a question under these rubric versions, in no set order."""
         rows = self._db.execute(
-            """SELECT l.key, l.trace, l.rubric, l.rater, l.sample, l.stage, l.origin, l.batch,
-                      l.status, l.label, l.probability
-               FROM current_labels c JOIN labels l ON l.key = c.label
-               WHERE c.rubric IN (SELECT value FROM json_each(?)) AND c.question = ?""",
+            f"""SELECT {_VOTE} FROM current_labels c JOIN labels l ON l.key = c.label
+                WHERE c.rubric IN (SELECT value FROM json_each(?)) AND c.question = ?""",
             (json.dumps(list(rubrics)), question),
         )
         return map(Vote._make, rows)
+
+    def given_in(self, batches: Sequence[int], question: str) -> Iterator[Vote]:
+        """Every answer that these batches got to a question, superseded ones too."""
+        rows = self._db.execute(
+            f"""SELECT {_VOTE} FROM members m
+                JOIN labels l ON l.trace = m.trace AND l.batch = m.batch
+                WHERE m.batch IN (SELECT value FROM json_each(?)) AND m.position IS NOT NULL
+                AND l.question = ?""",
+            (json.dumps(list(batches)), question),
+        )
+        return map(Vote._make, rows)
+
+    def superseded_by(self, vote: Vote) -> list[Vote]:
+        """The earlier labels in the same slot."""
+        rows = self._db.execute(
+            f"""SELECT {_VOTE} FROM labels new
+                JOIN labels l USING (trace, rubric, question, rater, sample, stage)
+                WHERE new.key = ? AND l.key < new.key""",
+            (vote.key,),
+        )
+        return [Vote(*row) for row in rows]
 
     def tallies(self) -> list[Tally]:
         rows = self._db.execute(

@@ -47,6 +47,9 @@ class Rubrics:
         number, content = self._db.execute(sql, (key,)).fetchone()
         return RubricVersion(key, number, Rubric.model_validate_json(content))
 
+    def names(self) -> list[str]:
+        return [name for (name,) in self._db.execute("SELECT DISTINCT name FROM rubrics")]
+
     def versions(self, name: str) -> list["RubricVersion"]:
         sql = "SELECT key FROM rubrics WHERE name = ? ORDER BY number"
         return [self.get(key) for (key,) in self._db.execute(sql, (name,)).fetchall()]

@@ -126,6 +126,12 @@ class Traces:
         """The key of this id in each set that has it."""
         return dict(self._db.execute("SELECT set_name, key FROM traces WHERE id = ?", (trace_id,)))
 
+    def containing(self, name: Field, text: str) -> list[int]:
+        """The keys of the traces whose field holds this text."""
+        column = "reasoning" if name == "reasoning" else "answer"
+        sql = f"SELECT trace FROM texts WHERE instr({column}, ?)"
+        return [key for (key,) in self._db.execute(sql, (text,))]
+
     def get(self, key: int) -> Trace:
         return next(self.read([key]))
 

@@ -1,0 +1,33 @@
+"""What tuning a judge leaves behind: fitted thresholds, and looks at the test groups."""
+
+import time
+
+from tracejury.core.store.database import Database
+
+
+class Tuning:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def set_threshold(
+        self, rubric: int, question: str, rater: int, value: float | None, *, reference: str, n: int
+    ) -> None:
+        """Supersedes the rater's earlier threshold; None lifts it."""
+        self._db.execute(
+            "INSERT INTO thresholds VALUES (NULL,?,?,?,?,?,?,?)",
+            (rubric, question, rater, value, reference, n, time.time()),
+        )
+
+    def thresholds(self, rubric: int, question: str) -> dict[int, float]:
+        """The threshold in force for each rater that has one under this rubric version."""
+        sql = "SELECT rater, value FROM thresholds WHERE rubric = ? AND question = ? ORDER BY key"
+        newest = dict(self._db.execute(sql, (rubric, question)))
+        return {rater: value for rater, value in newest.items() if value is not None}
+
+    def add_look(self, rubric: str, what: str) -> None:
+        self._db.execute("INSERT INTO looks VALUES (NULL,?,?,?)", (rubric, what, time.time()))
+
+    def looks(self, rubric: str) -> int:
+        """How often the test groups were seen, under any version of the rubric."""
+        count: int = self._db.value("SELECT count(*) FROM looks WHERE rubric = ?", (rubric,))
+        return count
