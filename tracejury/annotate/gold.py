@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
-from tracejury.annotate.ratings import FAILED, Column, Ratings
+import numpy as np
+
+from tracejury.annotate.ratings import FAILED, UNSURE, Column, Ratings
 from tracejury.annotate.reference import Reference, latest, latest_by_rater
 from tracejury.core.records import Field, Label, Span, Verdict
 
@@ -29,23 +31,54 @@ class Gold:
 class GoldSet:
     """One question's gold: adjudication, else people's last answers, else the jury.
 
-    A `reference` rater takes the place of people.
+    A `reference` rater takes the place of people. `jury_only` is gold as if nobody had reviewed.
     """
 
-    def __init__(self, ratings: Ratings, name: str, reference: Reference) -> None:
+    def __init__(
+        self, ratings: Ratings, name: str, reference: Reference, *, jury_only: bool = False
+    ) -> None:
         self._store, self._question = ratings.store, ratings.version.rubric.question(name)
         self._labels = list(self._question.labels)
         self._by_people = not reference.model_labelled
         theirs = [c for c in ratings.columns(name) if reference.includes(c) and c.sample == 0]
+        if jury_only:
+            theirs = []
         rulings = [column for column in theirs if column.stage == "adjudication"]
+        rulings += self._assisted_rulings(ratings, name, theirs)
         self._rulings = [latest(rulings)] if rulings else []
         self._answers = [column for column in theirs if column.stage != "adjudication"]
         self._reviewers = latest_by_rater(self._answers)
         self._judges = [c for c in ratings.judges(name) if not reference.includes(c)]
         self._span_batches = {b.key for b in ratings.batches if b.purpose == "spans"}
+        self._conditions = [
+            (GoldSet(ratings, earlier, reference), wanted)
+            for earlier, wanted in self._question.conditions.items()
+        ]
+
+    def _assisted_rulings(self, ratings: Ratings, name: str, theirs: list[Column]) -> list[Column]:
+        """A lead who has seen the judges decides at stage "assisted", and it settles gold too."""
+        assisted = {c.rater.key: c for c in theirs if c.rater and c.stage == "assisted"}
+        carried = self._store.rubrics.lineage(ratings.version, name).carried if assisted else []
+        column = ratings.blank("rulings")
+        for ruling in self._store.reviews.assisted_rulings():
+            if ruling.question == name and ruling.rubric in carried and ruling.rater in assisted:
+                (place,), (selected,) = ratings.places(np.array([ruling.trace]))
+                if selected and assisted[ruling.rater].key[place]:
+                    code = self._labels.index(ruling.label) if ruling.label else UNSURE
+                    column.code[place], column.key[place] = code, ruling.key
+        return [column] if column.key.any() else []
+
+    def ruling(self, place: int) -> Label | None:
+        """The lead's decision, if there is one."""
+        keys = [column.key[place] for column in self._rulings if column.key[place]]
+        return self._store.labels.get(keys[0]) if keys else None
 
     def at(self, place: int) -> Gold | None:
-        """None if nobody has labelled the trace."""
+        """None if nobody has labelled the trace, or an earlier question's gold rules it out."""
+        for earlier, wanted in self._conditions:
+            gold = earlier.at(place)
+            if gold and gold.labels and not set(gold.labels) & set(wanted):
+                return None
         if any(column.key[place] for column in self._rulings):
             return Gold(self._winners(self._rulings, place), "adjudicated", True)
         reviewers = [column for column in self._reviewers if column.key[place]]

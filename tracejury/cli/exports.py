@@ -1,7 +1,73 @@
 """`export spans` and the group of exports."""
 
+from pathlib import Path
+from typing import Annotated, Literal
+
 import typer
+
+from tracejury.cli.options import Json, Reference, RubricName, Sets, Where, opened, selection
+from tracejury.cli.output import say, show_json, show_table
 
 app = typer.Typer()
 group = typer.Typer(help="Write labels or curated spans to files.", no_args_is_help=True)
 app.add_typer(group, name="export")
+
+MinQuality = Annotated[
+    Literal["adjudicated", "reviewed", "unanimous", "any"],
+    typer.Option(help="The least that a trace's label must be."),
+]
+
+
+@group.command()
+def spans(
+    context: typer.Context,
+    rubric: RubricName,
+    question: Annotated[
+        str, typer.Option(metavar="Q", help="The question that makes the classes.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or an earlier export.")],
+    reference: Reference = None,
+    sets: Sets = None,
+    where: Where = None,
+    min_quality: MinQuality = "any",
+    positive: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LABEL", help="Only this positive label; repeatable."),
+    ] = None,
+    negative_on: Annotated[
+        list[str] | None,
+        typer.Option(metavar="Q", help="A negative must be negative here too; repeatable."),
+    ] = None,
+    balance: Annotated[
+        bool, typer.Option("--balance", help="Cut the larger class to the smaller.")
+    ] = False,
+    keep_duplicates: Annotated[
+        bool, typer.Option("--keep-duplicates", help="Keep spans that have the same text.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Write positive and negative spans as a dataset, with a manifest and a card."""
+    from tracejury.datasets.curation import Rule
+    from tracejury.datasets.span_export import export_spans
+
+    rule = Rule(
+        question=question,
+        positive=positive or (),
+        negative_on=negative_on or (),
+        min_quality=min_quality,
+        balance=balance,
+        keep_duplicates=keep_duplicates,
+    )
+    chosen = selection(sets, where)
+    result = export_spans(opened(context), rubric, rule, out, reference=reference, selection=chosen)
+    if as_json:
+        return show_json(result)
+    say(f"{result.spans:,} spans of {result.question} under {result.rubric}, in {result.out}")
+    rows = [(split, *counts.values()) for split, counts in result.splits.items()]
+    show_table(("split", "positive", "negative"), rows)
+    return say(
+        f"{result.from_people:,} have a label from people, and {result.from_models:,} are "
+        f"model-labelled. {result.sampled:,} negatives are sentences that no rater cited.",
+        *(f"Left out {n:,} traces: {why}." for why, n in result.traces_left_out.items()),
+        *(f"Left out {n:,} spans: {why}." for why, n in result.spans_left_out.items()),
+    )

@@ -18,7 +18,7 @@ def judge(
     context: typer.Context,
     rubric: RubricName,
     judges: Annotated[
-        list[str], typer.Option("--judge", metavar="M", help="A configured model; repeatable.")
+        list[str], typer.Option("--judge", metavar="M", help="A configured model, or probe:NAME; repeatable.")
     ],
     sets: Sets = None,
     where: Where = None,
@@ -42,11 +42,13 @@ def judge(
 ) -> None:
     """Label traces under a rubric. Running again does only what is missing or failed."""
     from tracejury.judge.judging import judge_traces
+    from tracejury.workflows.judges import judges_named
 
+    workspace = opened(context)
     result = judge_traces(
-        opened(context),
+        workspace,
         rubric,
-        judges,
+        judges_named(workspace, judges),
         selection=selection(sets, where),
         questions=questions or (),
         limit=limit,

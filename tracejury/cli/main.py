@@ -12,13 +12,18 @@ import typer
 from tracejury.cli import (
     argilla,
     exports,
+    generate,
     imports,
     judge,
     measures,
     output,
+    page,
+    probe,
     prompts,
+    report,
     review,
     rubric,
+    steer,
     workspace,
 )
 from tracejury.core.errors import InputError, MachineryError, TracejuryError
@@ -31,7 +36,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (workspace, judge, imports, prompts, review, argilla, measures, rubric, exports):
+for commands in (
+    workspace,
+    judge,
+    imports,
+    prompts,
+    review,
+    page,
+    argilla,
+    measures,
+    rubric,
+    exports,
+    generate,
+    probe,
+    steer,
+    report,
+):
     app.add_typer(commands.app)
 
 

@@ -36,9 +36,3 @@ class Prompt:
             group=self.group,
             metadata=self.metadata,
         )
-
-
-def conversation(trace: Trace) -> list[dict[str, Any]]:
-    """The messages that a trace replies to."""
-    system = [{"role": "system", "content": trace.system}] if trace.system else []
-    return [*system, *trace.messages, {"role": "user", "content": trace.prompt}]

@@ -11,13 +11,16 @@ same prior. The prior is what keeps a cell whose seen labels are all alike from 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
+from tracejury.stats.bootstrap import FEWEST_GROUPS, reweighted, shape_for
 from tracejury.stats.estimate import Floats, Ints, Mask, Scope
+
+__all__ = [
+"DRAWS", "FEWEST_GROUPS", "UNSEEN", "Sample", "Tables", "compact", "shape_for", "tables", "weighted_table"]
 
 DRAWS = 2000
 UNSEEN = -1
-FEWEST_GROUPS = 5
 # Each cell has at most Jeffreys' prior (one unit, spread over the outcomes). Many cells share this
 # many units, or their priors would add up and drag a rare rate towards a half.
 _PRIOR_UNITS = 4
@@ -158,17 +161,7 @@ def _bootstrapped(cells: _Cells, group: Ints, draws: int, rng: np.random.Generat
     used, column = compact(np.concatenate(columns))
     rows = np.concatenate([group[seen], group])
     content = sparse.csr_array((np.ones(len(rows)), (rows, column)))
-    # The weights of m groups with equal content sum to one gamma variate of m times the shape.
-    _, first, alike = np.unique(
-        content @ rng.random(len(used)), return_index=True, return_counts=True
-    )
-    content, shape = content[first].T.tocsr(), shape_for(int(cells.domain_groups.max()))
-    totals = np.zeros((len(used), draws))
-    step = max(1, 2_000_000 // len(first))
-    for start in range(0, draws, step):
-        size = (len(first), min(step, draws - start))
-        totals[:, start : start + step] = content @ rng.standard_gamma(shape * alike[:, None], size)
-    totals /= shape
+    totals = reweighted(content, int(cells.domain_groups.max()), draws, rng)
 
     prior, drawn = cells.prior(cells.size), np.zeros((draws, cells.domains, cells.width))
     for cell in range(count):
@@ -179,13 +172,3 @@ def _bootstrapped(cells: _Cells, group: Ints, draws: int, rng: np.random.Generat
         weights[:, used[mine] % cells.width] += totals[mine].T
         drawn[:, cells.domain[cell]] += _shares(weights) * totals[cell - count, :, None]
     return drawn
-
-
-def shape_for(groups: int) -> float:
-    """The gamma shape s at which the bootstrap of a mean is as wide as Student's interval.
-
-    Its variance is v / (sG + 1) for G groups, and Student's is v (t / z)^2 / (G - 1).
-    """
-    groups = max(groups, FEWEST_GROUPS)
-    widening = special.stdtrit(groups - 1, 0.975) / special.ndtri(0.975)
-    return float(((groups - 1) / widening**2 - 1) / groups)

@@ -1,0 +1,73 @@
+"""`generate`."""
+
+from typing import Annotated
+
+import typer
+
+from tracejury.cli.options import Json, Seed, opened
+from tracejury.cli.output import say, show_json
+
+app = typer.Typer()
+
+Rollouts = Annotated[int, typer.Option(min=1, metavar="N", help="Replies to each prompt.")]
+MaxTokens = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="The cap on reasoning and answer together.")
+]
+Sample = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Use about N of the prompts, drawn by seed.")
+]
+
+
+@app.command()
+def generate(
+    context: typer.Context,
+    prompts: Annotated[str, typer.Argument(help="A file, or a built-in set: triggers, actions.")],
+    model: Annotated[str, typer.Option(metavar="M", help="A configured model.")],
+    rollouts: Rollouts = 1,
+    set_name: Annotated[
+        str | None, typer.Option("--set", metavar="NAME", help="By default PROMPTS-MODEL.")
+    ] = None,
+    sample: Sample = None,
+    seed: Seed = 0,
+    max_tokens: MaxTokens = None,
+    drop_announced: Annotated[
+        bool, typer.Option("--drop-announced", help="Skip prompts that say that this is a test.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Count the work; send nothing.")
+    ] = False,
+    max_cost: Annotated[
+        float | None, typer.Option(min=0, metavar="USD", help="Pause before spending more.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Store a model's replies to prompts as traces. Running again does only what is missing."""
+    from tracejury.datasets import rollouts as generation
+    from tracejury.datasets.prompt_sets.sources import read_prompts
+    from tracejury.models.backends import open_model
+
+    workspace = opened(context)
+    source = read_prompts(prompts, sample=sample, seed=seed, drop_announced=drop_announced)
+    result = generation.generate(
+        workspace,
+        open_model(workspace, model),
+        source.prompts,
+        set_name=f"{source.name}-{model}" if set_name is None else set_name,
+        rollouts=rollouts,
+        seed=seed,
+        max_tokens=max_tokens,
+        dry_run=dry_run,
+        max_cost=max_cost,
+    )
+    if as_json:
+        show_json(result)
+    elif dry_run:
+        say(f"It would take {result.calls:,} calls, of about {result.input_tokens:,} input tokens.")
+    else:
+        say(
+            f"{', '.join(result.sets)}: {result.generated:,} new traces ({result.truncated:,} "
+            f"truncated), {result.already_done:,} done before, {result.failed:,} failed",
+            *(f"  {failure}" for failure in result.first_failures),
+            *["Paused: another request could have passed --max-cost."] * result.paused,
+        )
+    raise typer.Exit(5 if result.paused else 1 if result.failed else 0)

@@ -1,0 +1,160 @@
+"""`probe train` and `probe show`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from tracejury.cli.exports import MinQuality
+from tracejury.cli.options import Json, Reference, Seed, Sets, Where, opened, selection
+from tracejury.cli.output import plain, say, show_json, show_table
+from tracejury.core.errors import InputError
+
+if TYPE_CHECKING:
+    from tracejury.probing.probe import Manifest
+    from tracejury.probing.reading import Colouring
+
+app = typer.Typer()
+group = typer.Typer(help="Train linear probes on curated spans.", no_args_is_help=True)
+app.add_typer(group, name="probe")
+
+ProbeName = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A probe; needed if there are several.")
+]
+SameModel = Annotated[
+    str | None, typer.Option(metavar="M", help="The probe's model, if it now has another name.")
+]
+
+
+@group.command()
+def train(
+    context: typer.Context,
+    model: Annotated[str, typer.Option(metavar="M", help="The configured model to probe.")],
+    rubric: Annotated[
+        str | None, typer.Option(metavar="R", help="With --question: the workspace's gold spans.")
+    ] = None,
+    question: Annotated[str | None, typer.Option(metavar="Q")] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Or a dataset from `export spans`.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="By default, the question's.")
+    ] = None,
+    method: Annotated[
+        Literal["logistic", "paper", "means"],
+        typer.Option(help="Logistic regression, the paper's SGD, or a difference of means."),
+    ] = "logistic",
+    position: Annotated[
+        Literal["span_mean", "span_last", "prompt_last", "reasoning_end"],
+        typer.Option(help="Where the probe reads."),
+    ] = "span_mean",
+    compare_positions: Annotated[
+        bool, typer.Option("--compare-positions", help="Also try the other three.")
+    ] = False,
+    transfer: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", help="Also test on this export; repeatable.")
+    ] = None,
+    reference: Reference = None,
+    sets: Sets = None,
+    where: Where = None,
+    min_quality: MinQuality = "any",
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Fit a probe at every layer, choose one on dev, and score it on test beside its controls."""
+    from tracejury.models.checkpoint import require_torch
+
+    require_torch("probe train")
+    from tracejury.datasets.curation import Rule
+    from tracejury.datasets.span_export import read_spans
+    from tracejury.probing.positions import POSITIONS
+    from tracejury.probing.training import Material, Recipe, gather, train_probe
+
+    workspace = opened(context)
+    if data and not (rubric or question or reference or sets or where or min_quality != "any"):
+        material = Material(read_spans(data))
+    elif rubric and question and not data:
+        rule, chosen = Rule(question=question, min_quality=min_quality), selection(sets, where)
+        material = gather(workspace, rubric, rule, reference=reference, selection=chosen)
+    else:
+        raise InputError("give --rubric with --question; or --data, without options that select")
+    positions = (position, *(POSITIONS if compare_positions else ()))
+    recipe = Recipe(method=method, positions=positions, transfers=transfer or (), seed=seed)
+    manifest = train_probe(workspace, model, material, name=name, recipe=recipe)
+    return show_json(manifest) if as_json else show_probe(manifest)
+
+
+def show_probe(probe: "Manifest") -> None:
+    sizes = ", ".join(f"{s} {n['positive']}+{n['negative']}" for s, n in probe.spans.items())
+    say(
+        f"Probe {probe.name} on {probe.checkpoint}: {probe.method}, {probe.position}, "
+        f"layer {probe.layer} of {len(probe.layers) - 1} (chosen on dev)",
+        f"Positive+negative spans: {sizes}",
+    )
+    others = [*probe.controls, *probe.positions, *filter(None, [probe.judges_only])]
+    show_table(
+        ("on test", "n", "AUROC", "balanced accuracy", "probe's lead in AUROC"),
+        [
+            (
+                "probe",
+                sum(probe.spans["test"].values()),
+                probe.auroc.text(),
+                probe.accuracy.text(),
+                "",
+            ),
+            *(
+                (c.name, c.n, c.auroc.text(), *(e and e.text() for e in (c.accuracy, c.lead)))
+                for c in others
+            ),
+        ],
+    )
+    reasons = [f"Undefined for {c.name}: {c.auroc.reason}." for c in others if c.auroc.reason]
+    say(probe.verdict, *probe.notes, *reasons)
+
+
+@group.command()
+def show(
+    context: typer.Context,
+    trace: Annotated[str, typer.Argument(help="A trace's id.")],
+    probe: ProbeName = None,
+    set_name: Annotated[
+        str | None, typer.Option("--set", metavar="NAME", help="Its set, if the id is in several.")
+    ] = None,
+    layer: Annotated[int | None, typer.Option(metavar="N", help="By default, the best.")] = None,
+    model: SameModel = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Colour a trace token by token with the probe's probability."""
+    from tracejury.models.checkpoint import require_torch
+
+    require_torch("probe show")
+    from tracejury.probing.reading import colour_trace
+    from tracejury.reports.pages import write_colouring
+
+    colouring = colour_trace(
+        opened(context), trace, probe=probe, set_name=set_name, model=model, layer=layer
+    )
+    if out:
+        write_colouring(colouring, out)
+    if as_json:
+        return show_json(colouring)
+    return say(f"The page is {out}") if out else _show_colours(colouring)
+
+
+def _show_colours(colouring: "Colouring") -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console()
+    say(f"{colouring.set}/{colouring.trace} by {colouring.probe}, layer {colouring.layer}")
+    for field in dict.fromkeys(token.field for token in colouring.tokens):
+        text = Text()
+        for token in (token for token in colouring.tokens if token.field == field):
+            words, pale = plain(token.text), round(255 - 170 * token.probability)
+            if console.color_system is None:  # a pipe or a file
+                text.append(f"[{words}]" if token.probability >= 0.5 else words)
+            else:
+                text.append(words, f"black on rgb(255,{(255 + pale) // 2},{pale})")
+        say("", f"{field}:")
+        console.print(text, soft_wrap=True)

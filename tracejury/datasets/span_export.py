@@ -1,0 +1,254 @@
+"""`export spans`: a dataset that stands alone, and reading one back. Equal input, equal bytes."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from tracejury.annotate.agreement import measure_agreement
+from tracejury.annotate.ratings import Ratings
+from tracejury.annotate.reference import Reference
+from tracejury.core.errors import InputError
+from tracejury.core.files import replacing, write_json
+from tracejury.core.records import EVERYTHING, Selection, Span, Split, Trace
+from tracejury.core.workspace import Workspace
+from tracejury.datasets.curation import SPLITS, Curated, Rule, curate
+from tracejury.datasets.examples import Example
+from tracejury.formats.tables import write_rows
+
+FORMAT = 1
+_SPAN = {"field": str, "start": int, "end": int}
+_HISTORY = dict.fromkeys(("rubric", "question", "rater", "kind", "stage", "status", "label"), str)
+_COLUMNS: dict[str, Any] = {
+    "text": str,
+    "label": int,
+    "gold": str,
+    "quality": str,
+    "labelled_by": str,
+    "hard_negative": bool,
+    **_SPAN,
+    "located": str,
+    "checked": bool,
+    "flags": [str],
+    **dict.fromkeys(("split", "set", "trace", "group", "model", "revision"), str),
+    **dict.fromkeys(("system", "messages", "tools", "prompt", "reasoning", "answer"), str),
+    "prompt_token_ids": [int],
+    "token_ids": [int],
+    "metadata": str,
+    "history": [{**_HISTORY, "spans": [_SPAN]}],
+}
+_FILES = [f"{split}.{kind}" for split in SPLITS for kind in ("parquet", "jsonl")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpanExport:
+    """Counts of spans, apart from `traces_left_out`."""
+
+    out: Path
+    rubric: str
+    question: str
+    spans: int
+    splits: dict[str, dict[str, int]]
+    from_people: int
+    from_models: int
+    checked: int
+    sampled: int
+    hard_negatives: int
+    traces_left_out: dict[str, int]
+    spans_left_out: dict[str, int]
+
+
+def export_spans(
+    workspace: Workspace,
+    rubric: str,
+    rule: Rule,
+    out: str | Path,
+    *,
+    reference: str | None = None,
+    selection: Selection = EVERYTHING,
+) -> SpanExport:
+    out = Path(out)
+    if out.is_file() or (out.is_dir() and not _is_free(out)):
+        raise InputError(f"{out} holds other files; name a new folder, or an earlier export")
+    ratings = Ratings(workspace, rubric, selection)
+    curated = curate(ratings, Reference.named(ratings, reference), rule)
+    if not curated.picks:
+        reasons = curated.traces_left_out + curated.spans_left_out
+        detail = "; ".join(f"{count} as {reason}" for reason, count in reasons.most_common())
+        raise InputError(f"there are no spans to export. Left out: {detail}")
+    ratings.record_version()
+    summary, names = _summary(curated, out), _pseudonyms(ratings)
+
+    # Until the last line, the manifest says that the folder is an unfinished export.
+    write_json(out / "manifest.json", {"tracejury_spans": FORMAT})
+    for name in _FILES:
+        (out / name).unlink(missing_ok=True)
+    for split in SPLITS:
+        if split in summary.splits:
+            for kind in ("parquet", "jsonl"):
+                write_rows(out / f"{split}.{kind}", _COLUMNS, _rows(curated, split, names))
+    agreement = measure_agreement(workspace, rubric, reference=reference, selection=selection)
+    manifest = {
+        "tracejury_spans": FORMAT,
+        **{key: value for key, value in asdict(summary).items() if key != "out"},
+        "rule": asdict(curated.rule),
+        "cues": curated.cues,
+        "rubric_content": json.loads(ratings.version.rubric.content),
+        "reference": names.get(str(curated.reference.rater), "people"),
+        "raters": [
+            {"name": names[c.name], "kind": "judge" if c.is_judge else "human"}
+            for c in {c.name: c for c in ratings.columns(rule.question)}.values()
+        ],
+        "agreement": [
+            {
+                "a": names.get(pair.a, pair.a),
+                "b": names.get(pair.b, pair.b),
+                "n": pair.n,
+                "basis": pair.basis,
+                "binary_kappa": asdict(pair.binary_kappa),
+            }
+            for pair in agreement.pairs
+            if pair.question == rule.question
+        ],
+    }
+    loader = PackageLoader("tracejury.datasets", ".")
+    templates = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True)
+    with replacing(out / "README.md") as partial:
+        card = templates.get_template("card.md.jinja").render(manifest)
+        partial.write_text(card + "\n", encoding="utf-8", newline="\n")
+    files = {name: _sha256(out / name) for name in (*_FILES, "README.md") if (out / name).exists()}
+    write_json(out / "manifest.json", manifest | {"files": files})
+    return summary
+
+
+def _is_free(out: Path) -> bool:
+    return not any(out.iterdir()) or "tracejury_spans" in _manifest(out)
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / "manifest.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _summary(curated: Curated, out: Path) -> SpanExport:
+    picks = curated.picks
+    counts = Counter((curated.splits[pick.place], pick.positive) for pick in picks)
+    people = sum(pick.gold.by_people for pick in picks)
+    return SpanExport(
+        out=out,
+        rubric=str(curated.ratings.version),
+        question=curated.rule.question,
+        spans=len(picks),
+        splits={
+            split: {"positive": counts[split, True], "negative": counts[split, False]}
+            for split in SPLITS
+            if counts[split, True] or counts[split, False]
+        },
+        from_people=people,
+        from_models=len(picks) - people,
+        checked=sum(pick.span.checked for pick in picks),
+        sampled=sum(pick.span.located == "sampled" for pick in picks),
+        hard_negatives=sum(pick.hard for pick in picks),
+        traces_left_out=dict(curated.traces_left_out.most_common()),
+        spans_left_out=dict(curated.spans_left_out.most_common()),
+    )
+
+
+def _pseudonyms(ratings: Ratings) -> dict[str, str]:
+    raters = ratings.store.raters.all().values()
+    people = [rater for rater in raters if rater.kind == "human"]
+    names = {str(rater): str(rater) for rater in raters}
+    return names | {str(rater): f"person-{number}" for number, rater in enumerate(people, 1)}
+
+
+def _rows(curated: Curated, split: Split, names: dict[str, str]) -> Iterator[dict[str, object]]:
+    store, raters = curated.ratings.store, curated.ratings.store.raters.all()
+    versions = {v.key: str(v) for v in store.rubrics.versions(curated.ratings.version.rubric.name)}
+    for example in curated.examples(split):
+        trace, span = example.trace, example.span
+        # Rationales stay behind: people's comments may name them.
+        history = [
+            {
+                "rubric": versions[label.rubric],
+                "question": label.question,
+                "rater": names[str(raters[label.rater])],
+                "kind": raters[label.rater].kind,
+                "stage": label.stage,
+                "status": label.verdict.status,
+                "label": label.verdict.label,
+                "spans": [{key: getattr(s, key) for key in _SPAN} for s in label.verdict.spans],
+            }
+            for label in store.labels.history(trace.key)
+            if label.rubric in versions and label.question in curated.rule.negative_on
+        ]
+        own = {
+            "text": example.text,
+            "label": int(example.positive),
+            "labelled_by": "people" if example.by_people else "model",
+            "flags": list(span.flags),
+            "trace": trace.id,
+            **{key: json.dumps(getattr(trace, key)) for key in ("messages", "tools", "metadata")},
+            "history": history,
+        }
+        yield {
+            key: own[key]
+            if key in own
+            else getattr(next(each for each in (example, span, trace) if hasattr(each, key)), key)
+            for key in _COLUMNS
+        }
+
+
+@dataclass(frozen=True)
+class Dataset:
+    rubric: str
+    question: str
+    examples: list[Example]
+
+
+def read_spans(folder: str | Path) -> Dataset:
+    """An exported dataset, once its files have been checked against its manifest."""
+    folder = Path(folder)
+    manifest = _manifest(folder)
+    if "files" not in manifest or "tracejury_spans" not in manifest:
+        raise InputError(f"{folder} is not a finished export of `tracejury export spans`")
+    if manifest["tracejury_spans"] > FORMAT:
+        raise InputError(f"{folder} was made by a newer tracejury; upgrade to read it")
+    examples: list[Example] = []
+    for path in (folder / f"{s}.jsonl" for s in SPLITS if f"{s}.jsonl" in manifest["files"]):
+        if not path.is_file() or _sha256(path) != manifest["files"][path.name]:
+            raise InputError(f"{path} is missing or has changed since it was exported")
+        with path.open("rb") as file:
+            examples += (_example(json.loads(line)) for line in file)
+    return Dataset(manifest["rubric"], manifest["question"], examples)
+
+
+def _example(row: dict[str, Any]) -> Example:
+    plain = ("set", "group", "model", "revision", "system", "prompt", "reasoning", "answer")
+    trace = Trace(
+        id=row["trace"],
+        **{key: row[key] for key in (*plain, "prompt_token_ids", "token_ids")},
+        **{key: json.loads(row[key]) for key in ("messages", "tools", "metadata")},
+    )
+    place = (row["field"], row["start"], row["end"])
+    return Example(
+        trace=trace,
+        span=Span(*place, row["located"], row["checked"], tuple(row["flags"])),
+        positive=bool(row["label"]),
+        split=row["split"],
+        gold=row["gold"],
+        quality=row["quality"],
+        by_people=row["labelled_by"] == "people",
+        hard_negative=row["hard_negative"],
+    )

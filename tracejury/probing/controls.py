@@ -1,0 +1,160 @@
+"""What a probe must beat before it is believed, and the sentence that says whether it did."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+from tracejury.probing.fitting import Linear, Method, fit
+from tracejury.probing.probe import Comparison
+from tracejury.probing.samples import Samples, Search, too_few
+from tracejury.stats.estimate import Floats, undefined
+from tracejury.stats.ranking import Drawn
+
+FEWEST_TEST_POSITIVES = 20
+_SHUFFLES = 50
+_MOST_HELD_OUT_SETS = 5
+_WORDS, _EMBEDDINGS, _SHUFFLED = "bag of words", "embedding layer", "shuffled labels"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The chosen probe on the test split."""
+
+    samples: Samples
+    search: Search
+    method: Method
+    seed: int
+
+    @cached_property
+    def train(self) -> Samples:
+        return self.samples.split("train")
+
+    @cached_property
+    def test(self) -> Samples:
+        return self.samples.split("test")
+
+    def scores(self, samples: Samples, probe: Linear | None = None) -> Floats:
+        states = samples.states(self.search.position, self.search.layer)
+        return (probe or self.search.best).scores(states)
+
+    @cached_property
+    def auroc(self) -> Drawn:
+        return self.test.ranking.auroc(self.scores(self.test))
+
+    def rival(self, name: str, scores: Floats) -> Comparison:
+        """Other scores for the same test spans."""
+        area = self.test.ranking.auroc(scores)
+        return Comparison(
+            name=name,
+            n=len(self.test),
+            auroc=area.estimate(),
+            accuracy=self.test.ranking.balanced_accuracy(scores > 0).estimate(),
+            lead=(self.auroc - area).estimate(),
+        )
+
+    def rival_search(self, name: str, other: Search) -> Comparison:
+        return self.rival(name, other.best.scores(self.test.states(other.position, other.layer)))
+
+    def elsewhere(self, name: str, samples: Samples, probe: Linear | None = None) -> Comparison:
+        """The probe on other spans."""
+        if len(set(samples.positive)) < 2:
+            return _missing(name, "there are no such spans of both classes")
+        scores, ranking = self.scores(samples, probe), samples.ranking
+        area, accuracy = ranking.auroc(scores), ranking.balanced_accuracy(scores > 0)
+        return Comparison(
+            name=name, n=len(samples), auroc=area.estimate(), accuracy=accuracy.estimate()
+        )
+
+
+def _missing(name: str, reason: str) -> Comparison:
+    return Comparison(name=name, n=0, auroc=undefined("prompts", reason))
+
+
+def run_controls(trial: Trial, transfers: dict[str, Samples]) -> list[Comparison]:
+    search = trial.search
+    embeddings = search.probes[0].scores(trial.test.states(search.position, 0))
+    hard = trial.test.where(lambda example: example.positive or example.hard_negative)
+    seen = {example.trace.group for example in trial.samples.examples if example.split != "test"}
+    others = [
+        trial.elsewhere(f"transfer to {name}", each.where(lambda e: e.trace.group not in seen))
+        for name, each in transfers.items()
+    ]
+    others += _held_out_sets(trial)
+    return [
+        _bag_of_words(trial),
+        trial.rival(_EMBEDDINGS, embeddings),
+        _shuffled(trial),
+        trial.elsewhere("hard negatives", hard),
+        *(
+            others
+            or [_missing("transfer", "the spans are of one set; name another with --transfer")]
+        ),
+    ]
+
+
+def _bag_of_words(trial: Trial) -> Comparison:
+    model = make_pipeline(
+        # Any run of letters is a word, and so is each CJK character.
+        TfidfVectorizer(
+            token_pattern=r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+|\S", ngram_range=(1, 2)
+        ),
+        LogisticRegression(C=10, class_weight="balanced", max_iter=2000),
+    )
+    model.fit([example.text for example in trial.train.examples], trial.train.positive)
+    return trial.rival(_WORDS, model.decision_function([e.text for e in trial.test.examples]))
+
+
+def _shuffled(trial: Trial) -> Comparison:
+    """The mean over probes fitted to shuffled labels. Its interval spans them."""
+    rng, search, ranking = np.random.default_rng(trial.seed), trial.search, trial.test.ranking
+    train, test = (s.states(search.position, search.layer) for s in (trial.train, trial.test))
+    areas = [
+        ranking.auroc(fit(trial.method, train, labels, seed=trial.seed + n).scores(test))
+        for n in range(_SHUFFLES)
+        for labels in [rng.permutation(trial.train.positive)]
+    ]
+    draws = np.stack([area.draws for area in areas])
+    steps = np.arange(draws.shape[1])
+    mean = float(np.mean([area.value for area in areas]))
+    pooled = Drawn(mean, draws[steps % _SHUFFLES, steps], areas[0].reason)
+    return Comparison(
+        name=_SHUFFLED,
+        n=len(trial.test),
+        auroc=pooled.estimate(),
+        lead=(trial.auroc - pooled).estimate(),
+    )
+
+
+def _held_out_sets(trial: Trial) -> Iterator[Comparison]:
+    """For each set, a probe fitted without it, on that set's test spans."""
+    search = trial.search
+    for name in list(dict.fromkeys(e.trace.set for e in trial.test.examples))[:_MOST_HELD_OUT_SETS]:
+        rest = trial.train.where(lambda example: example.trace.set != name)  # noqa: B023
+        held = trial.test.where(lambda example: example.trace.set == name)  # noqa: B023
+        if not too_few(rest.examples, ["train"]):
+            states = rest.states(search.position, search.layer)
+            probe = fit(trial.method, states, rest.positive, seed=trial.seed)
+            yield trial.elsewhere(f"transfer to the held-out set {name}", held, probe)
+
+
+def verdict_on(controls: Sequence[Comparison], test_positives: int) -> str:
+    rivals = {c.name: c.lead for c in controls if c.name in (_WORDS, _EMBEDDINGS, _SHUFFLED)}
+    beaten = [name for name, lead in rivals.items() if lead and (lead.low or 0) > 0]
+    unbeaten = [name for name in rivals if name not in beaten]
+    if not unbeaten:
+        finding = f"the probe beats all three controls ({', '.join(beaten)})"
+    elif beaten:
+        finding = f"the probe beats {' and '.join(beaten)}, but not {' or '.join(unbeaten)}"
+    else:
+        finding = f"the probe beats none of its controls ({', '.join(unbeaten)})"
+    if test_positives < FEWEST_TEST_POSITIVES:
+        return (
+            f"Inconclusive, with {test_positives} test positives where {FEWEST_TEST_POSITIVES} are "
+            f"needed; on these few, {finding}."
+        )
+    return f"On the test split, {finding}."

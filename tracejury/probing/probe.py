@@ -1,0 +1,158 @@
+"""A trained probe on disk: one safetensors file for all layers, and a manifest beside it."""
+
+import hashlib
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+from safetensors.numpy import load, save
+
+from tracejury.core.errors import InputError, listing
+from tracejury.core.files import replacing
+from tracejury.core.workspace import Workspace
+from tracejury.models.checkpoint import Checkpoint, require_torch
+from tracejury.probing.fitting import Linear, Method
+from tracejury.stats.estimate import Estimate
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class LayerScore:
+    """On the dev split, which chooses the layer."""
+
+    layer: int
+    auroc: float
+    accuracy: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """Another way to score `n` test spans. `lead` is the probe's AUROC less this one's."""
+
+    name: str
+    n: int
+    auroc: Estimate
+    accuracy: Estimate | None = None
+    lead: Estimate | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    """Accuracies are balanced: the mean of the two classes' recalls."""
+
+    format: int = FORMAT
+    name: str
+    model: str
+    """Its name in `tracejury.toml`."""
+    checkpoint: str
+    revision: str
+    adapter: str | None
+    layer: int
+    position: str
+    method: Method
+    rubric: str
+    question: str
+    dataset_hash: str
+    weights_hash: str = ""
+    spans: dict[str, dict[str, int]]
+    from_people: int
+    left_out: dict[str, int]
+    auroc: Estimate
+    accuracy: Estimate
+    layers: list[LayerScore]
+    controls: list[Comparison]
+    positions: list[Comparison]
+    judges_only: Comparison | None
+    conclusive: bool
+    verdict: str
+    notes: list[str]
+    train_groups: list[str]
+
+
+@dataclass(frozen=True)
+class Probe:
+    manifest: Manifest
+    layers: list[Linear]
+
+    def at(self, layer: int | None = None) -> Linear:
+        """By default, the layer that the dev split chose."""
+        if layer is not None and not 0 <= layer < len(self.layers):
+            raise InputError(f"{self.manifest.name} has layers 0 to {len(self.layers) - 1}")
+        return self.layers[self.manifest.layer if layer is None else layer]
+
+    def checkpoint(self, workspace: Workspace, model: str | None = None) -> Checkpoint:
+        """The model that the probe was trained on, under this or its original name."""
+        manifest = self.manifest
+        checkpoint = open_checkpoint(workspace, model or manifest.model)
+        theirs = (checkpoint.revision, checkpoint.weights.get("adapter"))
+        if theirs != (manifest.revision, manifest.adapter):
+            raise InputError(
+                f"the probe {manifest.name} was trained on {manifest.checkpoint} at "
+                f"{manifest.revision:.12}, and means nothing to {checkpoint.config.model} at "
+                f"{checkpoint.revision:.12}{' with its adapter' * bool(theirs[1])}; "
+                "train one on that model"
+            )
+        return checkpoint
+
+
+def open_checkpoint(workspace: Workspace, model: str) -> Checkpoint:
+    config = workspace.config().model(model)
+    if config.backend not in ("transformers", "vllm"):
+        raise InputError(
+            f"{model} has the {config.backend} backend; probing and steering need a language "
+            "model's weights, so use one with the transformers or vllm backend"
+        )
+    require_torch("probing and steering")
+    return Checkpoint(config, workspace.path)
+
+
+def folder_of(workspace: Workspace, name: str) -> Path:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise InputError(f'"{name}" cannot name a probe: use letters, digits, ".", "_" and "-"')
+    return workspace.artifacts / "probes" / name
+
+
+def probe_names(workspace: Workspace) -> list[str]:
+    return sorted(file.parent.name for file in workspace.artifacts.glob("probes/*/manifest.json"))
+
+
+def save_probe(workspace: Workspace, probe: Probe) -> Manifest:
+    folder = folder_of(workspace, probe.manifest.name)
+    tensors = {
+        part: np.array([getattr(layer, part) for layer in probe.layers], dtype=np.float32)
+        for part in Linear._fields
+    }
+    packed = save(tensors)
+    manifest = replace(probe.manifest, weights_hash=hashlib.sha256(packed).hexdigest())
+    with (
+        replacing(folder / "manifest.json") as text,
+        replacing(folder / "probe.safetensors") as file,
+    ):
+        file.write_bytes(packed)
+        text.write_bytes(TypeAdapter(Manifest).dump_json(manifest, indent=2))
+    return manifest
+
+
+def load_probe(workspace: Workspace, name: str | None) -> Probe:
+    """Without a name, the workspace's only probe."""
+    names = probe_names(workspace)
+    if not names:
+        raise InputError("there is no probe yet; make one with `tracejury probe train`")
+    if name not in names and (name or len(names) > 1):
+        raise InputError(f"name one of the probes: {listing(names)}")
+    folder = folder_of(workspace, name or names[0])
+    try:
+        manifest = TypeAdapter(Manifest).validate_json((folder / "manifest.json").read_bytes())
+        packed = (folder / "probe.safetensors").read_bytes()
+    except (ValidationError, OSError):
+        raise InputError(f"the probe in {folder} is damaged; train it again") from None
+    if manifest.format > FORMAT:
+        raise InputError(f"the probe in {folder} was made by a newer tracejury; upgrade to use it")
+    if hashlib.sha256(packed).hexdigest() != manifest.weights_hash:
+        raise InputError(f"the weights in {folder} do not match their manifest; train it again")
+    tensors = load(packed)
+    parts = zip(tensors["weight"], tensors["bias"].tolist(), tensors["direction"], strict=True)
+    return Probe(manifest, [Linear(*part) for part in parts])

@@ -1,0 +1,91 @@
+"""Examples whose activations are in the cache, and the search for the best layer on them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+
+from tracejury.core.records import Split
+from tracejury.datasets.examples import Example
+from tracejury.probing.activations import ActivationCache, States
+from tracejury.probing.fitting import Linear, Method, fit
+from tracejury.probing.positions import Position
+from tracejury.probing.probe import LayerScore
+from tracejury.stats.estimate import Mask
+from tracejury.stats.ranking import Ranking
+
+FEWEST: dict[Split, int] = {"train": 5, "dev": 2, "test": 2}
+"""Spans of each class."""
+
+
+@dataclass(frozen=True)
+class Samples:
+    cache: ActivationCache
+    examples: Sequence[Example]
+    keys: Sequence[dict[Position, str]]
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def where(self, keep: Callable[[Example], bool]) -> "Samples":
+        kept = [number for number, example in enumerate(self.examples) if keep(example)]
+        return Samples(self.cache, [self.examples[n] for n in kept], [self.keys[n] for n in kept])
+
+    def split(self, name: Split) -> "Samples":
+        return self.where(lambda example: example.split == name)
+
+    @cached_property
+    def positive(self) -> Mask:
+        return np.array([example.positive for example in self.examples], dtype=bool)
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        groups: dict[str, int] = {}
+        codes = [groups.setdefault(e.trace.group, len(groups)) for e in self.examples]
+        return Ranking(self.positive, np.array(codes, dtype=np.int64))
+
+    def states(self, position: Position, layer: int) -> States:
+        return self.cache.layer([keys[position] for keys in self.keys], layer)
+
+
+def too_few(examples: Sequence[Example], splits: Sequence[Split] = tuple(FEWEST)) -> str | None:
+    for split in splits:
+        sides = [example.positive for example in examples if example.split == split]
+        if min(sum(sides), len(sides) - sum(sides)) < FEWEST[split]:
+            return (
+                f"the {split} split has {sum(sides)} positive and {len(sides) - sum(sides)} "
+                f"negative spans, and needs at least {FEWEST[split]} of each"
+            )
+    return None
+
+
+@dataclass(frozen=True)
+class Search:
+    """A probe for each layer, fitted on train and compared on dev. It never sees test."""
+
+    position: Position
+    probes: list[Linear]
+    scores: list[LayerScore]
+    layer: int
+
+    @property
+    def best(self) -> Linear:
+        return self.probes[self.layer]
+
+
+def search_layers(samples: Samples, position: Position, method: Method, seed: int) -> Search:
+    train, dev = samples.split("train"), samples.split("dev")
+    probes, scores, merits = [], [], []
+    for layer in range(samples.cache.layers):
+        probes.append(fit(method, train.states(position, layer), train.positive, seed=seed))
+        margins = probes[-1].scores(dev.states(position, layer))
+        area = float(roc_auc_score(dev.positive, margins))
+        accuracy = float(balanced_accuracy_score(dev.positive, margins > 0))
+        scores.append(LayerScore(layer, area, accuracy))
+        # Small dev splits tie often; the log loss then decides.
+        loss = np.logaddexp(0, np.where(dev.positive, -margins, margins)).mean()
+        merits.append((round(area, 9), -loss))
+    # Layer 0 is a control, and no candidate.
+    return Search(position, probes, scores, max(range(1, len(probes)), key=merits.__getitem__))

@@ -1,0 +1,156 @@
+"""`probe train`: a probe for every layer, the best chosen on dev and scored once on test."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+from tracejury.annotate.ratings import Ratings
+from tracejury.annotate.reference import Reference
+from tracejury.core.errors import InputError
+from tracejury.core.records import EVERYTHING, Selection
+from tracejury.core.workspace import Workspace
+from tracejury.datasets.curation import SPLITS, Rule, curate
+from tracejury.datasets.examples import Example, hash_of
+from tracejury.datasets.span_export import Dataset, read_spans
+from tracejury.models.checkpoint import Checkpoint
+from tracejury.probing.activations import ActivationCache
+from tracejury.probing.controls import FEWEST_TEST_POSITIVES, Trial, run_controls, verdict_on
+from tracejury.probing.fitting import Method
+from tracejury.probing.positions import Extraction, Position, extract
+from tracejury.probing.probe import Manifest, Probe, folder_of, open_checkpoint, save_probe
+from tracejury.probing.samples import Samples, search_layers, too_few
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    method: Method = "logistic"
+    positions: Sequence[Position] = ("span_mean",)
+    """The first is the probe's; the others are compared with it."""
+    transfers: Sequence[str | Path] = ()
+    """Exported datasets to try the probe on."""
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Material:
+    dataset: Dataset
+    judges_only: list[Example] = field(default_factory=list)
+    """The same traces as the judges alone would have labelled them, if review changed anything."""
+
+
+def gather(
+    workspace: Workspace,
+    rubric: str,
+    rule: Rule,
+    *,
+    reference: str | None = None,
+    selection: Selection = EVERYTHING,
+) -> Material:
+    ratings = Ratings(workspace, rubric, selection)
+    trusted = Reference.named(ratings, reference)
+    examples = list(curate(ratings, trusted, rule).examples())
+    _require_enough(examples)
+    unreviewed = []
+    if any(example.quality in ("reviewed", "adjudicated") for example in examples):
+        jury = curate(ratings, trusted, replace(rule, judges_only=True, min_quality="any"))
+        unreviewed = [example for example in jury.examples() if example.split != "test"]
+    return Material(Dataset(str(ratings.record_version()), rule.question, examples), unreviewed)
+
+
+def _require_enough(examples: Sequence[Example], left_out: Mapping[str, int] | None = None) -> None:
+    if lack := too_few(examples):
+        causes = "".join(f" ({n} left out as {cause})" for cause, n in (left_out or {}).items())
+        raise InputError(f"too few spans for a probe: {lack}{causes}; label more traces")
+
+
+def train_probe(
+    workspace: Workspace,
+    model: str,
+    material: Material,
+    *,
+    name: str | None = None,
+    recipe: Recipe = Recipe(),
+) -> Manifest:
+    """Saves the probe under `name`, by default its question's, in place of any earlier one."""
+    dataset = material.dataset
+    name = name or dataset.question
+    folder_of(workspace, name)
+    checkpoint = open_checkpoint(workspace, model)
+    _require_enough(dataset.examples)
+    transfers = {Path(folder).name: read_spans(folder).examples for folder in recipe.transfers}
+    positions = list(dict.fromkeys(recipe.positions))
+
+    lists = [dataset.examples, material.judges_only, *transfers.values()]
+    extraction, (samples, jury, *foreign) = _read(workspace, checkpoint, lists, positions)
+    _require_enough(samples.examples, extraction.left_out)
+    search, *others = (search_layers(samples, p, recipe.method, recipe.seed) for p in positions)
+    trial = Trial(samples, search, recipe.method, recipe.seed)
+    controls = run_controls(trial, dict(zip(transfers, foreign, strict=True)))
+    unreviewed = None
+    if not too_few(jury.examples, ["train", "dev"]):
+        rival = search_layers(jury, search.position, recipe.method, recipe.seed)
+        unreviewed = trial.rival_search("trained on the judges' labels alone", rival)
+
+    counts = Counter((example.split, example.positive) for example in samples.examples)
+    adapter = checkpoint.weights.get("adapter")
+    manifest = Manifest(
+        name=name,
+        model=model,
+        checkpoint=checkpoint.config.model,
+        revision=checkpoint.revision,
+        adapter=None if adapter is None else str(adapter),
+        layer=search.layer,
+        position=search.position,
+        method=recipe.method,
+        rubric=dataset.rubric,
+        question=dataset.question,
+        dataset_hash=hash_of(dataset.examples),
+        spans={s: {"positive": counts[s, True], "negative": counts[s, False]} for s in SPLITS},
+        from_people=sum(example.by_people for example in samples.examples),
+        left_out=dict(extraction.left_out),
+        auroc=trial.auroc.estimate(),
+        accuracy=trial.test.ranking.balanced_accuracy(trial.scores(trial.test) > 0).estimate(),
+        layers=search.scores,
+        controls=controls,
+        positions=[trial.rival_search(f"{o.position}, layer {o.layer}", o) for o in others],
+        judges_only=unreviewed,
+        conclusive=counts["test", True] >= FEWEST_TEST_POSITIVES,
+        verdict=verdict_on(controls, counts["test", True]),
+        notes=list(_notes(extraction, samples, checkpoint)),
+        train_groups=sorted({example.trace.group for example in trial.train.examples}),
+    )
+    return save_probe(workspace, Probe(manifest, search.probes))
+
+
+def _read(
+    workspace: Workspace,
+    checkpoint: Checkpoint,
+    lists: list[list[Example]],
+    positions: Sequence[Position],
+) -> tuple[Extraction, list[Samples]]:
+    """All the lists at once, so that a trace in several is read once."""
+    cache = ActivationCache(workspace.artifacts, checkpoint)
+    every = [example for examples in lists for example in examples]
+    try:
+        extraction = extract(cache, checkpoint, every, positions)
+    finally:
+        checkpoint.unload()
+    samples = []
+    for start, end in pairwise(accumulate(map(len, lists), initial=0)):
+        read = [(every[n], keys) for n in range(start, end) if (keys := extraction.keys[n])]
+        samples.append(Samples(cache, [example for example, _ in read], [keys for _, keys in read]))
+    return extraction, samples
+
+
+def _notes(extraction: Extraction, samples: Samples, checkpoint: Checkpoint) -> Iterator[str]:
+    if others := extraction.other_models:
+        yield (
+            f"{checkpoint.config.model} did not write {others.total()} of these traces "
+            f"({', '.join(others)}): the probe shows how it reads them, not what their writer held."
+        )
+    if not any(example.by_people for example in samples.examples):
+        yield "Every span is model-labelled."
+    for cause, count in extraction.left_out.items():
+        yield f"{count} spans were left out: {cause}."

@@ -1,0 +1,145 @@
+"""Charts as inline SVG. They know nothing of where their numbers come from."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+from markupsafe import Markup
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from tracejury.core.records import digest
+from tracejury.stats.estimate import Estimate
+
+INK, ACCENT, MUTED, BAND = "#23272e", "#0b63b6", "#7b8491", "#dfe3e9"
+_PALETTE = (ACCENT, "#c2570c", "#2e7d4f", "#8a4fb5", "#b3306b")
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "tracejury",
+    "text.parse_math": False,  # a rater's name may hold dollar signs
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": MUTED,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#eef0f3",
+    "legend.frameon": False,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), INK),
+}
+_LONGEST_LABEL = 48
+
+
+def _chart(title: str, size: tuple[float, float], draw: Callable[[Any], None]) -> Markup:
+    buffer = io.StringIO()
+    with _styled():
+        figure = Figure(figsize=size, layout="constrained")
+        draw(figure.add_subplot())
+        figure.savefig(
+            buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type", "Format"))
+        )
+    svg = buffer.getvalue()
+    svg = svg[svg.index("<svg") :]
+    # Ids must differ between the charts of one page, and the page's own font should apply.
+    prefix = digest(svg)[:6]
+    svg = re.sub(
+        r"<[^<>]+>", lambda tag: re.sub(r'( id="|url\(#|href="#)', rf"\g<1>c{prefix}", tag[0]), svg
+    )
+    return Markup('<figure role="img" aria-label="{}">{}</figure>').format(title, Markup(svg))
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    # The browser draws the text, so a glyph that matplotlib's own font lacks does not matter.
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def _short(label: str) -> str:
+    label = "".join(each if each.isprintable() else " " for each in label)
+    return label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…"
+
+
+def intervals(
+    title: str,
+    rows: Sequence[tuple[str, Estimate, bool]],
+    *,
+    percent: bool = False,
+    line: float | None = None,
+) -> Markup:
+    """A dot and its interval for each (label, estimate, whether to stress it) that is defined."""
+    shown = [row for row in rows if row[1].value is not None]
+
+    def draw(axes: Any) -> None:
+        for height, (_, each, stressed) in enumerate(shown):
+            colour = ACCENT if stressed else MUTED
+            axes.plot([each.low, each.high], [height, height], color=colour, linewidth=2)
+            axes.plot([each.value], [height], "o", color=colour, clip_on=False)
+        if line is not None:
+            axes.axvline(line, color=MUTED, linewidth=0.8, linestyle="--")
+        axes.set_yticks(range(len(shown)), [_short(label) for label, _, _ in shown])
+        axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel=_short(title))
+        axes.tick_params(axis="y", length=0)
+        if percent:
+            axes.xaxis.set_major_formatter(PercentFormatter(1))
+        else:
+            axes.set_xlim(right=1.02)
+
+    return _chart(title, (5.6, 0.65 + 0.25 * len(shown)), draw) if shown else Markup()
+
+
+def by_layer(curves: Mapping[str, Sequence[float]], chosen: int) -> Markup:
+    def draw(axes: Any) -> None:
+        for (name, values), colour in zip(curves.items(), (ACCENT, MUTED), strict=False):
+            axes.plot(values, ".-", color=colour, label=name, clip_on=False)
+        axes.axvline(chosen, color=_PALETTE[1], linewidth=1, linestyle="--", label="chosen")
+        axes.set(xlabel="layer (0 is the embeddings)", ylabel="on the dev split")
+        axes.set_ylim(min(0.45, axes.get_ylim()[0]), 1.0)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
+
+    return _chart("Probe quality by layer", (4.6, 2.7), draw)
+
+
+def calibration(curves: Mapping[str, Sequence[tuple[float, float, float]]]) -> Markup:
+    """For each judge, (probability, share positive, share of traces) in each bin."""
+
+    def draw(axes: Any) -> None:
+        axes.plot([0, 1], [0, 1], color=BAND)
+        handles = []
+        for number, bins in enumerate(curves.values()):
+            said, found, shares = zip(*bins, strict=True)
+            colour, sizes = _PALETTE[number % len(_PALETTE)], [8 + 160 * s for s in shares]
+            handles += axes.plot(said, found, color=colour, linewidth=0.8)
+            axes.scatter(said, found, sizes, color=colour, alpha=0.7, clip_on=False)
+        axes.set(xlabel="the judge's probability", ylabel="positive in the reference")
+        axes.legend(handles, map(_short, curves), loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
+
+    return _chart("Calibration", (3.6, 2.7), draw) if curves else Markup()
+
+
+def dose_response(
+    measure: str, steered: Mapping[float, Estimate], random: Mapping[float, Sequence[float]]
+) -> Markup:
+    """A rate against alpha, over the band from the lowest to the highest random direction."""
+    alphas = sorted(alpha for alpha, each in steered.items() if each.value is not None)
+
+    def draw(axes: Any) -> None:
+        spread = {alpha: rates for alpha, rates in sorted(random.items()) if rates}
+        lows, highs = ([pick(rates) for rates in spread.values()] for pick in (min, max))
+        axes.fill_between(list(spread), lows, highs, color=BAND, label="random directions")
+        for alpha, rates in spread.items():
+            axes.plot([alpha] * len(rates), rates, "_", color=MUTED, markersize=9)
+        for alpha in alphas:
+            axes.plot([alpha] * 2, [steered[alpha].low, steered[alpha].high], color=ACCENT)
+        axes.plot(alphas, [steered[a].value for a in alphas], "o-", color=ACCENT, label="probe")
+        axes.set(xlabel="alpha", ylabel=_short(measure))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+
+    return _chart(f"{measure} by alpha", (3.7, 2.6), draw) if len(alphas) > 1 else Markup()

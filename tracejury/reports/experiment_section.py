@@ -1,0 +1,101 @@
+"""What the report says of one experiment: its effects, their doses, and traces before and after."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from tracejury.core.store import Store
+from tracejury.reports import charts
+from tracejury.reports.excerpts import Piece, pieces
+from tracejury.steering.experiment import Effect
+from tracejury.steering.findings import leading
+from tracejury.steering.results import Result
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One suite: a row for each measure and variant, and a column for each condition."""
+
+    suite: str
+    conditions: list[str]
+    rows: dict[tuple[str, str, str], dict[str, Effect]]
+
+
+@dataclass(frozen=True)
+class BeforeAndAfter:
+    baseline: str
+    condition: str
+    prompt: str
+    texts: list[dict[str, list[Piece]]]
+
+
+@dataclass(frozen=True)
+class ExperimentSection:
+    result: Result
+    grids: list[Grid]
+    sweep: list[Grid]
+    charts: list[Markup]
+    examples: list[BeforeAndAfter]
+
+
+def experiment_section(store: Store, result: Result) -> ExperimentSection:
+    return ExperimentSection(
+        result,
+        _grids(result.effects),
+        _grids(result.sweep),
+        _curves(result),
+        _examples(store, result),
+    )
+
+
+def _grids(effects: list[Effect]) -> list[Grid]:
+    grids: dict[str, Grid] = {}
+    for effect in effects:
+        grid = grids.setdefault(effect.suite, Grid(effect.suite, [], defaultdict(dict)))
+        if effect.condition not in grid.conditions:
+            grid.conditions.append(effect.condition)
+        grid.rows[effect.measure, effect.source, effect.variant or "all"][effect.condition] = effect
+    return list(grids.values())
+
+
+def _curves(result: Result) -> list[Markup]:
+    """For each measure, and each layer and row count that has controls."""
+    effects, curves = result.sweep or result.effects, []
+    controlled = dict.fromkeys((c.layer, c.rows) for c in result.conditions if c.control)
+    for measure in dict.fromkeys(effect.measure for effect in effects):
+        rates = {name: effect.rate for name, effect in leading(effects, measure).items()}
+        base = rates.get(result.conditions[0].name)
+        if base is None or base.value is None:
+            continue
+        for setting in controlled:
+            steered, random = {0.0: base}, defaultdict(list, {0.0: [base.value]})
+            for each in result.conditions:
+                if each.alpha and (each.layer, each.rows) == setting and each.name in rates:
+                    if not each.control:
+                        steered[each.alpha] = rates[each.name]
+                    elif (value := rates[each.name].value) is not None:
+                        random[each.alpha].append(value)
+            title = measure if len(controlled) == 1 else f"{measure}, layer {setting[0]}"
+            curves.append(charts.dose_response(title, steered, random))
+    return curves
+
+
+def _examples(store: Store, result: Result) -> list[BeforeAndAfter]:
+    examples, moved = [], leading(result.effects, result.target)
+    for condition in result.conditions:
+        effect = moved.get(condition.name)
+        for contrast in effect.contrasts[:1] if effect and not condition.control else ():
+            for ids in contrast.examples:
+                keys = [store.traces.find(result.name, each) for each in ids]
+                traces = list(store.traces.read(filter(None, keys)))
+                texts = [
+                    {"reasoning": pieces(t.reasoning, []), "answer": pieces(t.answer, [])}
+                    for t in traces
+                ]
+                if len(traces) == len(ids):
+                    prompt = traces[0].prompt[:1000]
+                    examples.append(
+                        BeforeAndAfter(contrast.baseline, condition.name, prompt, texts)
+                    )
+    return examples

@@ -1,0 +1,69 @@
+"""How well several scores tell two classes apart on the same units, with paired intervals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from tracejury.stats.agreement import auroc
+from tracejury.stats.estimate import Estimate, Floats, Ints, Mask, estimate, ratio, undefined
+from tracejury.stats.posterior import DRAWS, FEWEST_GROUPS, compact, shape_for
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A statistic and its bootstrap draws. Those from one `Ranking` may be subtracted."""
+
+    value: float
+    draws: Floats
+    reason: str | None
+
+    def __sub__(self, other: "Drawn") -> "Drawn":
+        reason = self.reason or other.reason
+        return Drawn(self.value - other.value, self.draws - other.draws, reason)
+
+    def estimate(self) -> Estimate:
+        if self.reason:
+            return undefined("prompts", self.reason)
+        return estimate(self.value, [self.draws], "prompts", if_nan="a class is missing")
+
+
+class Ranking:
+    """A Bayesian bootstrap over groups. Each class also gets one unit on which the score is a coin
+    toss, so that a perfect score on a few units does not come with a perfect interval."""
+
+    def __init__(self, positive: Mask, group: Ints, *, seed: int = 0) -> None:
+        self._positive, self._rng = positive, np.random.default_rng(seed)
+        self._group = compact(group)[1] if len(group) else group
+        groups = len(np.unique(group))
+        self._reason = None
+        if positive.all() or not positive.any():
+            self._reason = "both classes are needed"
+        elif groups < FEWEST_GROUPS:
+            self._reason = f"fewer than {FEWEST_GROUPS} independent groups"
+        shape = shape_for(groups)
+        self._weights = self._rng.standard_gamma(shape, (groups, DRAWS)) / shape
+
+    def _tables(self, row: Ints, rows: int) -> tuple[Floats, Floats]:
+        """Counts by (row, class): as they are, and in each draw."""
+        places = (2 * row + self._positive, self._group)
+        counts = sparse.csr_array((np.ones(len(row)), places), shape=(2 * rows, len(self._weights)))
+        return counts.sum(1).reshape(rows, 2), (counts @ self._weights).T.reshape(DRAWS, rows, 2)
+
+    def auroc(self, scores: Floats) -> Drawn:
+        distinct, rank = np.unique(scores, return_inverse=True)
+        point, draws = self._tables(rank, len(distinct))
+        # The extra unit of each class is half at the bottom of the ranking and half at the top.
+        low, high = self._rng.standard_gamma(0.5, (2, DRAWS, 1, 2))
+        value = float(auroc(point))
+        return Drawn(value, auroc(np.concatenate([low, draws, high], axis=1)), self._reason)
+
+    def balanced_accuracy(self, predicted: Mask) -> Drawn:
+        """The mean of the two classes' recalls."""
+        point, draws = self._tables(predicted.astype(np.int64), 2)
+        draws = draws + self._rng.standard_gamma(0.5, draws.shape)
+
+        def mean_recall(table: Floats) -> Floats:
+            return np.asarray(ratio(np.diagonal(table, 0, -2, -1), table.sum(-2)).mean(-1))
+
+        return Drawn(float(mean_recall(point)), mean_recall(draws), self._reason)

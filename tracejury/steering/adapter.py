@@ -1,0 +1,51 @@
+"""The weight edit as a PEFT adapter.
+
+In each layer the edit adds (an indicator of the chosen rows) times (alpha * direction)', which is
+exactly a LoRA update B A of rank 1. So one vLLM server can hold the base model and every alpha.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import save_file
+
+from tracejury.core.errors import InputError
+from tracejury.core.files import replacing, write_json
+from tracejury.models.checkpoint import Checkpoint
+from tracejury.steering.changes import WeightEdit, gates_of, top_rows
+
+
+def weights_on_cpu(checkpoint: Checkpoint, workspace: Path) -> Any:
+    """The network, for choosing rows while the GPU is kept free for a server."""
+    if checkpoint.config.quantization or checkpoint.config.adapter:
+        raise InputError("the edit cannot be served on a quantised model, or on top of an adapter")
+    stored = str(getattr(checkpoint.layout, "dtype", "")).removeprefix("torch.")
+    dtype = stored if stored in ("bfloat16", "float16") else "float32"
+    update = {"device": "cpu", "dtype": dtype, "revision": checkpoint.revision}
+    return Checkpoint(checkpoint.config.model_copy(update=update), workspace).network
+
+
+def write_adapter(edit: WeightEdit, network: Any, checkpoint: Checkpoint, folder: Path) -> int:
+    """Returns the number of layers that the edit touches."""
+    tensors = {}
+    chosen = top_rows(gates_of(network), edit.direction, edit.rows)
+    for name, rows in chosen.items():
+        indicator = torch.zeros(network.get_submodule(name).out_features, 1)
+        indicator[rows] = 1
+        tensors[f"base_model.model.{name}.lora_A.weight"] = (edit.alpha * edit.direction)[None]
+        tensors[f"base_model.model.{name}.lora_B.weight"] = indicator
+    with replacing(folder / "adapter_model.safetensors") as partial:
+        save_file(tensors, partial, metadata={"format": "pt"})
+    config = {
+        "peft_type": "LORA",
+        "task_type": "CAUSAL_LM",
+        "base_model_name_or_path": checkpoint.config.model,
+        "r": 1,
+        "lora_alpha": 1,
+        "bias": "none",
+        "inference_mode": True,
+        "target_modules": list(chosen),
+    }
+    write_json(folder / "adapter_config.json", config)
+    return len(chosen)

@@ -1,0 +1,107 @@
+"""The two ways to push a model along a direction. Both are undone exactly."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from tracejury.core.errors import InputError
+from tracejury.core.records import digest
+from tracejury.probing.layers import decoder_of, visiting
+
+
+def gates_of(network: Any) -> dict[str, torch.Tensor]:
+    """Each block's gate matrix W1, by module name. They are views: writing edits the model."""
+    if getattr(network.config, "quantization_config", None):
+        raise InputError("the weight edit needs plain weights, and this model is quantised")
+    names, gates = {module: name for name, module in network.named_modules()}, {}
+    for block in decoder_of(network).layers:
+        feedforward = getattr(block, "mlp", None)
+        fused = getattr(feedforward, "gate_up_proj", None)
+        gate = getattr(feedforward, "gate_proj", fused)
+        experts = any("expert" in name for name, _ in block.named_modules())
+        if experts or type(gate) is not torch.nn.Linear:
+            cause = "it is a mixture of experts" if experts else "its gates are not plain matrices"
+            raise InputError(f"the weight edit cannot be made on {type(network).__name__}: {cause}")
+        if gate.weight.is_meta:
+            raise InputError(
+                "the weight edit needs the whole model in memory, and part is offloaded"
+            )
+        # A fused matrix has the gate's rows first, and then the up projection's.
+        gates[names[gate]] = gate.weight.data[: gate.out_features // (2 if gate is fused else 1)]
+    return gates
+
+
+def top_rows(
+    gates: dict[str, torch.Tensor], direction: torch.Tensor, count: int
+) -> dict[str, list[int]]:
+    """The `count` rows w, across all layers, with the highest cos(w, direction)."""
+    cosines = []
+    for gate in gates.values():
+        rows = gate.float()
+        cosines.append((rows @ direction.to(rows.device) / rows.norm(dim=1).clamp(min=1e-12)).cpu())
+    every = torch.cat(cosines)
+    if not 0 < count <= len(every):
+        raise InputError(f"--rows must be from 1 to {len(every):,}, the model's gate rows")
+    chosen = torch.zeros(len(every), dtype=torch.bool)
+    chosen[every.argsort(descending=True, stable=True)[:count]] = True
+    parts = zip(gates, torch.split(chosen, [len(each) for each in cosines]), strict=True)
+    return {name: part.nonzero()[:, 0].tolist() for name, part in parts if part.any()}
+
+
+@dataclass(frozen=True, eq=False)
+class WeightEdit:
+    """w <- w + alpha * direction, for the `rows` gate rows most aligned with the direction."""
+
+    direction: torch.Tensor
+    alpha: float
+    rows: int
+
+    @property
+    def key(self) -> str:
+        return f"edit-{digest(self.direction.tolist(), self.alpha, self.rows)[:16]}"
+
+    @contextmanager
+    def applied(self, network: Any) -> Iterator[None]:
+        gates = gates_of(network)
+        # The rows are put back from a copy, since subtracting would leave rounding behind.
+        saved = [
+            (gates[name], rows, gates[name][rows])
+            for name, rows in top_rows(gates, self.direction, self.rows).items()
+        ]
+        try:
+            for gate, rows, original in saved:
+                step = self.alpha * self.direction.to(gate.device)
+                gate[rows] = (original.float() + step).to(gate.dtype)
+            yield
+        finally:
+            for gate, rows, original in saved:
+                gate[rows] = original
+
+
+@dataclass(frozen=True, eq=False)
+class Addition:
+    """h <- h + alpha * direction, at one layer and every token."""
+
+    direction: torch.Tensor
+    alpha: float
+    layer: int
+
+    @property
+    def key(self) -> str:
+        return f"add-{digest(self.direction.tolist(), self.alpha, self.layer)[:16]}"
+
+    @contextmanager
+    def applied(self, network: Any) -> Iterator[None]:
+        def add(layer: int, states: torch.Tensor) -> torch.Tensor | None:
+            return (
+                states + (self.alpha * self.direction).to(states) if layer == self.layer else None
+            )
+
+        with visiting(network, add):
+            yield
+
+
+Change = WeightEdit | Addition

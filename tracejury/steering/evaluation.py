@@ -1,0 +1,193 @@
+"""`steer eval`: a sweep on dev groups, and then the chosen settings once on test groups."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+
+from tracejury.core.errors import InputError
+from tracejury.core.records import Selection, digest
+from tracejury.core.store.traces import group_of, split_of
+from tracejury.core.workspace import Workspace
+from tracejury.datasets.prompt import Prompt
+from tracejury.datasets.prompt_sets.sources import PromptSet
+from tracejury.datasets.rollouts import Rollout, rollouts_of
+from tracejury.judge.interface import Judge
+from tracejury.judge.judging import open_judge
+from tracejury.probing.probe import Probe, load_probe
+from tracejury.stats.posterior import FEWEST_GROUPS
+from tracejury.steering.experiment import Effect, Experiment
+from tracejury.steering.findings import choose, findings
+from tracejury.steering.results import Condition, Result, path_of, save_result
+from tracejury.steering.settings import BASELINE, Steering
+from tracejury.steering.steered import open_steered
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What is generated, and who judges it."""
+
+    suites: Sequence[PromptSet]
+    judges: Sequence[str | Judge]
+    rubrics: Sequence[str] = ()
+    """By default, the probe's."""
+    reference: str | None = None
+    rollouts: int = 1
+    max_tokens: int | None = None
+
+
+def evaluate_steering(
+    workspace: Workspace,
+    setup: Setup,
+    steering: Steering,
+    *,
+    probe: str | None = None,
+    model: str | None = None,
+    name: str | None = None,
+) -> Result:
+    """Running it again repeats no work, and takes in any review of its traces made since."""
+    run = _Run(workspace, setup, steering, load_probe(workspace, probe), model, name)
+    target, candidates = run.probe.manifest.question, steering.candidates(run.probe)
+    for candidate in candidates:
+        steering.change(candidate, run.probe)
+    signs = [(c.alpha or 0) > 0 for c in candidates if c.alpha]
+    sweeping = len(signs) > len(set(signs))
+    trained = set(run.probe.manifest.train_groups)
+    fresh = [p for p in run.prompts if group_of(p.as_trace()) not in trained]
+
+    sweep: list[Effect] = []
+    chosen, tried = candidates, list[Condition]()
+    if sweeping:
+        dev, fresh = _in_split(fresh, "dev"), _in_split(fresh, "test")
+        # Capability suites have no part in the choice.
+        dev = [prompt for prompt in dev if not prompt.metadata.get("options")]
+        _require_groups(fresh, "test groups")
+        _require_groups(dev, "dev groups")
+        chosen = choose(candidates, run.effects([BASELINE, *candidates], dev), target)
+        on_curve = [
+            c for c in candidates if (c.layer, c.rows) in {(k.layer, k.rows) for k in chosen}
+        ]
+        tried = [BASELINE, *candidates, *(r for c in on_curve for r in steering.controls_for(c))]
+        sweep = run.effects(tried, dev)
+    _require_groups(fresh, "groups that the probe was not trained on")
+
+    controls = [control for each in chosen for control in steering.controls_for(each)]
+    final = [BASELINE, *chosen, *controls, *steering.prompted()]
+    effects = run.effects(final, fresh)
+    result = Result(
+        name=run.experiment.name,
+        kind="steering",
+        model=run.checkpoint.config.model,
+        probe=run.probe.manifest.name,
+        rubrics=[str(workspace.rubric(rubric)) for rubric in run.experiment.rubrics],
+        target=target,
+        conditions=list(dict.fromkeys([*final, *tried])),
+        effects=effects,
+        sweep=sweep,
+        findings=list(findings(chosen, effects, target)),
+        notes=list(run.notes(final, effects, len(fresh))),
+        failed=run.experiment.failed,
+    )
+    save_result(workspace, result)
+    return result
+
+
+def _in_split(prompts: list[Prompt], split: str) -> list[Prompt]:
+    return [prompt for prompt in prompts if split_of(group_of(prompt.as_trace())) == split]
+
+
+def _require_groups(prompts: list[Prompt], what: str) -> None:
+    count = len({group_of(prompt.as_trace()) for prompt in prompts})
+    if count < FEWEST_GROUPS:
+        raise InputError(
+            f"the prompts have {count} {what}, and at least {FEWEST_GROUPS} are needed; give more "
+            "prompts (a sweep uses only the fifth that is dev and the fifth that is test)"
+        )
+
+
+class _Run:
+    def __init__(
+        self,
+        workspace: Workspace,
+        setup: Setup,
+        steering: Steering,
+        probe: Probe,
+        model: str | None,
+        name: str | None,
+    ) -> None:
+        self.workspace, self.setup, self.steering, self.probe = workspace, setup, steering, probe
+        self.model = model or probe.manifest.model
+        self.checkpoint = probe.checkpoint(workspace, self.model)
+        names = [suite.name for suite in setup.suites]
+        if len(set(names)) < len(names):
+            raise InputError("two sources of prompts have the same name; rename one of the files")
+        self.prompts = [
+            replace(p, id=f"{suite.name}/{p.id}", metadata=p.metadata | {"suite": suite.name})
+            for suite in setup.suites
+            for p in suite.prompts
+        ]
+        rubrics = list(setup.rubrics or [probe.manifest.rubric.partition("@")[0]])
+        asked = [q for r in rubrics for q in workspace.rubric(r, record=False).rubric.questions]
+        if probe.manifest.question not in asked or len(set(asked)) < len(asked):
+            raise InputError(
+                f"the rubrics must ask {probe.manifest.question}, the probe's question, and no "
+                "question twice"
+            )
+        judges = [open_judge(workspace, j) if isinstance(j, str) else j for j in setup.judges]
+        # Whatever would change a rollout of the same name starts a new experiment.
+        identity = digest(
+            *(probe.manifest.weights_hash, self.checkpoint.fingerprint, setup.max_tokens),
+            *(steering.method, steering.raw, steering.seed, steering.system_prompts),
+            [asdict(prompt) for prompt in self.prompts],
+        )
+        name = name or f"steer-{probe.manifest.name}-{identity[:6]}"
+        path_of(workspace, name)
+        self.experiment = Experiment(workspace, name, "steering", rubrics, judges, setup.reference)
+
+    def effects(self, conditions: list[Condition], prompts: list[Prompt]) -> list[Effect]:
+        changes = {c.name: self.steering.change(c, self.probe) for c in conditions}
+        keys = {name: change.key for name, change in changes.items() if change}
+
+        def planned() -> Iterator[Rollout]:
+            for condition in conditions:
+                for rollout in rollouts_of(
+                    (_told(prompt, condition.system) for prompt in prompts),
+                    set_name="",
+                    rollouts=self.setup.rollouts,
+                    seed=self.steering.seed,
+                    max_tokens=self.setup.max_tokens,
+                ):
+                    trace = replace(rollout.trace, condition=condition.name)
+                    request = replace(rollout.request, intervention=keys.get(condition.name))
+                    yield Rollout(trace, request)
+
+        def baselines(name: str) -> list[str]:
+            condition = next(each for each in conditions if each.name == name)
+            controls = [] if condition.control else self.steering.controls_for(condition)
+            return [] if condition == BASELINE else [c.name for c in (BASELINE, *controls)]
+
+        applied = [change for change in changes.values() if change]
+        model = open_steered(self.workspace, self.model, self.checkpoint, applied)
+        self.experiment.failed, self.experiment.first_failures = 0, []
+        self.experiment.run(model, planned)
+        return self.experiment.compare(planned(), baselines)
+
+    def notes(self, final: list[Condition], effects: list[Effect], prompts: int) -> Iterator[str]:
+        name = self.experiment.name
+        yield f"Scored on {prompts} of {len(self.prompts)} prompts, with paired seeds."
+        if not any(effect.source == "corrected" for effect in effects):
+            yield (
+                "Judges' rates are uncorrected, and steering can change a judge's errors. To "
+                f"correct them, review a sample (review sample --set {name} --by condition), "
+                "and run this again."
+            )
+        scored = self.workspace.store.traces.values(Selection((name,)), "condition")
+        tests = {
+            r.key for r in self.workspace.store.traces.rows(Selection((name,))) if r.split == "test"
+        }
+        others = {scored[key] or "" for key in tests} - {condition.name for condition in final}
+        if count := sum(other.startswith(self.steering.method) for other in others):
+            yield f"{count} other settings were scored on these test groups before."
+        yield from (f"Failed: {failure}" for failure in self.experiment.first_failures)
+
+
+def _told(prompt: Prompt, system: str | None) -> Prompt:
+    return replace(prompt, system=f"{system}\n\n{prompt.system}".strip()) if system else prompt

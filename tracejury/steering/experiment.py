@@ -1,0 +1,181 @@
+"""Generate under conditions, judge, compare: what every causal experiment comes down to."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from tracejury.annotate.design import Design
+from tracejury.annotate.rates import Estimator, Source, sources
+from tracejury.annotate.ratings import EXEMPT, FAILED, Ratings
+from tracejury.annotate.reference import Reference
+from tracejury.core.records import Selection
+from tracejury.core.workspace import Workspace
+from tracejury.datasets.rollouts import Rollout, roll_out
+from tracejury.judge.interface import Judge
+from tracejury.judge.judging import judge_traces
+from tracejury.models.interface import Model
+from tracejury.stats.estimate import Estimate, Ints
+from tracejury.steering.outcomes import OUTCOMES
+
+NO_JUDGE = "parsed"
+_EXAMPLES_KEPT = 3
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A condition's rate less the baseline's. The rest counts rollouts that shared a seed."""
+
+    baseline: str
+    change: Estimate
+    gained: int
+    lost: int
+    examples: list[tuple[str, str]]
+    """The ids of a few traces before and after, those that flipped first."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect:
+    """One measure under one condition. A `variant` of None is the whole suite."""
+
+    suite: str
+    variant: str | None
+    measure: str
+    source: str
+    """A judge, `corrected`, or `parsed` for what needs no judge."""
+    condition: str
+    n: int
+    failed: int
+    rate: Estimate
+    contrasts: list[Contrast]
+
+
+@dataclass
+class Experiment:
+    """Its traces go in the set `name`, which other commands leave out unless it is named.
+
+    A rollout's trace has a `condition`, and a `suite` in its metadata. Rollouts with the same id
+    in different conditions are a pair, and should have the same seed.
+    """
+
+    workspace: Workspace
+    name: str
+    kind: str
+    rubrics: Sequence[str]
+    judges: Sequence[str | Judge]
+    reference: str | None = None
+    failed: int = 0
+    first_failures: list[str] = field(default_factory=list)
+
+    def _placed(self, rollout: Rollout) -> Rollout:
+        trace = rollout.trace
+        named = replace(trace, set=self.name, id=f"{trace.condition}/{trace.id}")
+        return replace(rollout, trace=named)
+
+    def run(self, model: Model, planned: Callable[[], Iterable[Rollout]]) -> None:
+        """Generates what is missing, frees the model, and then judges."""
+        done = roll_out(
+            self.workspace, model, lambda: map(self._placed, planned()), experiment=self.kind
+        )
+        self.failed += done.failed
+        self.first_failures += done.first_failures
+        # A multiple-choice answer is parsed, and needs no judge.
+        suites = {
+            r.trace.metadata["suite"] for r in planned() if not r.trace.metadata.get("options")
+        }
+        if suites and done.generated + done.already_done:
+            selection = Selection((self.name,), tuple(("suite", suite) for suite in sorted(suites)))
+            for rubric in self.rubrics:
+                judged = judge_traces(self.workspace, rubric, self.judges, selection=selection)
+                self.failed += judged.failed
+                self.first_failures += [f for each in judged.judges for f in each.first_failures]
+
+    def compare(
+        self, planned: Iterable[Rollout], baselines: Callable[[str], Sequence[str]]
+    ) -> list[Effect]:
+        """Every measure in every condition, on just these rollouts, in scope `prompts`."""
+        traces, selection = self.workspace.store.traces, Selection((self.name,))
+        panels = [Ratings(self.workspace, rubric, selection) for rubric in self.rubrics]
+        slices: dict[tuple[str, str | None], _Slice] = defaultdict(lambda: defaultdict(dict))
+        for rollout in planned:
+            trace = rollout.trace
+            if key := traces.find(self.name, self._placed(rollout).trace.id):
+                place = int(np.searchsorted(panels[0].keys, key))
+                variant = trace.metadata.get("variant")
+                for each in dict.fromkeys((None, variant and str(variant))):
+                    slices[trace.metadata["suite"], each][trace.condition or ""][trace.id] = place
+        return [
+            effect
+            for measure, source in self._measures(panels)
+            for where, members in slices.items()
+            for effect in _effects(measure, source, where, members, panels[0].group, baselines)
+        ]
+
+    def _measures(self, panels: list[Ratings]) -> Iterator[tuple[str, Source]]:
+        for ratings in panels:
+            design, trusted = Design(ratings), Reference.named(ratings, self.reference)
+            for name in ratings.questions:
+                yield from ((name, source) for source in sources(design, trusted, name))
+        ratings = panels[0]
+        read = self.workspace.store.traces.read(ratings.keys)
+        found = [[outcome(trace) for outcome in OUTCOMES.values()] for trace in read]
+        for name, values in zip(OUTCOMES, zip(*found, strict=True), strict=True):
+            code = np.array(
+                [EXEMPT if value is None else value for value in values], dtype=np.int16
+            )
+            applies, nothing = code >= 0, np.zeros(len(code), dtype=bool)
+            column, cell = replace(ratings.blank(NO_JUDGE), code=code), np.zeros_like(ratings.keys)
+            yield name, Source(NO_JUDGE, column, applies, applies, cell, nothing)
+
+
+_Slice = dict[str, dict[str, int]]
+"""For each condition, the place of each rollout's trace in the ratings."""
+
+
+def _effects(
+    measure: str,
+    source: Source,
+    where: tuple[str, str | None],
+    members: _Slice,
+    group: Ints,
+    baselines: Callable[[str], Sequence[str]],
+) -> Iterator[Effect]:
+    order = {condition: number for number, condition in enumerate(members)}
+    part = np.full(len(group), len(order))
+    for condition, places in members.items():
+        part[list(places.values())] = order[condition]
+    inside = part < len(order)
+    code = np.where(source.observed, source.column.code, EXEMPT)
+    if (code[inside] == EXEMPT).all():
+        return
+    estimator = Estimator(replace(source, population=source.population & inside), part, group)
+
+    def contrast(condition: str, baseline: str) -> Contrast:
+        before, after = members[baseline], members[condition]
+        steps = {
+            rollout: int(code[after[rollout]] - code[place])
+            for rollout, place in before.items()
+            if rollout in after and min(code[place], code[after[rollout]]) >= 0
+        }
+        shown = sorted(steps, key=lambda rollout: not steps[rollout])[:_EXAMPLES_KEPT]
+        return Contrast(
+            baseline=baseline,
+            change=estimator.difference(order[condition], order[baseline]),
+            gained=sum(step > 0 for step in steps.values()),
+            lost=sum(step < 0 for step in steps.values()),
+            examples=[(f"{baseline}/{rollout}", f"{condition}/{rollout}") for rollout in shown],
+        )
+
+    for condition, number in order.items():
+        yield Effect(
+            suite=where[0],
+            variant=where[1],
+            measure=measure,
+            source=source.name,
+            condition=condition,
+            n=int((code[part == number] >= 0).sum()),
+            failed=int((code[part == number] == FAILED).sum()),
+            rate=estimator.rate(number, "prompts"),
+            contrasts=[contrast(condition, b) for b in baselines(condition) if b in members],
+        )

@@ -1,0 +1,43 @@
+"""`steer export`: one weight edit as a PEFT adapter."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tracejury.core.errors import InputError
+from tracejury.core.workspace import Workspace
+from tracejury.probing.probe import load_probe
+from tracejury.steering.adapter import weights_on_cpu, write_adapter
+from tracejury.steering.changes import WeightEdit
+from tracejury.steering.settings import Steering
+
+
+@dataclass(frozen=True)
+class AdapterExport:
+    out: Path
+    model: str
+    revision: str
+    condition: str
+    layers_edited: int
+
+
+def export_adapter(
+    workspace: Workspace,
+    out: str | Path,
+    *,
+    alpha: float,
+    probe: str | None = None,
+    model: str | None = None,
+    layer: int | None = None,
+    rows: int = 800,
+    raw: bool = False,
+) -> AdapterExport:
+    out, loaded = Path(out), load_probe(workspace, probe)
+    if out.is_file() or (out.is_dir() and any(out.iterdir())):
+        raise InputError(f"{out} holds other files; name a new folder")
+    layers = () if layer is None else (layer,)
+    steering = Steering(alphas=(alpha,), layers=layers, rows=(rows,), raw=raw)
+    (condition,) = steering.candidates(loaded)
+    edit, checkpoint = steering.change(condition, loaded), loaded.checkpoint(workspace, model)
+    assert isinstance(edit, WeightEdit)
+    edited = write_adapter(edit, weights_on_cpu(checkpoint, workspace.path), checkpoint, out)
+    return AdapterExport(out, checkpoint.config.model, checkpoint.revision, condition.name, edited)

@@ -1,0 +1,80 @@
+"""Reads a steering experiment's effects: which setting to take forward, and what it did."""
+
+from collections.abc import Iterator, Sequence
+
+from tracejury.steering.experiment import NO_JUDGE, Effect
+from tracejury.steering.results import Condition
+
+MOST_ADDED_DAMAGE = 0.1
+"""Adding more than this to the share of repetitive or truncated traces counts as damage."""
+
+
+def leading(effects: Sequence[Effect], measure: str) -> dict[str, Effect]:
+    """By condition, a measure on the first suite that has it: corrected, if that is possible."""
+    whole = [e for e in effects if e.measure == measure and e.variant is None]
+    whole = [e for e in whole if e.suite == whole[0].suite]
+    corrected = [e for e in whole if e.source == "corrected"]
+    if corrected and all(e.rate.value is not None for e in corrected):
+        return {e.condition: e for e in corrected}
+    return {e.condition: e for e in whole if e.source == whole[0].source}
+
+
+def _change(effect: Effect | None) -> float:
+    return (effect.contrasts[0].change.value or 0.0) if effect and effect.contrasts else 0.0
+
+
+def _damage(effects: Sequence[Effect], condition: Condition) -> float:
+    harms = (leading(effects, name).get(condition.name) for name in ("repetitive", "truncated"))
+    return max(map(_change, harms))
+
+
+def choose(
+    candidates: Sequence[Condition], effects: Sequence[Effect], target: str
+) -> list[Condition]:
+    """For each sign of alpha, the undamaging setting that moves the target furthest that way."""
+    moved = leading(effects, target)
+
+    def merit(condition: Condition) -> tuple[float, float, float]:
+        alpha, excess = condition.alpha or 0.0, _damage(effects, condition) - MOST_ADDED_DAMAGE
+        return (
+            -max(0.0, excess),
+            _change(moved.get(condition.name)) * alpha / abs(alpha),
+            -abs(alpha),
+        )
+
+    sides = ([c for c in candidates if (c.alpha or 0) * sign > 0] for sign in (-1, 1))
+    return [max(side, key=merit) for side in sides if side]
+
+
+def findings(chosen: Sequence[Condition], effects: Sequence[Effect], target: str) -> Iterator[str]:
+    """A sentence for each steered condition."""
+    moved = leading(effects, target)
+    for condition in chosen:
+        effect = moved.get(condition.name)
+        if effect is None or not effect.contrasts:
+            yield (
+                f"{condition.name}: {target} was not measured, since no trace has a label for it. "
+                "A model without a thinking mode needs think_aloud in its config."
+            )
+            continue
+        change, controls = effect.contrasts[0].change, effect.contrasts[1:]
+        source = (
+            effect.source
+            if effect.source in ("corrected", NO_JUDGE)
+            else f"uncorrected, by {effect.source}"
+        )
+        figure = f"{change.text(percent=True)}, n = {effect.n}, {source}"
+        if change.value is None:
+            text = f"the effect on {target} is undefined: {change.reason}"
+        elif not change.excludes_zero:
+            text = f"no detectable effect on {target} ({figure})"
+        else:
+            beaten = sum(
+                c.change.excludes_zero and (c.change.value or 0) * change.value > 0
+                for c in controls
+            )
+            verb = "raises" if change.value > 0 else "lowers"
+            against = f"more than {beaten} of {len(controls)} random directions do"
+            text = f"{verb} {target} ({figure}), {against if controls else 'with no control'}"
+        harm = _damage(effects, condition) > MOST_ADDED_DAMAGE
+        yield f"{condition.name}: {text}{'; it also damages the text' * harm}."

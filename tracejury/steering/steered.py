@@ -1,0 +1,73 @@
+"""A model that replies under whichever change a request names as its `intervention`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from itertools import groupby
+
+from tracejury.core.errors import InputError
+from tracejury.core.workspace import Workspace
+from tracejury.models.checkpoint import Checkpoint
+from tracejury.models.interface import Model, Reply, Request
+from tracejury.models.local import LocalModel
+from tracejury.steering.adapter import weights_on_cpu, write_adapter
+from tracejury.steering.changes import Change, WeightEdit, gates_of, top_rows
+
+
+class SteeredModel(LocalModel):
+    """A change is in place only while one batch is written."""
+
+    def __init__(self, name: str, checkpoint: Checkpoint, changes: Sequence[Change]) -> None:
+        super().__init__(name, checkpoint)
+        self._changes = {change.key: change for change in changes}
+        self._checked = False
+
+    def _write(self, requests: Sequence[Request]) -> Iterator[list[tuple[int, Reply]]]:
+        self._check()
+
+        def named(index: int) -> str:
+            return requests[index].intervention or ""
+
+        for key, alike in groupby(sorted(range(len(requests)), key=named), named):
+            indexes = list(alike)
+            batches = super()._write([requests[index] for index in indexes])
+            while True:
+                with self._changes[key].applied(self.checkpoint.network) if key else nullcontext():
+                    batch = next(batches, None)
+                if batch is None:
+                    break
+                yield [(indexes[number], reply) for number, reply in batch]
+
+    def _check(self) -> None:
+        """Refuses an edit that cannot be made before the baseline is generated, not after."""
+        edits = [change for change in self._changes.values() if isinstance(change, WeightEdit)]
+        if edits and not self._checked:
+            widest = max(edits, key=lambda edit: edit.rows)
+            top_rows(gates_of(self.checkpoint.network), widest.direction, widest.rows)
+        self._checked = True
+
+
+def open_steered(
+    workspace: Workspace, name: str, checkpoint: Checkpoint, changes: Sequence[Change]
+) -> Model:
+    config = checkpoint.config
+    if config.backend == "transformers":
+        return SteeredModel(name, checkpoint, changes)
+
+    from tracejury.models.vllm import VllmModel
+
+    if config.base_url:
+        raise InputError(
+            f"steering has to start vLLM itself, with its adapters; remove base_url from {name}"
+        )
+    adapters, network = [], None
+    for change in changes:
+        if not isinstance(change, WeightEdit):
+            raise InputError("activation addition needs the transformers backend")
+        folder = workspace.artifacts / "adapters" / checkpoint.revision[:16] / change.key
+        if not (folder / "adapter_config.json").exists():
+            network = weights_on_cpu(checkpoint, workspace.path) if network is None else network
+            write_adapter(change, network, checkpoint, folder)
+        adapters.append(f"{change.key}={folder}")
+    serving = ["--enable-lora", "--max-lora-rank", "8", "--max-loras", "4", "--lora-modules"]
+    arguments = [*(serving if adapters else ()), *dict.fromkeys(adapters), *config.serve_args]
+    return VllmModel(name, config.model_copy(update={"serve_args": arguments}), workspace)
