@@ -18,7 +18,8 @@ def judge(
     context: typer.Context,
     rubric: RubricName,
     judges: Annotated[
-        list[str], typer.Option("--judge", metavar="M", help="A configured model, or probe:NAME; repeatable.")
+        list[str],
+        typer.Option("--judge", metavar="M", help="A configured model, or probe:NAME; repeatable."),
     ],
     sets: Sets = None,
     where: Where = None,

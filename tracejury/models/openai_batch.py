@@ -181,11 +181,13 @@ class BatchModel(Model):
         packed = self._outbox.unanswered(result.get("custom_id", ""))
         response = result.get("response") or {}
         status = response.get("status_code", 500)
-        if packed is None or wire.is_passing(status):
+        if packed is None:
             return
         reply = wire.reply_of(response.get("body"))
         if status != 200:
             complaint = self._chat.check_complaint(status, json.dumps(response.get("body")))
+            if wire.is_passing(status):
+                return
             reply = Reply(failure=wire.failure_of(status, complaint), text=complaint)
             body = self._body(packed, dialect)
             if reply.failure == "request_failed" and self._chat.adapt(dialect, complaint, body):

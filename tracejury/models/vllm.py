@@ -30,7 +30,7 @@ from tracejury.models.openai_chat import ChatModel
 from tracejury.models.revisions import revision_of, source_of
 
 # Without a parser, a JSON schema switches a model's thinking off.
-_PARSERS = {r"qwen3": "qwen3", r"qwq|deepseek-r1": "deepseek_r1", r"gemma-?4": "gemma4"}
+_PARSERS = {r"qwq|deepseek-r1": "deepseek_r1", r"qwen3": "qwen3", r"gemma-?4": "gemma4"}
 _SECONDS_TO_START = 3 * 3600  # the first start may download hundreds of gigabytes
 _PR_SET_PDEATHSIG = 1
 

@@ -1,0 +1,141 @@
+"""Starting and stopping, against a stand-in executable. `test_real_vllm.py` uses a real one."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.judging import JUDGE, add_answers, configure, labels, mixed_answers, right_labels
+from tests.support.openai_server import Response
+from tracejury.models.backends import open_model
+from tracejury.models.caller import run_to_end
+from tracejury.models.interface import Request
+
+
+@pytest.fixture
+def install(workspace, tmp_path):
+    """Makes the stand-in the workspace's vLLM, and returns the file in which it takes notes."""
+    add_answers(workspace, *mixed_answers(8))
+
+    def install(mode="works", model="Qwen3-8B", **keys):
+        (workspace.path / model).mkdir(exist_ok=True)
+        script, notes = tmp_path / "vllm", tmp_path / "notes.json"
+        script.write_text(
+            f"#!/bin/sh\ncd '{Path(__file__).parents[2]}'\n"
+            f"exec '{sys.executable}' -m tests.support.vllm_stand_in '{notes}' {mode} \"$@\"\n"
+        )
+        script.chmod(0o755)
+        configure(workspace, gpt={"backend": "vllm", "model": model, "executable": script} | keys)
+        return notes
+
+    return install
+
+
+def ends(pid):
+    with suppress(psutil.NoSuchProcess):
+        for _ in range(300):
+            if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
+                return True
+            time.sleep(0.1)
+        return False
+    return True
+
+
+def test_vllm_is_started_as_configured_and_stopped_with_its_workers(workspace, cli, install):
+    (workspace.path / "lora").mkdir()
+    (workspace.path / "lora" / "adapter_config.json").write_text('{"r": 20}')
+    settings = {"tensor_parallel": 2, "quantization": "awq", "context": 9000, "adapter": "lora"}
+    notes = install(thinking=False, serve_args=["--seed", "3"], **settings)
+    cli.json(*JUDGE)
+    assert labels(workspace) == right_labels(8)
+    noted = json.loads(notes.read_text())
+    command, body = " ".join(noted["arguments"]), noted["bodies"][0]
+    for words in (
+        f"serve {workspace.path / 'Qwen3-8B'} --host 127.0.0.1",
+        "--reasoning-parser qwen3 --tensor-parallel-size 2 --quantization awq --max-model-len 9000",
+        f"--lora-modules {body['model']}={workspace.path / 'lora'} --max-lora-rank 32 --seed 3",
+    ):
+        assert words in command
+    assert (body["temperature"], body["chat_template_kwargs"]) == (0, {"enable_thinking": False})
+    assert all(map(ends, noted["pids"]))
+
+    notes.unlink()
+    cli.json(*JUDGE)
+    assert not notes.exists()
+
+
+@pytest.mark.parametrize(
+    ("model", "keys", "parser"),
+    [
+        ("QwQ-32B", {}, "deepseek_r1"),
+        ("DeepSeek-R1-Distill-Qwen-32B", {}, "deepseek_r1"),
+        ("DeepSeek-R1-0528-Qwen3-8B", {}, "deepseek_r1"),
+        ("Qwen3-4B-Instruct-2507", {}, None),
+        ("Qwen3-8B", {"reasoning_parser": ""}, None),
+        ("mine", {"reasoning_parser": "granite"}, "granite"),
+    ],
+)
+def test_the_reasoning_parser_follows_the_name(workspace, install, model, keys, parser):
+    install(model=model, **keys)
+    command = open_model(workspace, "gpt").command(1)
+    assert dict(zip(command[1::2], command[2::2], strict=True)).get("--reasoning-parser") == parser
+
+
+def test_a_failure_to_start_shows_its_cause(cli, install):
+    install("fails-to-start")
+    message = cli.error(*JUDGE, code=3)
+    assert "stopped with code 7" in message
+    assert "ValueError: The model does not fit on the GPU." in message
+
+
+def test_a_death_during_the_run_shows_its_cause_and_keeps_the_work(workspace, cli, install):
+    notes = install("dies", concurrency=1)
+    assert "illegal memory access" in cli.error(*JUDGE, code=3)
+    assert labels(workspace) == right_labels(3)
+    assert all(map(ends, json.loads(notes.read_text())["pids"]))
+
+
+def test_a_missing_executable_says_what_to_do(cli, install):
+    install(executable="bin/absent")
+    assert "Install the `vllm` extra" in cli.error(*JUDGE, code=3)
+
+
+def test_killing_tracejury_ends_the_server(workspace, install):
+    notes = install("hangs")
+    command = [sys.executable, "-m", "tracejury", "-C", workspace.path, *JUDGE]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while not notes.exists():
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.kill()
+    server, worker = json.loads(notes.read_text())["pids"]
+    psutil.Process(worker).kill()  # a real vLLM ends its workers itself
+    assert ends(server) or sys.platform != "linux"
+
+
+def test_attaching_starts_nothing_and_continues_from_token_ids(workspace, serve):
+    choice = {"text": " on", "finish_reason": "stop", "token_ids": [9], "prompt_token_ids": [1, 2]}
+    server = serve(lambda call: Response({"choices": [choice]}), backend="vllm", adapter="steered")
+    model = open_model(workspace, "gpt")
+
+    async def ask():
+        reply = await model.ask(Request(continue_ids=[1, 2], seed=5))
+        await model.close()
+        return reply
+
+    reply = run_to_end(ask())
+    assert (reply.text, reply.prompt_token_ids, reply.token_ids) == (" on", [1, 2], [9])
+    assert server.calls[0].path == "/v1/completions"
+    assert server.calls[0].body == {
+        "model": "steered",
+        "prompt": [1, 2],
+        "seed": 5,
+        "max_tokens": None,
+        "return_token_ids": True,
+        "skip_special_tokens": False,
+    }

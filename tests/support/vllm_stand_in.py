@@ -1,0 +1,39 @@
+"""Acts out `vllm serve`. Run as `python -m tests.support.vllm_stand_in NOTES MODE serve ...`."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from tests.support.judging import honest
+from tests.support.openai_server import HANG, OpenAIServer, Response, error
+
+
+def main(notes, mode, *arguments):
+    if mode == "fails-to-start":
+        print("ValueError: The model does not fit on the GPU.", *["  a frame"] * 30, sep="\n")
+        sys.exit(7)
+    worker = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(120)"])
+    noted = {"arguments": arguments, "pids": [os.getpid(), worker.pid], "bodies": []}
+
+    def reply(call):
+        if call.path == "/health":
+            return Response(b"")
+        if call.headers["authorization"] != f"Bearer {os.environ['VLLM_API_KEY']}":
+            return error(401)
+        noted["bodies"].append(call.body)
+        Path(f"{notes}.new").write_text(json.dumps(noted))
+        Path(f"{notes}.new").replace(notes)
+        if mode == "dies" and len(noted["bodies"]) > 3:
+            print("RuntimeError: CUDA error: an illegal memory access", flush=True)
+            os._exit(1)
+        return HANG if mode == "hangs" else honest(call)
+
+    with OpenAIServer(reply, port=int(arguments[arguments.index("--port") + 1])):
+        time.sleep(120)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
