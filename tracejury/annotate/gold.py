@@ -119,7 +119,12 @@ class GoldSet:
             return [x for x in labels if (x.verdict.label in self._question.positive) in sides]
 
         field = self._question.reads
-        checks = [label for label in agreeing(self._answers) if label.batch in self._span_batches]
+        decided = {column.key[place] for column in self._rulings}
+        checks = [
+            label
+            for label in agreeing(self._answers)
+            if label.batch in self._span_batches and label.key not in decided
+        ]
         if checks:
             return shared_spans([label.verdict for label in checks], field)
         for columns in (self._rulings, self._reviewers, self._answers, self._judges):

@@ -1,11 +1,31 @@
-"""`review sample`, and the group that the review tools add their commands to."""
+"""`review sample`, `status` and `export`, `export gold`, and the group of review commands."""
 
-from typing import Annotated
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracejury.cli.options import By, Json, RubricName, Seed, Sets, Where, opened, selection
+from tracejury.cli import exports
+from tracejury.cli.options import (
+    BatchName,
+    By,
+    Json,
+    Reference,
+    RubricName,
+    Seed,
+    Sets,
+    Where,
+    opened,
+    selection,
+)
 from tracejury.cli.output import say, show_json, show_table
+from tracejury.core.errors import InputError
+
+if TYPE_CHECKING:
+    from tracejury.annotate.review_status import ReviewStatus
+
+_MOST_LISTED = 20
 
 app = typer.Typer()
 group = typer.Typer(help="Draw traces for review, and collect the answers.", no_args_is_help=True)
@@ -16,23 +36,38 @@ app.add_typer(group, name="review")
 def sample(
     context: typer.Context,
     rubric: RubricName,
-    size: Annotated[int, typer.Option(min=1, metavar="N", help="How many traces to draw.")],
+    size: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="How many traces; all, for --spans or --stale."),
+    ] = None,
     seed: Seed = 0,
     sets: Sets = None,
     where: Where = None,
     by: By = None,
     question: Annotated[
-        str | None, typer.Option(metavar="Q", help="Stratify on this question alone.")
+        str | None, typer.Option(metavar="Q", help="Go by this question alone.")
     ] = None,
+    spans: Annotated[
+        bool, typer.Option("--spans", help="Queue gold evidence to accept, trim or reject.")
+    ] = False,
+    stale: Annotated[
+        bool, typer.Option("--stale", help="Queue labels that a rubric change has outdated.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Draw disagreements and a calibration sample of agreements, with known chances."""
+    from tracejury.annotate.requeue import sample_spans, sample_stale
     from tracejury.annotate.sampling import sample_for_review
 
-    result = sample_for_review(
+    if spans and stale:
+        raise InputError("--spans and --stale make different batches; give one of them")
+    if size is None and not (spans or stale):
+        raise InputError("say how many traces to draw with --size N")
+    draw = sample_spans if spans else sample_stale if stale else sample_for_review
+    result = draw(
         opened(context),
         rubric,
-        size,
+        size or sys.maxsize,
         seed=seed,
         selection=selection(sets, where),
         question=question,
@@ -45,4 +80,111 @@ def sample(
         ("traces", "drawn", "chance", "stratum"),
         [(s.population, s.drawn, f"{s.drawn / s.population:.1%}", s.name) for s in result.strata],
     )
-    return say(f"Next: tracejury argilla up, then tracejury review push {result.batch}")
+    team = "" if spans else " (or, for Argilla, `argilla up` and `review push`)"
+    return say(f"Next: tracejury review serve {result.batch}{team}")
+
+
+@group.command()
+def status(context: typer.Context, batch: BatchName = None, as_json: Json = False) -> None:
+    """Show progress, each annotator's pace and agreement, open ties and flagged cases."""
+    from tracejury.annotate.review_status import review_status
+
+    result = review_status(opened(context), batch)
+    if as_json:
+        return show_json(result)
+    by_model = f" ({result.model_labelled:,} model-labelled)" if result.model_labelled else ""
+    say(
+        f"{result.batch} ({result.rubric}): {result.answered:,} of {result.size:,} traces answered"
+        f"{by_model}, {result.disputed:,} for a lead to decide"
+    )
+    for title, header, rows in _status_tables(result):
+        if rows:
+            say("", title)
+            show_table(header, rows[:_MOST_LISTED])
+        if len(rows) > _MOST_LISTED:
+            say(f"and {len(rows) - _MOST_LISTED:,} more; --json lists them all")
+    return None
+
+
+def _status_tables(result: "ReviewStatus") -> list[tuple[str, list[str], list[list[object]]]]:
+    return [
+        (
+            "Traces by annotator",
+            ["annotator", "answered", "assisted", "can't tell", "decided", "median time"],
+            [
+                [
+                    f"{a.name} (model-labelled)" if a.kind == "judge" else a.name,
+                    *(a.answered, a.assisted, a.unsure, a.decided),
+                    f"{a.median_seconds} s (n={a.timed})" if a.timed else None,
+                ]
+                for a in result.annotators
+            ],
+        ),
+        (
+            "Blind agreement with the other people, in every round of the rubric",
+            ["annotator", "question", "same", "n", "in the population [95% interval]", "basis"],
+            [
+                [a.annotator, a.question, a.same, a.n, a.agreement.text(percent=True), a.basis]
+                for a in result.agreement
+            ],
+        ),
+        (
+            "Open ties",
+            ["set", "trace", "question", "between"],
+            [
+                [t.set, t.trace, t.question, ", ".join(t.labels) or "can't tell"]
+                for t in result.ties
+            ],
+        ),
+        (
+            'Flagged "rubric unclear"',
+            ["set", "trace", "question", "annotator", "comment"],
+            [[f.set, f.trace, f.question, f.annotator, f.comment] for f in result.flags],
+        ),
+    ]
+
+
+@group.command("export")
+def export_batch(
+    context: typer.Context,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Ends in .xlsx or .csv.")],
+    batch: BatchName = None,
+    as_json: Json = False,
+) -> None:
+    """Write a batch as a blind spreadsheet for one person to fill in."""
+    from tracejury.annotate.sheet import export_sheet
+
+    result = export_sheet(opened(context), batch, out)
+    if as_json:
+        return show_json(result)
+    return say(
+        f"Wrote {result.rows:,} questions on {result.traces:,} traces to {result.path}",
+        f"Once it is filled in: tracejury import labels {result.path} --rubric {result.rubric} "
+        f"--kind human --batch {result.batch} --rater NAME",
+    )
+
+
+@exports.group.command("gold")
+def export_gold(
+    context: typer.Context,
+    rubric: RubricName,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="JSONL, or .csv, .tsv or .parquet.")],
+    sets: Sets = None,
+    where: Where = None,
+    reference: Reference = None,
+    as_json: Json = False,
+) -> None:
+    """Write each trace's best label, with its spans, its decision and its history."""
+    from tracejury.annotate.gold_export import export_gold
+
+    result = export_gold(
+        opened(context), out, rubric=rubric, selection=selection(sets, where), reference=reference
+    )
+    if as_json:
+        return show_json(result)
+    counts = [f"{count:,} {quality}" for quality, count in result.qualities.items()]
+    counts.append(f"{result.open:,} open")
+    return say(
+        f"Wrote {result.rows:,} gold rows under {result.rubric} to {result.path}",
+        f"{', '.join(counts)}; {result.model_labelled:,} model-labelled",
+    )

@@ -33,7 +33,7 @@ def status_of(workspace: Workspace) -> Status:
     elif not batches:
         step = f"tracejury review sample --rubric {tallies[-1].rubric.split('@')[0]} --size 100"
     elif answered[batches[-1].name] < batches[-1].size:
-        step = f"tracejury review push {batches[-1].name}, and `review pull` once it is answered"
+        step = f"tracejury review serve {batches[-1].name}, or `review push` and `pull` for Argilla"
     else:
         step = f"tracejury agreement --rubric {batches[-1].rubric}, then `rates` and `report`"
 

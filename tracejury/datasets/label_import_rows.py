@@ -42,7 +42,7 @@ class Resolver:
         assisted = batch and not batch.blind and entry.stage == "blind"
         self._rubrics[entry.rubric] += 1
         self._batches[entry.batch] += 1
-        return Label(
+        label = Label(
             trace=trace,
             rubric=self._version.key,
             question=entry.question,
@@ -53,6 +53,13 @@ class Resolver:
             stage="assisted" if assisted else entry.stage,
             batch=batch.key if batch else None,
         )
+        return replace(label, stage="assisted") if batch and self._is_informed(label) else label
+
+    def _is_informed(self, label: Label) -> bool:
+        """The review page has shown this person others' answers, and this one is new since."""
+        rubric = self._version.rubric.name
+        seen = self._store.reviews.first_seen(rubric, label.rater, label.trace) is not None
+        return seen and label.stage == "blind" and label != self._store.labels.in_slot(label)
 
     def _trace(self, entry: Entry) -> int:
         if entry.set and self._set and entry.set != self._set:

@@ -7,9 +7,9 @@ from typing import Any
 
 from tracejury.annotate.argilla.colours import set_apart
 from tracejury.annotate.argilla.text import from_units
-from tracejury.core.records import FIELDS, Field, Span, Trace, Verdict
+from tracejury.annotate.layout import Reading, readings
+from tracejury.core.records import Span, Trace, Verdict
 from tracejury.core.rubric import Question, Rubric
-from tracejury.core.sentences import first_tokens
 
 
 def unused(name: str, taken: Container[str]) -> str:
@@ -26,17 +26,11 @@ def not_applicable(question: Question) -> str:
 
 
 @dataclass(frozen=True)
-class Passage:
-    """What some questions read: a field, or its beginning.
-
-    Argilla allows one span question a field, so they share one, with a span label each.
-    """
+class Passage(Reading):
+    """Argilla allows one span question a field, so its questions share one, with a label each."""
 
     name: str
     evidence_name: str
-    field: Field
-    tokens: int | None
-    questions: tuple[str, ...]
 
     @cached_property
     def _marks(self) -> dict[str, str]:
@@ -46,27 +40,16 @@ class Passage:
         """A span label. The judges' evidence has its own, and is never pulled as the person's."""
         return self._marks[f"judges:{question}" if by_judges else question]
 
-    @property
-    def title(self) -> str:
-        return f"{self.field}, first {self.tokens} tokens" if self.tokens else self.field
-
-    def text(self, trace: Trace) -> str:
-        whole = trace.text(self.field)
-        return first_tokens(whole, self.tokens) if self.tokens else whole
-
 
 class Form:
     def __init__(self, rubric: Rubric) -> None:
         self.rubric = rubric
         self.comment = self.name("comment")
-        readers: dict[tuple[Field, int | None], list[str]] = {}
-        for name, question in rubric.questions.items():
-            readers.setdefault((question.reads, question.first_tokens), []).append(name)
         self.passages = []
-        for field, tokens in sorted(readers, key=lambda k: (FIELDS.index(k[0]), not k[1], k[1])):
-            name = f"{field}_first_{tokens}" if tokens else field
-            evidence, questions = self.name(f"{name}_evidence"), tuple(readers[field, tokens])
-            self.passages.append(Passage(self.name(name), evidence, field, tokens, questions))
+        for part in readings(rubric):
+            name = f"{part.field}_first_{part.tokens}" if part.tokens else part.field
+            names = self.name(name), self.name(f"{name}_evidence")
+            self.passages.append(Passage(part.field, part.tokens, part.questions, *names))
 
     def name(self, wanted: str) -> str:
         """Fields and questions share one namespace, in which the rubric's questions come first."""
@@ -74,14 +57,6 @@ class Form:
 
     def passage(self, question: str) -> Passage:
         return next(passage for passage in self.passages if question in passage.questions)
-
-    def askable(self, trace: Trace) -> list[str]:
-        """The questions that apply to this trace under some answers to the earlier ones."""
-        names: list[str] = []
-        for name, question in self.rubric.questions.items():
-            if trace.text(question.reads).strip() and set(question.when) <= set(names):
-                names.append(name)
-        return names
 
     def read(self, trace: Trace, values: Mapping[str, Any]) -> dict[str, Verdict | None]:
         """A verdict for each question that applies, or None where the person gave no answer."""

@@ -8,14 +8,13 @@ from typing import NamedTuple
 from tracejury.annotate.argilla.connection import Connection, Json, connect, seconds_of
 from tracejury.annotate.argilla.form import Form
 from tracejury.annotate.argilla.records import identify, record_id
+from tracejury.annotate.layout import WITHDRAWN
 from tracejury.core.errors import InputError
 from tracejury.core.progress import log, progress
 from tracejury.core.records import Batch, Label, Stage, Verdict
 from tracejury.core.store import Store
 from tracejury.core.store.argilla import Pushed, Source
 from tracejury.core.workspace import Workspace
-
-_WITHDRAWN = Verdict(status="unsure", rationale="Withdrawn by a later edit in Argilla.")
 
 
 @dataclass(slots=True)
@@ -46,7 +45,7 @@ class _Response(NamedTuple):
 
 def labels_batch(store: Store, name: str | None) -> Batch:
     batch = store.batches.named(name)
-    if batch.purpose != "labels":
+    if batch.purpose == "spans":
         raise InputError(f"{batch.name} is a batch of spans to check, which Argilla cannot show")
     return batch
 
@@ -162,7 +161,7 @@ class _Intake:
             for label in store.labels.history(trace.key)
             if label.rater == rater and label.rubric in self._versions
         ]
-        stage = self._stage(response, own)
+        stage = self._stage(response, rater, own)
         for name in self._form.rubric.questions:
             rivals = [x for x in own if x.question == name and x.rubric in self._rivals[name]]
             verdict = verdicts.get(name) or self._withdrawal(response, stage, rivals)
@@ -190,7 +189,7 @@ class _Intake:
         source = self._store.argilla.source(label)
         return source.given if source else label.created
 
-    def _stage(self, response: _Response, own: list[Label]) -> Stage:
+    def _stage(self, response: _Response, rater: int, own: list[Label]) -> Stage:
         """Blind only if the person cannot have seen the judges yet, in Argilla or elsewhere."""
         shown = self._judges_shown.get(response.trace, float("inf")) <= response.updated
         helped = any(
@@ -198,6 +197,8 @@ class _Intake:
             and min(label.created, self._given(label)) <= response.source.given
             for label in own
         )
+        on_page = self._store.reviews.first_seen(self._batch.rubric, rater, response.trace)
+        helped |= on_page is not None and on_page <= response.source.given
         return "assisted" if response.with_judges or shown or helped else "blind"
 
     def _is_outdated(self, response: _Response, stage: Stage, rivals: list[Label]) -> bool:
@@ -213,5 +214,5 @@ class _Intake:
             if label.stage == stage:
                 source = self._store.argilla.source(label)
                 ours = source is not None and source.response == response.source.response
-                return _WITHDRAWN if ours else None
+                return WITHDRAWN if ours else None
         return None

@@ -7,11 +7,12 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tracejury.annotate import layout
 from tracejury.annotate.argilla.form import Form, not_applicable
-from tracejury.annotate.argilla.guidelines import cut, spoken
+from tracejury.annotate.argilla.guidelines import cut
 from tracejury.annotate.argilla.text import as_field, sendable, to_units
+from tracejury.annotate.standing import Standing
 from tracejury.core.records import Batch, Label, Trace, digest
-from tracejury.core.rubric import RubricVersion
 from tracejury.core.store import Store
 from tracejury.core.store.argilla import Pushed
 
@@ -55,13 +56,13 @@ def _seal(fields: dict[str, str]) -> str:
 def records_of(store: Store, batch: Batch, dataset: Pushed) -> Iterator[Record]:
     """In an order of their own, since Argilla can sort by the time of insertion."""
     version = store.rubrics.get(batch.rubric_version)
-    form, judges = Form(version.rubric), _Judges(store, version)
+    form, standing = Form(version.rubric), Standing(store, version)
     strata = {member.trace: member.stratum for member in store.batches.queue(batch)}
     for trace in store.traces.read(sorted(strata, key=lambda key: record_id(dataset, key))):
-        askable = form.askable(trace)
+        askable = layout.askable(form.rubric, trace)
         if not askable:
             continue
-        fields = _context(form, trace)
+        fields = {form.name(name): text for name, text in layout.context(trace).items()}
         for passage in form.passages:
             text = passage.text(trace)
             fields[passage.name] = text if text.strip() else _EMPTY
@@ -72,7 +73,7 @@ def records_of(store: Store, batch: Batch, dataset: Pushed) -> Iterator[Record]:
             if name not in askable
         }
         if dataset.with_judges:
-            labels = judges.labels(trace)
+            labels = standing.judges(trace.key)
             fields[form.name("judges")] = _opinions(form, trace, labels)
             suggestions |= _highlights(form, trace, labels)
             # A user's own columns may hold a judge's labels, so blind records go without them.
@@ -86,24 +87,6 @@ def records_of(store: Store, batch: Batch, dataset: Pushed) -> Iterator[Record]:
         )
 
 
-def _context(form: Form, trace: Trace) -> dict[str, str]:
-    turns = []
-    for message in trace.messages:
-        calls = _json(message.get("tool_calls"))
-        turns.append(f"[{message.get('role')}]\n{message.get('content') or ''}\n{calls}".rstrip())
-    texts = {
-        "system": trace.system,
-        "earlier_turns": "\n\n".join(turns),
-        "prompt": trace.prompt,
-        "tool_calls": _json(trace.tool_calls),
-    }
-    return {form.name(name): text for name, text in texts.items() if text.strip()}
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False) if value else ""
-
-
 def _columns(trace: Trace) -> dict[str, str | None]:
     scalars = [(k, v) for k, v in trace.metadata.items() if isinstance(v, str | int | float)]
     return {
@@ -112,29 +95,6 @@ def _columns(trace: Trace) -> dict[str, str | None]:
         else json.dumps(value)
         for name, value in scalars[:_MOST_COLUMNS]
     }
-
-
-class _Judges:
-    """The judges' current labels that hold under a rubric version."""
-
-    def __init__(self, store: Store, version: RubricVersion) -> None:
-        self._store, self._version = store, version.key
-        raters = store.raters.all().values()
-        self._names = {r.key: r.name for r in raters if r.kind == "judge" and r.current}
-        questions = version.rubric.questions
-        self._carried = {name: store.rubrics.lineage(version, name).carried for name in questions}
-
-    def labels(self, trace: Trace) -> list[tuple[str, Label]]:
-        latest: dict[tuple[str, int, str], Label] = {}
-        for label in self._store.labels.history(trace.key):
-            versions = (
-                [self._version] if label.origin == "run" else self._carried.get(label.question)
-            )
-            if label.rater in self._names and label.rubric in (versions or ()):
-                slot = (self._names[label.rater], label.sample, label.question)
-                if slot not in latest or label.verdict.status in ("ok", "unsure"):
-                    latest[slot] = label
-        return [(slot[0], latest[slot]) for slot in sorted(latest)]
 
 
 def _opinions(form: Form, trace: Trace, labels: list[tuple[str, Label]]) -> str:
@@ -152,7 +112,7 @@ def _opinions(form: Form, trace: Trace, labels: list[tuple[str, Label]]) -> str:
             *(f"    Not in the trace: “{quote}”" for quote in verdict.unplaced),
         ]
     asked = [name for name in form.rubric.questions if name in lines]
-    blocks = ["\n".join([spoken(name).upper(), *lines[name]]) for name in asked]
+    blocks = ["\n".join([layout.spoken(name).upper(), *lines[name]]) for name in asked]
     return "\n\n".join(blocks) or "No judge has labelled this trace."
 
 

@@ -85,14 +85,16 @@ class Reviews:
         with self._db.transaction():
             self._db.execute_many("INSERT OR IGNORE INTO sightings VALUES (?,?,?,?,?)", rows)
 
-    def seen(self, rubric: str, rater: int, sight: Sight | None = None) -> dict[int, float]:
-        """When the page first showed this person such answers, or any, on each trace."""
-        rows = self._db.execute(
-            """SELECT trace, min(created) FROM sightings
-               WHERE rubric = ? AND rater = ? AND sight = coalesce(?, sight) GROUP BY trace""",
-            (rubric, rater, sight),
-        )
-        return dict(rows)
+    def seen(self, rubric: str, rater: int, sight: Sight | None = None) -> set[int]:
+        """The traces on which the page showed this person such answers, or any."""
+        sql = """SELECT trace FROM sightings
+                 WHERE rubric = ? AND rater = ? AND sight = coalesce(?, sight)"""
+        return {trace for (trace,) in self._db.execute(sql, (rubric, rater, sight))}
+
+    def first_seen(self, rubric: str, rater: int, trace: int) -> float | None:
+        sql = "SELECT min(created) FROM sightings WHERE rubric = ? AND rater = ? AND trace = ?"
+        when: float | None = self._db.value(sql, (rubric, rater, trace))
+        return when
 
     def note_assisted_ruling(self, label: int) -> None:
         self._db.execute("INSERT OR IGNORE INTO assisted_rulings VALUES (?)", (label,))

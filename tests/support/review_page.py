@@ -1,0 +1,89 @@
+"""A real `review serve` in a process of its own, and people who use it over HTTP."""
+
+import json
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import httpx
+import uvicorn
+
+from tracejury.annotate.page.app import make_app
+from tracejury.annotate.page.links import invite
+from tracejury.core.workspace import STORE_FILE
+
+
+@contextmanager
+def serve_command(workspace, *arguments):
+    """Yields the process, and the JSON that it printed."""
+    command = [sys.executable, "-m", "tracejury", "-C", workspace.path, "review", "serve", "--json"]
+    with subprocess.Popen([*command, *map(str, arguments)], stdout=subprocess.PIPE) as process:
+        try:
+            yield process, json.loads(process.stdout.readline())
+        finally:
+            process.kill()
+
+
+class Site:
+    """The page's app on a free port, in a thread: quicker to start than the command."""
+
+    def __init__(self, workspace, batch=None, answers=None):
+        self.workspace, store = workspace, workspace.store
+        self.batch, self._visitors = store.batches.named(batch), []
+        if answers:
+            store.reviews.set_overlap(self.batch, answers)
+        listener = socket.create_server(("127.0.0.1", 0))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        store.links.set_address(*listener.getsockname())
+        app = make_app(workspace.path / STORE_FILE, self.batch)
+        self._server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+        self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
+        self._thread.start()
+
+    def link(self, name, lead=False):
+        return invite(self.workspace, name, lead=lead).url
+
+    def join(self, name, lead=False):
+        self._visitors.append(Visitor(self.link(name, lead), self.batch.name))
+        return self._visitors[-1]
+
+    def close(self):
+        for visitor in self._visitors:
+            visitor.http.close()
+        self._server.should_exit = True
+        self._thread.join()
+
+
+class Visitor:
+    """Makes the requests that the page's script makes."""
+
+    def __init__(self, link, batch):
+        url = urlsplit(link)
+        headers = {"Authorization": f"Bearer {url.fragment}", "X-Batch": batch}
+        self.http = httpx.Client(
+            base_url=f"http://{url.netloc}", headers=headers, trust_env=False, timeout=60
+        )
+
+    def send(self, route, **message):
+        return self.http.post(f"/api/{route}", json=message)
+
+    def __call__(self, route, **message):
+        reply = self.send(route, **message)
+        assert reply.status_code == 200, reply.text
+        return reply.json()
+
+    def next(self):
+        record = self("next")["record"]
+        return record and record["trace"]
+
+    def save(self, trace, *, route="save", comment="", seconds=1, **given):
+        """Each question gets a label, None for "can't tell", or `(label, *spans)`."""
+        parts = {q: x if isinstance(x, tuple) else (x,) for q, x in given.items()}
+        choices = {q: {"label": label, "spans": spans} for q, (label, *spans) in parts.items()}
+        return self(route, trace=trace, choices=choices, comment=comment, seconds=seconds)["stage"]
+
+    def decide(self, trace, reason="So I say.", **given):
+        return self.save(trace, route="decide", comment=reason, **given)

@@ -1,0 +1,75 @@
+"""What a reviewer is shown and asked, alike in Argilla, on the page and in a spreadsheet."""
+
+import json
+from dataclasses import dataclass
+
+from tracejury.core.records import FIELDS, Field, Trace, Verdict
+from tracejury.core.rubric import Question, Rubric
+from tracejury.core.sentences import first_tokens
+
+WITHDRAWN = Verdict(status="unsure", rationale="Withdrawn by a later edit.")
+"""Replaces the answer to a question that no longer applies, since no label is ever deleted."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What some questions read: a field, or its beginning."""
+
+    field: Field
+    tokens: int | None
+    questions: tuple[str, ...]
+
+    @property
+    def title(self) -> str:
+        return f"{self.field}, first {self.tokens} tokens" if self.tokens else self.field
+
+    def text(self, trace: Trace) -> str:
+        whole = trace.text(self.field)
+        return first_tokens(whole, self.tokens) if self.tokens else whole
+
+
+def readings(rubric: Rubric) -> list[Reading]:
+    """In the order of the trace, and a field's beginning before the whole of it."""
+    readers: dict[tuple[Field, int | None], list[str]] = {}
+    for name, question in rubric.questions.items():
+        readers.setdefault((question.reads, question.first_tokens), []).append(name)
+    order = sorted(readers, key=lambda key: (FIELDS.index(key[0]), not key[1], key[1]))
+    return [Reading(field, tokens, tuple(readers[field, tokens])) for field, tokens in order]
+
+
+def askable(rubric: Rubric, trace: Trace) -> list[str]:
+    """The questions that apply to this trace under some answers to the earlier ones."""
+    names: list[str] = []
+    for name, question in rubric.questions.items():
+        if trace.text(question.reads).strip() and set(question.when) <= set(names):
+            names.append(name)
+    return names
+
+
+def context(trace: Trace) -> dict[str, str]:
+    """What surrounds the reply. Never its id or its metadata, which can give a label away."""
+    turns = []
+    for message in trace.messages:
+        calls = _json(message.get("tool_calls"))
+        turns.append(f"[{message.get('role')}]\n{message.get('content') or ''}\n{calls}".rstrip())
+    texts = {
+        "system": trace.system,
+        "earlier_turns": "\n\n".join(turns),
+        "prompt": trace.prompt,
+        "tool_calls": _json(trace.tool_calls),
+    }
+    return {name: text for name, text in texts.items() if text.strip()}
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False) if value else ""
+
+
+def spoken(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def condition(question: Question) -> str:
+    """`aware is Yes or Maybe`, or nothing."""
+    terms = question.conditions.items()
+    return " and ".join(f"{spoken(name)} is {' or '.join(labels)}" for name, labels in terms)

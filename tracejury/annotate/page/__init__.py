@@ -1,0 +1,1 @@
+"""The built-in review page: a small server, and plain JavaScript in `static/`."""

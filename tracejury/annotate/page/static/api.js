@@ -1,0 +1,58 @@
+// Requests to the server, and what it said about this person and the rubric.
+
+import { complain, tell } from "./dom.js";
+
+export const HUES = 6;
+export const session = {};
+
+/** The link's token leaves the address bar, where a screenshot or a shared screen would show it. */
+function takeToken() {
+  if (location.hash.length > 1) {
+    for (const storage of [sessionStorage, localStorage]) storage.token = location.hash.slice(1);
+    history.replaceState(null, "", "/");
+  }
+  sessionStorage.token ??= localStorage.token ?? "";
+  return sessionStorage.token.replace(/[^\w-]/g, "");
+}
+
+const token = takeToken();
+
+export async function call(name, message = {}) {
+  const headers = { Authorization: `Bearer ${token}`, "X-Batch": session.batch ?? "" };
+  let reply, result;
+  try {
+    reply = await fetch(`api/${name}`, { method: "POST", headers, body: JSON.stringify(message) });
+    result = await reply.json();
+  } catch {
+    throw new Error("The server did not answer. What you entered is still here: try again.");
+  }
+  if (!reply.ok) throw new Error(result.error);
+  return result;
+}
+
+export async function begin() {
+  if (!token) throw new Error("Open your personal link, which `tracejury review serve` prints.");
+  Object.assign(session, await call("start"));
+  session.questions.forEach((question, at) => (question.hue = at % HUES));
+}
+
+export const questionNamed = (name) => session.questions.find((each) => each.name === name);
+
+let busy = false;
+export const isBusy = () => busy;
+
+/** Runs one action at a time, so that a doubled key cannot answer a record that was never seen. */
+export async function attempt(action) {
+  if (busy) return;
+  busy = true;
+  document.body.ariaBusy = "true";
+  tell(null);
+  try {
+    await action();
+  } catch (error) {
+    complain(error.message);
+  } finally {
+    busy = false;
+    document.body.ariaBusy = "false";
+  }
+}
