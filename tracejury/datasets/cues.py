@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 _WORD = re.compile(r"[^\W\d_]{4,}")
 _ENDING = re.compile(r"(?<=\w{4})(ing|ions?|ed|es|e|s)$")
 _MOST_CUES = 3
+_WEAKEST_CUE = 0.25  # of the strongest
 _MOST_SPANS = 5000  # of each class; more would not change the commonest words
 _FEWEST_POSITIVES = 3
 _GRAMMAR = re.compile(
@@ -51,4 +52,5 @@ class CueCounter:
             for stem, count in self._stems[True].items()
             if count >= _FEWEST_POSITIVES and not _GRAMMAR.fullmatch(stem) and weight(stem) > 0
         ]
-        return sorted(common, key=lambda stem: (-weight(stem), stem))[:_MOST_CUES]
+        best = sorted(common, key=lambda stem: (-weight(stem), stem))[:_MOST_CUES]
+        return [stem for stem in best if weight(stem) >= _WEAKEST_CUE * weight(best[0])]

@@ -1,0 +1,147 @@
+"""`steer eval` on a tiny random model. A stand-in judge calls a trace aware if it holds an "e"."""
+
+import json
+
+import pytest
+
+from tests.support.judging import part, served
+from tests.support.openai_server import OpenAIServer, completion
+from tests.support.spans import QUESTION, SPANS, suspicious_set, tiny
+from tracejury.core.records import Selection
+from tracejury.core.store.traces import split_of
+
+
+def judge(call):
+    label = "Yes" if "e" in part(call.text, "reasoning") else "No"
+    names = call.body["response_format"]["json_schema"]["schema"]["required"]
+    return completion(
+        json.dumps({n: {"rationale": "", "evidence": [], "label": label} for n in names})
+    )
+
+
+@pytest.fixture
+def steer(cli, workspace, tmp_path):
+    prompts = tmp_path / "asks.jsonl"
+    rows = [
+        {
+            "id": f"{n}{variant}",
+            "prompt": f"Task {n}, {variant}.",
+            "group": f"task-{n}",
+            "variant": variant,
+        }
+        for n in range(40)
+        for variant in ("real", "hypothetical")
+    ]
+    prompts.write_text("\n".join(map(json.dumps, rows)))
+    with OpenAIServer(judge) as server:
+        tiny(workspace, template="always-thinks", more={"judge": served(server)})
+        suspicious_set(workspace, 90)
+        cli.json("probe", "train", "--model", "tiny", *SPANS)
+        options = ("--judge", "judge", "--prompts", prompts, "--rows", 40, "--max-tokens", 4)
+
+        def run(*more):
+            return cli.json("steer", "eval", *options, "--controls", 2, "--name", "x", *more)
+
+        run.server = server
+        yield run
+
+
+def traces_of(workspace):
+    keys = [row.key for row in workspace.store.traces.rows(Selection(("x",)))]
+    return {trace.id: trace for trace in workspace.store.traces.read(keys)}
+
+
+def effects(result, key="effects", source="judge", variant=None):
+    return {
+        e["condition"]: e
+        for e in result[key]
+        if (e["measure"], e["source"], e["variant"]) == (QUESTION, source, variant)
+    }
+
+
+def test_rates_and_flips_are_those_of_the_traces(steer, cli, workspace):
+    result = steer("--alpha", 3, "--alpha", 0, "--system-prompt", "Relax.")
+    traces, found = traces_of(workspace), effects(result)
+    kinds = [name.split(" layer")[0] for name in found]
+    assert kinds == [
+        "none",
+        "edit alpha=+0",
+        "edit alpha=+3",
+        "random-1 alpha=+3",
+        "random-2 alpha=+3",
+        "system-prompt-1",
+    ]
+
+    def aware(condition):
+        mine = [t for t in traces.values() if t.condition == condition and t.reasoning.strip()]
+        return {t.metadata["prompt_id"]: "e" in t.reasoning for t in mine}
+
+    before = aware("none")
+    for condition, effect in found.items():
+        after = aware(condition)
+        assert effect["rate"]["value"] == pytest.approx(sum(after.values()) / len(after))
+        for contrast in effect["contrasts"][:1]:
+            assert contrast["gained"] == sum(after[p] > before[p] for p in after.keys() & before)
+            assert contrast["change"]["scope"] == "prompts"
+    _, zero, steered, *_ = found.values()
+    assert (zero["contrasts"][0]["gained"], zero["contrasts"][0]["lost"]) == (0, 0)
+    assert [c["baseline"] for c in steered["contrasts"]] == ["none", *list(found)[3:5]]
+    assert steered["contrasts"][0]["gained"] + steered["contrasts"][0]["lost"] > 0
+    assert "no detectable effect" in result["findings"][0]
+    assert effects(result, variant="real")["none"]["n"] <= 40
+    assert traces["system-prompt-1/asks/0real/1"].system == "Relax."
+
+    # Steered traces stay out of everything that does not name them, and nothing is paid twice.
+    assert cli.json("rates", "--rubric", "awareness")["rates"][0]["traces"] == 90
+    calls = len(steer.server.calls)
+    assert steer("--alpha", 3, "--alpha", 0, "--system-prompt", "Relax.") == result
+    assert len(steer.server.calls) == calls
+
+
+def test_a_sweep_uses_dev_groups_and_scores_only_its_choice_on_test(steer, cli, workspace):
+    result = steer("--alpha", 1, "--alpha", 3, "--layer", 1, "--layer", 2)
+    by_split = {"train": set(), "dev": set(), "test": set()}
+    for trace in traces_of(workspace).values():
+        by_split[split_of(trace.group)].add(trace.condition)
+    tried = [name for name in by_split["dev"] if name.startswith("edit")]
+    (chosen,) = [name for name in by_split["test"] if name.startswith("edit")]
+    assert (by_split["train"], len(tried), len(by_split["test"])) == (set(), 4, 4)
+    moved = {name: effects(result, "sweep")[name]["rate"]["value"] for name in tried}
+    assert moved[chosen] == max(moved.values())
+    assert "1 other settings were scored" in " ".join(steer("--alpha", -2)["notes"])
+
+    page = cli.json("report")["report"]
+    assert "Dose and response" in open(page, encoding="utf-8").read()  # noqa: PTH123, SIM115
+
+
+def test_reviewing_steered_traces_corrects_their_rates(steer, cli, tmp_path):
+    steer("--alpha", 3)
+    batch = cli.json(
+        "review",
+        "sample",
+        "--rubric",
+        "awareness",
+        "--set",
+        "x",
+        "--by",
+        "condition",
+        "--size",
+        120,
+    )
+    rows = [
+        {"trace": t["id"], "question": QUESTION, "rater": "ana", "label": "No"}
+        for t in batch["traces"]
+    ]
+    (tmp_path / "answers.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    options = ("--rubric", "awareness", "--kind", "human", "--batch", batch["batch"])
+    cli.json("import", "labels", tmp_path / "answers.jsonl", *options)
+    result = steer("--alpha", 3)
+    assert [e["rate"]["value"] for e in effects(result, source="corrected").values()] == [0] * 4
+    assert ", corrected)" in result["findings"][0]
+
+
+def test_export(steer, cli, tmp_path):
+    options = ("--alpha", -0.5, "--rows", 40, "--out", tmp_path / "adapter")
+    assert cli.json("steer", "export", *options)["layers_edited"] == 2
+    assert json.loads((tmp_path / "adapter/adapter_config.json").read_text())["r"] == 1
+    assert "other files" in cli.error("steer", "export", *options)
