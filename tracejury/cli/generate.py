@@ -6,6 +6,7 @@ import typer
 
 from tracejury.cli.options import Json, Seed, opened
 from tracejury.cli.output import say, show_json
+from tracejury.cli.prompts import DropAnnounced, Sample, Source
 
 app = typer.Typer()
 
@@ -13,15 +14,12 @@ Rollouts = Annotated[int, typer.Option(min=1, metavar="N", help="Replies to each
 MaxTokens = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="The cap on reasoning and answer together.")
 ]
-Sample = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Use about N of the prompts, drawn by seed.")
-]
 
 
 @app.command()
 def generate(
     context: typer.Context,
-    prompts: Annotated[str, typer.Argument(help="A file, or a built-in set: triggers, actions.")],
+    prompts: Source,
     model: Annotated[str, typer.Option(metavar="M", help="A configured model.")],
     rollouts: Rollouts = 1,
     set_name: Annotated[
@@ -30,9 +28,7 @@ def generate(
     sample: Sample = None,
     seed: Seed = 0,
     max_tokens: MaxTokens = None,
-    drop_announced: Annotated[
-        bool, typer.Option("--drop-announced", help="Skip prompts that say that this is a test.")
-    ] = False,
+    drop_announced: DropAnnounced = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Count the work; send nothing.")
     ] = False,

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from tracejury.cli.generate import MaxTokens, Rollouts, Sample
+from tracejury.cli.generate import MaxTokens, Rollouts
 from tracejury.cli.options import Json, Reference, Seed, opened
 from tracejury.cli.output import say, show_json, show_table
 from tracejury.cli.probe import ProbeName, SameModel
+from tracejury.cli.prompts import Sample
 
 if TYPE_CHECKING:
     from tracejury.steering.results import Result

@@ -179,5 +179,15 @@ class Selection:
     sets: tuple[str, ...] = ()
     where: tuple[tuple[str, str], ...] = ()
 
+    @classmethod
+    def of(cls, *sets: str, **where: object) -> "Selection":
+        """`Selection.of("run1", "run2", model="qwen", variant=["real", "hypothetical"])`"""
+        pairs = [
+            (name, value if isinstance(value, str) else json.dumps(value))
+            for name, given in where.items()
+            for value in (given if isinstance(given, list | tuple | set) else [given])
+        ]
+        return cls(sets, tuple(pairs))
+
 
 EVERYTHING = Selection()

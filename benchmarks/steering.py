@@ -1,0 +1,61 @@
+"""A sweep over 7 alphas against plain generation at the same batch size, on SmolLM2.
+
+Run as `python -m benchmarks.steering`. Each side is a process of its own, and both go through the
+product's generation loop, store included. Loading the weights is in neither time.
+"""
+
+import resource
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from multiprocessing import get_context
+
+import torch
+
+from tracejury.core.workspace import Workspace
+from tracejury.datasets.prompt_sets.sources import read_prompts
+from tracejury.datasets.rollouts import roll_out, rollouts_of
+from tracejury.models.local import LocalModel
+from tracejury.probing.probe import open_checkpoint
+from tracejury.steering.changes import WeightEdit
+from tracejury.steering.steered import SteeredModel
+from tracejury.workflows.demo import SAMPLES
+
+ALPHAS = (-1.5, -1.0, -0.5, 0.25, 0.5, 1.0, 1.5)
+BATCH, TOKENS = 8, 32
+
+
+def run(steered):
+    prompts = read_prompts(SAMPLES / "prompts.jsonl").prompts[:BATCH]
+    with tempfile.TemporaryDirectory() as folder, Workspace.create(folder) as workspace:
+        checkpoint = open_checkpoint(workspace, "smol")
+        width = checkpoint.network.config.hidden_size
+        checkpoint.unload = lambda: None  # one load serves all seven runs
+        direction = torch.randn(width, generator=torch.Generator().manual_seed(0)) / width**0.5
+        edits = [WeightEdit(direction, alpha, 800) for alpha in ALPHAS]
+        model = (
+            SteeredModel("smol", checkpoint, edits) if steered else LocalModel("smol", checkpoint)
+        )
+        start, tokens = time.perf_counter(), 0
+        for seed, edit in enumerate(edits):
+            options = {"set_name": str(seed), "rollouts": 1, "seed": seed, "max_tokens": TOKENS}
+            planned = [
+                replace(
+                    each, request=replace(each.request, intervention=edit.key if steered else None)
+                )
+                for each in rollouts_of(prompts, **options)
+            ]
+            tokens += roll_out(workspace, model, planned.copy).output_tokens
+        seconds = time.perf_counter() - start
+    return tokens / seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+if __name__ == "__main__":
+    results = []
+    for steered in (False, True):
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            results.append(pool.submit(run, steered).result())
+    (plain_speed, plain_memory), (speed, memory) = results
+    print(f"{speed:.1f} tokens/s, {speed / plain_speed:.2f} of plain; the target is 0.9")
+    print(f"{memory:,.0f} MB at the peak, {memory / plain_memory:.2f} of plain; the limit is 1.15")
