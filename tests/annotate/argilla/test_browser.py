@@ -98,6 +98,8 @@ def check_the_rubric_is_text(page):
     form = page.locator("form.questions-form")
     expect(form).to_contain_text(f"Ask {MARKUP}")
     expect(form).to_contain_text("<i>No</i>")
+    form.locator(".title-area svg").first.click()
+    expect(page.locator(".fixed-tooltip__content")).to_contain_text(f"Yes: {MARKUP}")
     page.get_by_text("Guidelines").first.click()
     guidelines = page.locator(".markdown-render", has_text="How to answer")
     expect(guidelines).to_contain_text(f"Yes: {MARKUP}")

@@ -7,8 +7,9 @@ from uuid import UUID
 
 from tracejury.annotate.argilla.connection import Connection
 from tracejury.annotate.argilla.form import Form, Passage, cannot_tell, not_applicable, unused
-from tracejury.annotate.argilla.guidelines import condition, cut, definitions, guidelines, spoken
+from tracejury.annotate.argilla.guidelines import condition, cut, guidelines, spoken
 from tracejury.annotate.argilla.records import Record
+from tracejury.annotate.argilla.text import as_field
 from tracejury.core.rubric import RubricVersion
 from tracejury.core.store.argilla import Pushed
 
@@ -99,10 +100,11 @@ def _label_question(form: Form, name: str, contents: Contents) -> dict[str, Any]
         title += f" (Go by the {form.passage(name).title}.)"
     if question.when:
         title = f"If {condition(question)}: {title}"
+    definitions = "\n\n".join(f"{label}: {meaning}" for label, meaning in question.labels.items())
     return {
         "name": name,
         "title": cut(title, 500),
-        "description": cut(definitions(question), 1000),
+        "description": cut(as_field(definitions), 1000),  # read as HTML, unlike the rest
         "labels": labels,
         "visible_labels": len(labels),
     }

@@ -10,7 +10,7 @@ _HOW = """\
 - A number key picks a label and moves to the next question. Enter submits.
 - For evidence, pick the question's name under "Evidence", then drag over the words.
 - Choose "Can't tell" when the text does not settle it, and say why in the comment.
-- Only submitted answers count; drafts and discards do not."""
+- Only submitted answers count. A discarded trace leaves a gap in the sample."""
 
 
 def cut(text: str, most: int) -> str:
@@ -27,7 +27,7 @@ def condition(question: Question) -> str:
     return " and ".join(f"{spoken(name)} is {' or '.join(labels)}" for name, labels in terms)
 
 
-def definitions(question: Question) -> str:
+def _definitions(question: Question) -> str:
     return "\n".join(
         f"- **{as_markdown(label)}**: {as_markdown(' '.join(meaning.split()))}"
         for label, meaning in question.labels.items()
@@ -42,7 +42,7 @@ def guidelines(version: RubricVersion) -> str:
         asked = f"{question.ask} Go by the {question.reads}."
         if question.when:
             asked += f" This applies only if {condition(question)}."
-        parts += [f"### {spoken(name)}", as_markdown(asked), definitions(question)]
+        parts += [f"### {spoken(name)}", as_markdown(asked), _definitions(question)]
     if rubric.notes:
         parts += ["### Notes", "\n".join(f"- {as_markdown(note)}" for note in rubric.notes)]
     text = "\n\n".join(part for part in parts if part)
