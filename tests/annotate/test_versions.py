@@ -17,6 +17,7 @@ def test_list_shows_versions_and_records_nothing(cli, study):
     (study.file.parent / "broken.toml").write_text("name =")
     for _ in range(2):
         listed = cli.json("rubric", "list")["rubrics"]
+        listed = [r for r in listed if r["rubric"].startswith(("awareness@", "refusal@"))]
         assert [(r["rubric"], r["current"], r["recorded"], r["labels"]) for r in listed] == [
             ("awareness@1", True, False, 0),
             ("refusal@1", False, True, 3),

@@ -1,17 +1,22 @@
 """`agreement`: how far each pair of raters agree, and each judge with the reference."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 
 import numpy as np
 
+from tracejury.annotate.alt_test import AltTest, measure_alt_test
 from tracejury.annotate.design import Basis, Design
+from tracejury.annotate.jury import Method, jury_columns
 from tracejury.annotate.pairs import crosstab
-from tracejury.annotate.ratings import Column, Ratings
+from tracejury.annotate.panels import Panel, measure_panels
+from tracejury.annotate.ratings import FAILED, UNSURE, Column, Ratings
 from tracejury.annotate.reference import Reference
 from tracejury.annotate.scores import Scores, score_quality
+from tracejury.annotate.span_agreement import SpanAgreement, SpanPair
+from tracejury.core.errors import InputError
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
 from tracejury.stats import agreement as metrics
@@ -47,6 +52,19 @@ class Pair:
     labels: list[str]
     confusion: list[list[float]]
     """Estimated counts in the population: a row for each label of `a`."""
+    in_sample: bool = False
+    """A rater's threshold was fitted on train and dev groups, and this pair counts such groups."""
+    repeats: bool = False
+    """One of the two is the whole reference, so another pair has the same figures."""
+
+
+@dataclass(frozen=True)
+class Minimum:
+    """Met if each current judge's `kappa` against the reference is defined, and at least this."""
+
+    kappa: float
+    met: bool
+    misses: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +75,10 @@ class Agreement:
     pairs: list[Pair]
     stale: int
     notes: list[str]
+    panels: list[Panel]
+    alt_test: list[AltTest]
+    spans: list[SpanPair]
+    minimum: Minimum | None
 
 
 def measure_agreement(
@@ -66,16 +88,39 @@ def measure_agreement(
     reference: str | None = None,
     selection: Selection = EVERYTHING,
     scope: Scope = "traces",
+    questions: Sequence[str] = (),
+    assisted: bool = False,
+    hand_picked: bool = False,
+    jury: Method | None = None,
+    alt_test: float | None = None,
+    spans: bool = False,
+    min_kappa: float | None = None,
 ) -> Agreement:
-    ratings = Ratings(workspace, rubric, selection)
+    """`alt_test` is that test's epsilon. `assisted` and `hand_picked` let such labels count."""
+    if alt_test is not None and not 0 <= alt_test < 1:
+        raise InputError(f"the alt-test's epsilon must be from 0 to below 1, not {alt_test}")
+    if min_kappa is not None and not -1 <= min_kappa <= 1:
+        raise InputError(f"a kappa lies between -1 and 1, so {min_kappa} cannot be its minimum")
+    ratings = Ratings(workspace, rubric, selection, hand_picked=hand_picked)
     ratings.require_labels()
-    trusted, design = Reference.named(ratings, reference), Design(ratings, ratings.examples)
-    pairs = [
-        pair
-        for name in ratings.questions
-        for full, binary in _pairings(ratings, trusted, name)
-        if (pair := measure_pair(design, name, full, binary, scope))
-    ]
+    trusted = Reference.named(ratings, reference, assisted=assisted)
+    design, names = Design(ratings, ratings.examples), ratings.named(questions)
+    pairs, panels, tests, marked = [], list[Panel](), list[AltTest](), []
+    for name in names:
+        scales = [(c, c.binary(ratings.questions[name])) for c in ratings.raters(name)]
+        if jury and (joint := jury_columns(design, trusted, name, jury)):
+            scales.append(joint)
+        evidence, alone = SpanAgreement(design, trusted, name), _whole_reference(trusted, name)
+        for full, binary in _pairings(ratings, trusted, name, scales):
+            if pair := measure_pair(design, name, full, binary, scope):
+                repeats = any(column.name == alone for column in full)
+                pairs.append(replace(pair, repeats=repeats))
+                if spans and not repeats and (found := evidence.measure(*binary, scope)):
+                    marked.append(found)
+        panels += measure_panels(design, name, scope)
+        if alt_test is not None:
+            judges = [both for both in scales if both[0].is_judge or not both[0].rater]
+            tests += [measure_alt_test(design, name, both, alt_test, scope) for both in judges]
     ratings.record_version()
     return Agreement(
         rubric=str(ratings.version),
@@ -83,21 +128,56 @@ def measure_agreement(
         model_labelled=trusted.model_labelled,
         pairs=pairs,
         stale=ratings.stale.total(),
-        notes=list(_notes(ratings, trusted, pairs)),
+        notes=list(_notes(design, trusted, pairs)),
+        panels=panels,
+        alt_test=tests,
+        spans=marked,
+        minimum=None if min_kappa is None else _minimum(trusted, names, pairs, min_kappa),
     )
+
+
+def _whole_reference(trusted: Reference, name: str) -> str | None:
+    """The rater whose blind answers are all there is to the reference, if there is one."""
+    theirs = [column for column in trusted.ratings.raters(name) if trusted.includes(column)]
+    whole = trusted.column(name)
+    if whole and len(theirs) == 1:
+        code = np.where(theirs[0].code == FAILED, UNSURE, theirs[0].code)
+        return theirs[0].name if np.array_equal(code, whole.code) else None
+    return None
+
+
+def _minimum(trusted: Reference, names: list[str], pairs: list[Pair], least: float) -> Minimum:
+    kappas = {(p.question, p.a): p.kappa for p in pairs if p.b == "reference"}
+    judged = [
+        (name, column.name)
+        for name in names
+        for column in trusted.ratings.judges(name)
+        if not trusted.includes(column)
+    ]
+    misses = [] if judged else ["no judge has labels here"]
+    for name, judge in judged:
+        kappa = kappas.get((name, judge))
+        if kappa is None or kappa.value is None:
+            reason = kappa.reason if kappa else "none of its traces has a reference label"
+            misses.append(f"{judge} has no kappa on {name}: {reason}")
+        elif kappa.value < least - 1e-12:
+            misses.append(f"{judge} has a kappa of {kappa.value:.4f} on {name}")
+    return Minimum(least, not misses, misses)
 
 
 Two = tuple[Column, Column]
 
 
-def _pairings(ratings: Ratings, trusted: Reference, name: str) -> Iterator[tuple[Two, Two]]:
-    """Each pair on the full scale and on the binary one."""
+def _pairings(
+    ratings: Ratings, trusted: Reference, name: str, scales: list[Two]
+) -> Iterator[tuple[Two, Two]]:
+    """Each pair on the full scale and on the binary one. `scales` has each rater on both."""
     question, raters = ratings.questions[name], ratings.raters(name)
     full, binary = trusted.column(name), trusted.column(name, binary=True)
     if full and binary:
-        for rater in raters:
-            if not trusted.includes(rater):
-                yield (rater, full), (rater.binary(question), binary)
+        for rater, sides in scales:
+            if not (rater.rater and trusted.includes(rater)):
+                yield (rater, full), (sides, binary)
     # A judge asked several times meets its own later samples: `gpt` and `gpt#2`.
     again = [
         (first, replace(later, name=f"{later.name}#{later.sample + 1}"))
@@ -138,10 +218,13 @@ def measure_pair(design: Design, name: str, full: Two, binary: Two, scope: Scope
         scores=score_quality(sides, *binary, design.ratings.group),
         labels=labels,
         confusion=np.round(table.point, 3).tolist(),
+        in_sample=any(column.threshold is not None for column in full)
+        and bool((table.frame.observed & ~design.ratings.is_test).any()),
     )
 
 
-def _notes(ratings: Ratings, trusted: Reference, pairs: list[Pair]) -> Iterator[str]:
+def _notes(design: Design, trusted: Reference, pairs: list[Pair]) -> Iterator[str]:
+    ratings = design.ratings
     if not any(pair.b == "reference" for pair in pairs):
         yield (
             "No judge is measured against a reference yet: have people answer a `review sample`, "
@@ -153,6 +236,14 @@ def _notes(ratings: Ratings, trusted: Reference, pairs: list[Pair]) -> Iterator[
         yield (
             "Unweighted figures rest on part of a set that no review batch drew. They hold for the "
             "whole set only if that part is a random one."
+        )
+    sizes = {name: design.applies(name).sum() for name in {pair.question for pair in pairs}}
+    if any(pair.population < sizes[pair.question] for pair in pairs):
+        yield "Some figures speak of only part of the selected traces: see their population."
+    if any(pair.in_sample for pair in pairs):
+        yield (
+            "Figures for a judge with a fitted threshold are partly in-sample, and so too good. "
+            "Those with --where split=test are not."
         )
     if any(pair.unsure or pair.failed for pair in pairs):
         yield 'Failures, ties and "can\'t tell" are not in n; intervals allow for any label there.'

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -39,28 +38,6 @@ class Design:
     left_out: Mask | None = None
     """Traces that are in no frame, such as a rubric's examples or the test groups."""
 
-    @cached_property
-    def rounds(self) -> list[tuple[Ints, Mask]]:
-        """For each random batch, every trace's stratum and whether it was drawn."""
-        rounds = []
-        for batch in self.ratings.batches:
-            if not batch.measures:
-                continue
-            names: dict[str, int] = {}
-            members = np.fromiter(
-                (
-                    (m.trace, names.setdefault(m.stratum, len(names)), m.position is not None)
-                    for m in self.ratings.store.batches.population(batch)
-                ),
-                dtype=(np.int64, 3),
-            )
-            places, selected = self.ratings.places(members[:, 0])
-            strata, drawn = np.full(len(self.ratings), OUTSIDE), np.zeros(len(self.ratings), bool)
-            strata[places[selected]] = members[selected, 1]
-            drawn[places[selected]] = members[selected, 2]
-            rounds.append((strata, drawn))
-        return rounds
-
     def applies(self, name: str) -> Mask:
         applies = self.ratings.applies(name)
         return applies if self.left_out is None else applies & ~self.left_out
@@ -73,8 +50,8 @@ class Design:
             return False
         drawn = np.zeros_like(counted)
         # Round by round, since a later round's strata may themselves follow this rater's labels.
-        for number, (_, now) in enumerate(self.rounds):
-            strata, drawn = [each for each, _ in self.rounds[: number + 1]], drawn | now
+        for number, (_, now) in enumerate(self.ratings.rounds):
+            strata, drawn = [each for each, _ in self.ratings.rounds[: number + 1]], drawn | now
             inside = counted & np.any([each != OUTSIDE for each in strata], axis=0)
             if inside.any():
                 cell = cross([each[inside] for each in strata], np.ones(inside.sum(), dtype=bool))
@@ -103,8 +80,8 @@ class Design:
             return Frame(basis, population, observed, cell, applies & ~population)
 
         # A round drawn after the last answer tells nothing yet, and would only split the cells.
-        last = max(n for n, (_, drawn) in enumerate(self.rounds) if (drawn & sampled).any())
-        rounds = [strata for strata, _ in self.rounds[: last + 1]]
+        last = max(n for n, (_, drawn) in enumerate(self.ratings.rounds) if (drawn & sampled).any())
+        rounds = [strata for strata, _ in self.ratings.rounds[: last + 1]]
         inside = partial & np.any([strata != OUTSIDE for strata in rounds], axis=0)
         for column in given:
             inside &= self._reach(name, column, sampled)

@@ -1,5 +1,6 @@
 """`rates`: each judge's raw rate of positive labels, and the rate corrected by review."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
@@ -7,9 +8,10 @@ from itertools import combinations
 import numpy as np
 
 from tracejury.annotate.design import Design
+from tracejury.annotate.jury import Method, jury_columns
 from tracejury.annotate.ratings import EXEMPT, FAILED, UNSURE, Column, Ratings
 from tracejury.annotate.reference import Reference
-from tracejury.core.errors import InputError
+from tracejury.core.errors import InputError, listing
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
 from tracejury.stats import rates as stats
@@ -79,10 +81,13 @@ def measure_rates(
     reference: str | None = None,
     selection: Selection = EVERYTHING,
     scope: Scope = "traces",
+    assisted: bool = False,
+    hand_picked: bool = False,
+    jury: Method | None = None,
 ) -> RateTable:
-    ratings = Ratings(workspace, rubric, selection)
+    ratings = Ratings(workspace, rubric, selection, hand_picked=hand_picked)
     ratings.require_labels()
-    trusted, design = Reference.named(ratings, reference), Design(ratings)
+    trusted, design = Reference.named(ratings, reference, assisted=assisted), Design(ratings)
     values, part = ratings.values(by) if by else ([None], np.zeros(len(ratings), dtype=np.int64))
     if len(values) > MOST_VALUES:
         raise InputError(f"--by {by} has {len(values):,} values, and the limit is {MOST_VALUES}")
@@ -91,7 +96,7 @@ def measure_rates(
     for name in ratings.questions:
         applies = ratings.applies(name)
         present = np.unique(part[applies]).tolist()
-        for source in sources(design, trusted, name):
+        for source in sources(design, trusted, name, jury=jury):
             estimator = Estimator(source, part, ratings.group)
             for value in present:
                 code = source.column.code[source.observed & (part == value)]
@@ -127,12 +132,14 @@ def measure_rates(
         model_labelled=trusted.model_labelled,
         rates=rates,
         differences=differences,
-        notes=list(_notes(ratings, trusted, rates)),
+        notes=[*_advice(ratings, rates, by), *_notes(ratings, trusted, rates)],
     )
 
 
-def sources(design: Design, trusted: Reference, name: str) -> Iterator[Source]:
-    """Each judge, then the corrected rate."""
+def sources(
+    design: Design, trusted: Reference, name: str, *, jury: Method | None = None
+) -> Iterator[Source]:
+    """Each judge, the jury if one is asked for, and then the corrected rate."""
     ratings = design.ratings
     question, applies = ratings.questions[name], ratings.applies(name)
     reference = trusted.column(name, binary=True)
@@ -149,6 +156,9 @@ def sources(design: Design, trusted: Reference, name: str) -> Iterator[Source]:
             yield Source(
                 column.name, column.binary(question), judged, judged, one_cell, barred, reason
             )
+    if jury and (joint := jury_columns(design, trusted, name, jury)):
+        judged = applies & joint[1].answered
+        yield Source("jury", joint[1], judged, judged, one_cell, nothing)
     if not ratings.columns(name):
         return
 
@@ -167,6 +177,13 @@ def sources(design: Design, trusted: Reference, name: str) -> Iterator[Source]:
     yield Source("corrected", reference, frame.population, frame.observed, cell, barred, reason)
 
 
+def rate_outcomes(source: Source) -> Ints:
+    """Each trace's outcome, in the codes of `stats.rates`."""
+    code = source.column.code.astype(np.int64)
+    cases = [~source.observed, code >= 0, code == EXEMPT]
+    return np.select(cases, [UNSEEN, code, stats.EXEMPT], stats.UNKNOWN)
+
+
 class Estimator:
     """A source's rate in each part of the traces."""
 
@@ -181,14 +198,9 @@ class Estimator:
 
     def _in(self, scope: Scope) -> stats.Rates:
         if scope not in self._rates:
-            source, code = self._source, self._source.column.code
-            outcome = np.select(
-                [~source.observed, code >= 0, code == EXEMPT],
-                [UNSEEN, code.astype(np.int64), stats.EXEMPT],
-                stats.UNKNOWN,
-            )
+            source = self._source
             self._rates[scope] = stats.Rates.of(
-                outcome[source.population],
+                rate_outcomes(source)[source.population],
                 group=self._group,
                 cell=source.cell[source.population],
                 domain=self._domain,
@@ -210,6 +222,25 @@ class Estimator:
         if reason := self._reason(value) or self._reason(baseline):
             return undefined("prompts", reason)
         return self._in("prompts").difference(self._domains[value], self._domains[baseline])
+
+
+def _advice(ratings: Ratings, rates: list[Rate], by: str | None) -> Iterator[str]:
+    """What to review, where there is no corrected rate."""
+    lacking = {r.by for r in rates if r.source == "corrected" and r.rate.value is None}
+    if not lacking:
+        return
+    batches = [batch for batch in ratings.batches if batch.measures and batch.blind]
+    if unfinished := [b.name for b in batches if ratings.store.batches.answered(b) < b.size]:
+        yield f"For corrected rates, first finish the review of {listing(unfinished)}."
+        return
+    terms = [f"{name}={value}" for name, value in ratings.selection.where if name != by]
+    whole = not by or None in lacking or len(lacking) > _MOST_VALUES_IN_PAIRS
+    terms += [f"{name}={value}" for name, value in ratings.selection.where if name == by and whole]
+    terms += [] if whole else sorted(f"{by}={value}" for value in lacking)
+    command = ["review", "sample", "--rubric", ratings.version.rubric.name, "--size", "100"]
+    command += [part for name in ratings.selection.sets for part in ("--set", name)]
+    command += [part for term in terms for part in ("--where", term)] + (["--by", by] if by else [])
+    yield f"For the missing corrected rates, review: tracejury {shlex.join(command)}"
 
 
 def _notes(ratings: Ratings, trusted: Reference, rates: list[Rate]) -> Iterator[str]:

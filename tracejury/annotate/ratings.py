@@ -1,7 +1,7 @@
 """Every rater's current answers under one rubric version, as arrays over the selected traces."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -15,6 +15,7 @@ from tracejury.core.records import EVERYTHING, FIELDS, Selection, Split
 from tracejury.core.rubric import Question, RubricVersion
 from tracejury.core.workspace import Workspace
 from tracejury.stats.estimate import Ints, Mask
+from tracejury.stats.rounds import OUTSIDE
 
 __all__ = ["EXEMPT", "FAILED", "MISSING", "UNSURE", "Column", "Ratings"]
 
@@ -58,6 +59,12 @@ class Ratings:
     def __len__(self) -> int:
         return len(self.keys)
 
+    def named(self, questions: Sequence[str]) -> list[str]:
+        """These questions in the rubric's order, or all of them."""
+        for name in questions:
+            self.version.rubric.question(name)
+        return [name for name in self.questions if name in questions or not questions]
+
     def in_split(self, *splits: Split) -> Mask:
         return np.isin(self.split, [_SPLITS[split] for split in splits])
 
@@ -83,6 +90,28 @@ class Ratings:
                 places, selected = self.places(queue)
                 drawn[places[selected]] = True
         return drawn
+
+    @cached_property
+    def rounds(self) -> list[tuple[Ints, Mask]]:
+        """For each random batch, every trace's stratum and whether it was drawn."""
+        rounds = []
+        for batch in self.batches:
+            if not batch.measures:
+                continue
+            names: dict[str, int] = {}
+            members = np.fromiter(
+                (
+                    (m.trace, names.setdefault(m.stratum, len(names)), m.position is not None)
+                    for m in self.store.batches.population(batch)
+                ),
+                dtype=(np.int64, 3),
+            )
+            places, selected = self.places(members[:, 0])
+            strata, drawn = np.full(len(self), OUTSIDE), np.zeros(len(self), bool)
+            strata[places[selected]] = members[selected, 1]
+            drawn[places[selected]] = members[selected, 2]
+            rounds.append((strata, drawn))
+        return rounds
 
     @cached_property
     def examples(self) -> Mask:
@@ -128,6 +157,10 @@ class Ratings:
                 f"{self.stale.total()} labels are stale and unused, because their question has "
                 "changed. Approve them with `rubric carry`."
             )
+        for name, columns in self._columns.items():
+            for column in columns:
+                if column.threshold is not None and column.sample == 0:
+                    yield f"{column.name} has a threshold of {column.threshold:.4g} on {name}."
         if self._unused:
             yield f"{self._unused} labels of hand-picked batches are unused; see --hand-picked."
         if self.hand_picked and any(c.picked.any() for cs in self._columns.values() for c in cs):

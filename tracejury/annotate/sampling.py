@@ -12,7 +12,7 @@ from tracejury.core.errors import InputError
 from tracejury.core.progress import log
 from tracejury.core.records import EVERYTHING, Member, Selection, digest
 from tracejury.core.workspace import Workspace
-from tracejury.stats.estimate import Mask
+from tracejury.stats.estimate import Floats, Ints, Mask
 from tracejury.stats.posterior import compact
 from tracejury.stats.sampling import draw
 
@@ -59,26 +59,18 @@ def sample_for_review(
     store = workspace.store
     with store.transaction():  # two batches drawn at once must not share traces
         ratings = Ratings(workspace, rubric, selection)
-        eligible = np.any([ratings.applies(name) for name in ratings.questions], axis=0)
-        if not eligible.any():
-            raise InputError(f"no selected trace has text in a field that {ratings.version} reads")
-        available = np.flatnonzero(~ratings.drawn[eligible])
-        if not len(available):
-            raise InputError("earlier batches have drawn every one of these traces")
-        if size > len(available):
-            log.warning("only %d traces are left to draw", len(available))
-
-        strata = _strata(ratings, np.asarray(eligible), size, question, by)
         # Hashed, or data simulated with the same seed would share the draw's random numbers.
         rng = np.random.default_rng(int(digest("review", int(seed), len(ratings.batches)), 16))
-        picked, chances = draw(compact(strata.code[available])[1], size, rng)
-        chance = np.zeros(len(strata.code))
-        chance[available] = chances
-        position = {at: number for number, at in enumerate(available[picked].tolist())}
+        new = draw_round(ratings, size, rng, question=question, by=by)
+        if size > len(new.queue):
+            log.warning("only %d traces are left to draw", len(new.queue))
+        if new.uniform:
+            log.warning("no judge has labels under %s, so the sample is uniform", ratings.version)
+        position = {at: number for number, at in enumerate(new.queue.tolist())}
         # Traces drawn before are members too, with no chance: estimates need their new stratum.
         members = [
-            Member(key, strata.named(at), float(chance[at]), position.get(at))
-            for at, key in enumerate(ratings.keys[eligible].tolist())
+            Member(key, new.strata.named(at), float(new.chance[at]), position.get(at))
+            for at, key in enumerate(ratings.keys[new.eligible].tolist())
         ]
         batch = store.batches.add(ratings.record_version(), members, seed=seed)
 
@@ -89,15 +81,39 @@ def sample_for_review(
     return ReviewSample(
         batch=batch.name,
         rubric=str(ratings.version),
-        population=len(available),
+        population=sizes.total(),
         strata=[Stratum(name, count, taken[name]) for name, count in sizes.most_common()],
         traces=[Drawn(trace.id, trace.set, m.stratum, m.probability) for trace, m in traces],
     )
 
 
-def _strata(
-    ratings: Ratings, eligible: Mask, size: int, question: str | None, by: str | None
-) -> Strata:
+@dataclass(frozen=True)
+class Round:
+    """A draw that is not frozen yet. All but `eligible` index the eligible traces."""
+
+    eligible: Mask
+    strata: Strata
+    chance: Floats
+    queue: Ints
+    uniform: bool
+    """There was no judge to stratify by."""
+
+
+def draw_round(
+    ratings: Ratings,
+    size: int,
+    rng: np.random.Generator,
+    *,
+    question: str | None = None,
+    by: str | None = None,
+) -> Round:
+    eligible = np.asarray(np.any([ratings.applies(name) for name in ratings.questions], axis=0))
+    if not eligible.any():
+        raise InputError(f"no selected trace has text in a field that {ratings.version} reads")
+    available = np.flatnonzero(~ratings.drawn[eligible])
+    if not len(available):
+        raise InputError("earlier batches have drawn every one of these traces")
+
     def within(column: Column) -> Column:
         probability = None if column.probability is None else column.probability[eligible]
         return replace(column, code=column.code[eligible], probability=probability)
@@ -111,11 +127,14 @@ def _strata(
         )
         for name in ([question] if question else ratings.questions)
     }
-    if not any(columns for _, columns in said.values()):
-        log.warning("no judge has labels under %s, so the sample is uniform", ratings.version)
     parts = None
     if by is not None:
         values, codes = ratings.values(by)
         code = codes[eligible]
         parts = Strata.of([code], lambda at: f"{by}={values[code[at]]!r}")
-    return stratify(said, size, parts, int(eligible.sum()))
+    strata = stratify(said, size, parts, int(eligible.sum()))
+    picked, chances = draw(compact(strata.code[available])[1], size, rng)
+    chance = np.zeros(len(strata.code))
+    chance[available] = chances
+    uniform = not any(columns for _, columns in said.values())
+    return Round(eligible, strata, chance, available[picked], uniform)

@@ -11,9 +11,11 @@ import typer
 
 from tracejury.cli import (
     argilla,
+    doubts,
     exports,
     generate,
     imports,
+    iteration,
     judge,
     measures,
     output,
@@ -46,6 +48,8 @@ for commands in (
     argilla,
     measures,
     rubric,
+    iteration,
+    doubts,
     exports,
     generate,
     probe,

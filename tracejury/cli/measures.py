@@ -1,17 +1,17 @@
 """`agreement` and `rates`."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from tracejury.cli.agreement_text import show_agreement, show_notes
 from tracejury.cli.options import By, Json, Reference, RubricName, Sets, Where, opened, selection
 from tracejury.cli.output import say, show_json, show_table
 
 if TYPE_CHECKING:
-    from tracejury.annotate.agreement import Agreement
     from tracejury.annotate.rates import RateTable
-    from tracejury.stats.estimate import Estimate
+
+__all__ = ["Questions", "app", "show_agreement", "show_notes", "show_rates"]
 
 app = typer.Typer()
 
@@ -19,6 +19,21 @@ ScopeName = Annotated[
     Literal["traces", "prompts"],
     typer.Option(help="Intervals speak of these traces, or of new prompts like them."),
 ]
+Questions = Annotated[
+    list[str] | None,
+    typer.Option("--question", metavar="Q", help="Only this question; repeatable."),
+]
+Assisted = Annotated[
+    bool, typer.Option("--assisted", help="Also use answers given while seeing the judges.")
+]
+HandPicked = Annotated[
+    bool, typer.Option("--hand-picked", help="Also use the answers to hand-picked batches.")
+]
+Jury = Annotated[
+    Literal["majority", "dawid-skene"] | None,
+    typer.Option(help="Add the judges' joint label as the rater `jury`."),
+]
+_SCOPES = {"traces": "95% intervals for these traces.", "prompts": "95% intervals for new prompts."}
 
 
 @app.command()
@@ -29,51 +44,48 @@ def agreement(
     sets: Sets = None,
     where: Where = None,
     scope: ScopeName = "traces",
+    jury: Jury = None,
+    assisted: Assisted = False,
+    hand_picked: HandPicked = False,
+    questions: Questions = None,
+    spans: Annotated[bool, typer.Option("--spans", help="Measure agreement on evidence.")] = False,
+    alt_test: Annotated[
+        float | None,
+        typer.Option(metavar="EPSILON", help="Test whether each judge may replace a person."),
+    ] = None,
+    min_kappa: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="Exit with 4 unless every judge reaches this kappa."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Measure how far raters agree, weighted by how the review sample was drawn."""
     from tracejury.annotate.agreement import measure_agreement
 
     result = measure_agreement(
-        opened(context), rubric, reference=reference, selection=selection(sets, where), scope=scope
+        opened(context),
+        rubric,
+        reference=reference,
+        selection=selection(sets, where),
+        scope=scope,
+        questions=questions or (),
+        assisted=assisted,
+        hand_picked=hand_picked,
+        jury=jury,
+        alt_test=alt_test,
+        spans=spans,
+        min_kappa=min_kappa,
     )
+    misses = result.minimum.misses if result.minimum else []
     if as_json:
-        return show_json(result)
-    say(f"{result.rubric}. Reference: {result.reference}. 95% intervals for these {scope}.")
-    return show_agreement(result)
-
-
-def show_agreement(result: "Agreement") -> None:
-    for question in dict.fromkeys(pair.question for pair in result.pairs):
-        pairs = [pair for pair in result.pairs if pair.question == question]
-        say("", question)
-        show_table(
-            ("a", "b", "n", "failed", "basis", "agreement", "kappa", "binary kappa"),
-            [
-                (
-                    *(p.a, p.b, p.n, p.failed, p.basis, p.agreement.text(percent=True)),
-                    *(p.kappa.text(), p.binary_kappa.text()),
-                )
-                for p in pairs
-            ],
-        )
-        if measured := [pair for pair in pairs if pair.b == "reference"]:
-            say(
-                "",
-                f"Reference prevalence: {measured[0].prevalence.text(percent=True)}",
-            )
-            show_table(
-                ("rater", "precision", "recall", "AUROC"),
-                [
-                    (
-                        *(p.a, p.precision.text(percent=True), p.recall.text(percent=True)),
-                        p.scores and p.scores.auroc.text(),
-                    )
-                    for p in measured
-                ],
-            )
-    estimates = [each for p in result.pairs for each in (p.kappa, p.precision, p.recall)]
-    show_notes(result.notes, estimates)
+        show_json(result)
+    else:
+        say(f"{result.rubric}. Reference: {result.reference}. {_SCOPES[scope]}")
+        show_agreement(result)
+        if spans and not result.spans:
+            say("No two raters have marked spans for a positive label.")
+        say(*(f"Below --min-kappa {min_kappa}: {miss}." for miss in misses))
+    raise typer.Exit(4 if misses else 0)
 
 
 @app.command()
@@ -85,6 +97,9 @@ def rates(
     sets: Sets = None,
     where: Where = None,
     scope: ScopeName = "traces",
+    jury: Jury = None,
+    assisted: Assisted = False,
+    hand_picked: HandPicked = False,
     as_json: Json = False,
 ) -> None:
     """Give each judge's rate of positive labels, and the rate corrected by review."""
@@ -97,10 +112,13 @@ def rates(
         reference=reference,
         selection=selection(sets, where),
         scope=scope,
+        assisted=assisted,
+        hand_picked=hand_picked,
+        jury=jury,
     )
     if as_json:
         return show_json(result)
-    say(f"{result.rubric}. Reference: {result.reference}. 95% intervals for these {scope}.", "")
+    say(f"{result.rubric}. Reference: {result.reference}. {_SCOPES[scope]}", "")
     return show_rates(result)
 
 
@@ -123,9 +141,3 @@ def show_rates(result: "RateTable") -> None:
         )
     estimates = [*(r.rate for r in result.rates), *(d.difference for d in result.differences)]
     show_notes(result.notes, estimates)
-
-
-def show_notes(notes: Iterable[str], estimates: Iterable["Estimate"] = ()) -> None:
-    reasons = dict.fromkeys(f"Undefined where {each.reason}." for each in estimates if each.reason)
-    if lines := [*notes, *reasons]:
-        say("", *lines)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from tracejury.cli.measures import Questions
 from tracejury.cli.options import Json, opened
 from tracejury.cli.output import say, show_json, show_table
 
@@ -13,10 +14,6 @@ group = typer.Typer(help="Inspect, compare and improve rubric versions.", no_arg
 app.add_typer(group, name="rubric")
 
 Named = Annotated[str, typer.Argument(metavar="R", help="A rubric: refusal, or refusal@2.")]
-Questions = Annotated[
-    list[str] | None,
-    typer.Option("--question", metavar="Q", help="Only this question; repeatable."),
-]
 
 _EFFECTS = {
     "carried": "carry over",

@@ -51,6 +51,11 @@ def recall(table: Floats) -> Floats:
     return ratio(table[..., 1, 1], table[..., :, 1].sum(-1))
 
 
+def f1(table: Floats) -> Floats:
+    """The harmonic mean of precision and recall. Undefined if neither rater has a positive."""
+    return ratio(2 * table[..., 1, 1], table[..., 1, :].sum(-1) + table[..., :, 1].sum(-1))
+
+
 def prevalence(table: Floats) -> Floats:
     """The column rater's share of positives (label 1 of 2)."""
     return ratio(table[..., :, 1].sum(-1), table.sum((-2, -1)))

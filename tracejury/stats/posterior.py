@@ -8,6 +8,7 @@ imputed from them. Scope `prompts`: a Bayesian bootstrap gives each group a rand
 same prior. The prior is what keeps a cell whose seen labels are all alike from having no variance.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,13 +18,25 @@ from tracejury.stats.bootstrap import FEWEST_GROUPS, reweighted, shape_for
 from tracejury.stats.estimate import Floats, Ints, Mask, Scope
 
 __all__ = [
-"DRAWS", "FEWEST_GROUPS", "UNSEEN", "Sample", "Tables", "compact", "shape_for", "tables", "weighted_table"]
+    "DRAWS",
+    "FEWEST_GROUPS",
+    "UNSEEN",
+    "Sample",
+    "Tables",
+    "compact",
+    "shape_for",
+    "tables",
+    "weighted_table",
+]
 
 DRAWS = 2000
 UNSEEN = -1
 # Each cell has at most Jeffreys' prior (one unit, spread over the outcomes). Many cells share this
 # many units, or their priors would add up and drag a rare rate towards a half.
 _PRIOR_UNITS = 4
+# Even so they would agree in every draw that a rare outcome occurs. So how they are spread over
+# the outcomes is itself drawn, once for all cells, from a Dirichlet with this concentration.
+_LEAN = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,9 +87,8 @@ class _Cells:
         self.size = np.bincount(self.of_unit)
         self.counts = self._count(self.outcome, self.width, self.observed)
         self.n = self.counts.sum(1)
-        rows = self._count(known, sample.rows, np.ones_like(self.observed)) / self.size[:, None]
-        spread = sample.plausible / sample.plausible.sum()
-        self.unit_prior = (rows[:, :, None] * spread).reshape(len(codes), -1)
+        self._rows = self._count(known, sample.rows, np.ones_like(self.observed))
+        self._plausible = sample.plausible
 
         stride = int(sample.group.max()) + 1
         pairs = np.unique((self.of_unit * stride + sample.group)[self.observed])
@@ -94,12 +106,23 @@ class _Cells:
         np.add.at(total, self.domain, values)
         return total
 
-    def prior(self, unknown: Ints) -> Floats:
-        """Shared out by how many unknown units one more observation would speak for."""
+    def priors(
+        self, unknown: Ints, draws: int, rng: np.random.Generator
+    ) -> Iterator[tuple[int, Floats]]:
+        """Each cell that has unknown units, with its pseudo-counts in each draw.
+
+        They are shared out by how many unknown units one more observation would speak for.
+        """
         leverage = np.where(self.n > 0, unknown / (self.n + 1), 0.0)
         share = leverage / np.maximum(self.by_domain(leverage)[self.domain], 1e-300)
         units = np.where(self.n > 0, np.minimum(1.0, _PRIOR_UNITS * share), 1.0)
-        return np.asarray(units[:, None] * self.unit_prior)
+        rows = self._rows * (units / self.size)[:, None]
+        for domain in np.unique(self.domain[unknown > 0]):
+            spread = np.zeros((draws, 1, self.shape[1]))
+            lean = np.full(self._plausible.sum(), _LEAN)
+            spread[:, 0, self._plausible] = rng.dirichlet(lean, draws)
+            for cell in np.flatnonzero((self.domain == domain) & (unknown > 0)):
+                yield int(cell), (rows[cell, :, None] * spread).reshape(draws, -1)
 
     def point(self) -> Floats:
         """A cell with no observation takes its stratum's shares in other domains, if it has any."""
@@ -142,11 +165,10 @@ def _shares(weights: Floats) -> Floats:
 
 def _imputed(cells: _Cells, draws: int, rng: np.random.Generator) -> Floats:
     unseen = cells.size - cells.n.astype(np.int64)
-    concentration = cells.counts + cells.prior(unseen)
     drawn = np.tile(cells.by_domain(cells.counts), (draws, 1, 1))
-    for cell in np.flatnonzero(unseen):
-        possible = np.flatnonzero(concentration[cell])
-        shares = _shares(rng.standard_gamma(concentration[cell, possible], (draws, len(possible))))
+    for cell, prior in cells.priors(unseen, draws, rng):
+        possible = np.flatnonzero(cells.counts[cell] + prior[0])
+        shares = _shares(rng.standard_gamma(cells.counts[cell, possible] + prior[:, possible]))
         drawn[:, cells.domain[cell], possible] += rng.multinomial(unseen[cell], shares)
     return drawn
 
@@ -163,10 +185,10 @@ def _bootstrapped(cells: _Cells, group: Ints, draws: int, rng: np.random.Generat
     content = sparse.csr_array((np.ones(len(rows)), (rows, column)))
     totals = reweighted(content, int(cells.domain_groups.max()), draws, rng)
 
-    prior, drawn = cells.prior(cells.size), np.zeros((draws, cells.domains, cells.width))
-    for cell in range(count):
+    drawn = np.zeros((draws, cells.domains, cells.width))
+    for cell, prior in cells.priors(cells.size, draws, rng):
         # The prior counts in groups: rollouts of one prompt may say no more than one of them does.
-        weights = rng.standard_gamma(prior[cell], (draws, cells.width))
+        weights = rng.standard_gamma(prior)
         weights *= max(1.0, cells.n[cell] / max(1, cells.groups[cell]))
         mine = np.flatnonzero(used // cells.width == cell)
         weights[:, used[mine] % cells.width] += totals[mine].T

@@ -1,0 +1,109 @@
+"""`review plan`: how many more labels a corrected rate needs for a given margin."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+
+import numpy as np
+
+from tracejury.annotate.design import Design
+from tracejury.annotate.rates import Estimator, rate_outcomes, sources
+from tracejury.annotate.ratings import Ratings
+from tracejury.annotate.reference import Reference
+from tracejury.annotate.sampling import draw_round
+from tracejury.core.errors import InputError
+from tracejury.core.records import EVERYTHING, Selection
+from tracejury.core.workspace import Workspace
+from tracejury.stats.planning import expected_margin
+
+
+@dataclass(frozen=True, kw_only=True)
+class Need:
+    question: str
+    n: int
+    margin: float | None
+    """Half of the corrected rate's interval now."""
+    pending: int
+    """Drawn traces with no answer that counts: none yet, or a stale one. The plan needs them."""
+    more: int | None
+    """The `--size` of the next sample."""
+    worst_case: bool
+    """Many of the traces lie in strata with no answer, whose rate is taken to be a half."""
+    reason: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    rubric: str
+    reference: str
+    model_labelled: bool
+    margin: float
+    questions: list[Need]
+
+
+def plan_review(
+    workspace: Workspace,
+    rubric: str,
+    *,
+    margin: float = 0.03,
+    reference: str | None = None,
+    selection: Selection = EVERYTHING,
+) -> Plan:
+    """For intervals of scope `traces`, if the next sample is drawn from the same selection."""
+    if not 0 < margin < 0.5:
+        raise InputError(f"a margin is a share, such as 0.03 for 3 points; not {margin}")
+    ratings = Ratings(workspace, rubric, selection)
+    trusted = Reference.named(ratings, reference)
+    return Plan(
+        rubric=str(ratings.version),
+        reference=str(trusted),
+        model_labelled=trusted.model_labelled,
+        margin=margin,
+        questions=[need(trusted, q, margin) for q in ratings.questions if ratings.applies(q).any()],
+    )
+
+
+def need(trusted: Reference, name: str, margin: float) -> Need:
+    ratings = trusted.ratings
+    applies, zeros = ratings.applies(name), np.zeros(len(ratings), dtype=np.int64)
+    cell, observed, outcome, now = zeros, zeros > 0, zeros, None
+    for source in sources(Design(ratings), trusted, name):
+        if source.name == "corrected":
+            speaks = source.population & ~source.barred
+            cell, observed = np.where(speaks, source.cell + 1, 0), source.observed & speaks
+            outcome, rate = (
+                rate_outcomes(source),
+                Estimator(source, zeros, ratings.group).rate(0, "traces"),
+            )
+            now = None if rate.low is None or rate.high is None else (rate.high - rate.low) / 2
+
+    size = np.bincount(cell, applies).astype(float)
+    counts = np.bincount((4 * cell + outcome)[observed], minlength=4 * len(size)).reshape(-1, 4)
+    pending = applies & ratings.drawn & ~observed
+    left = int((np.any([ratings.applies(q) for q in ratings.questions], 0) & ~ratings.drawn).sum())
+
+    def after(more: int) -> float:
+        chance = (observed | pending).astype(float)
+        if more:
+            new = draw_round(ratings, more, np.random.default_rng(0))
+            chance[new.eligible] = np.maximum(chance[new.eligible], new.chance)
+        return expected_margin(
+            counts.astype(float), size, np.bincount(cell, chance * applies).astype(float)
+        )
+
+    more = 0
+    if now is None or now > margin:
+        # The interval itself says that something more is needed, whatever the formula expects.
+        first = 0 if pending.any() else 1
+        more = bisect_left(
+            range(left + 1), True, lo=min(first, left + 1), key=lambda m: after(m) <= margin
+        )
+    reason = 'ties and "can\'t tell" alone leave a wider interval; settle them first'
+    return Need(
+        question=name,
+        n=int(counts[:, :2].sum()),
+        margin=now,
+        pending=int(pending.sum()),
+        more=more if more <= left else None,
+        worst_case=bool(size @ (counts.sum(1) == 0) > size.sum() / 3),
+        reason=None if more <= left else reason,
+    )

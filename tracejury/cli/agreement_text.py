@@ -1,0 +1,105 @@
+"""Prints the result of `agreement` for a person."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from tracejury.cli.output import say, show_table
+
+if TYPE_CHECKING:
+    from tracejury.annotate.agreement import Agreement, Pair
+    from tracejury.stats.estimate import Estimate
+
+_MOST_PAIRS_OF_RATERS = 28
+
+
+def show_agreement(result: "Agreement") -> None:
+    for question in dict.fromkeys(pair.question for pair in result.pairs):
+        say("", question)
+        _show_pairs(
+            [pair for pair in result.pairs if pair.question == question and not pair.repeats]
+        )
+        _table(
+            ("among all", "raters", "n", "basis", "Fleiss's kappa", "Krippendorff's alpha"),
+            [
+                (p.kind, len(p.raters), p.n, p.basis, p.fleiss_kappa.text(), p.alpha.text())
+                for p in result.panels
+                if p.question == question and len(p.raters) > 2  # two are a pair, shown above
+            ],
+        )
+        spans = [pair for pair in result.spans if pair.question == question]
+        _table(
+            ("spans of", "against", "n", "unit", "precision", "recall", "F1", "kappa"),
+            [
+                (p.a, p.b, p.n, unit, *(e.text() for e in (o.precision, o.recall, o.f1, o.kappa)))
+                for p in spans
+                if p.b == "reference" or len(spans) <= _MOST_PAIRS_OF_RATERS
+                for unit, o in (("character", p.characters), ("sentence", p.sentences))
+            ],
+        )
+        _table(
+            ("alt-test", "n", "people", "winning rate", "advantage", "may replace a person"),
+            [
+                (
+                    *(
+                        t.judge,
+                        t.n,
+                        t.people,
+                        _share(t.winning_rate),
+                        _share(t.advantage_probability),
+                    ),
+                    t.reason or ("yes" if t.passed else "no"),
+                )
+                for t in result.alt_test
+                if t.question == question
+            ],
+        )
+    estimates = [each for p in result.pairs for each in (p.kappa, p.precision, p.recall)]
+    show_notes(result.notes, estimates)
+
+
+def _show_pairs(pairs: Sequence["Pair"]) -> None:
+    measured = [pair for pair in pairs if pair.b == "reference"]
+    others = len(pairs) - len(measured)
+    shown = measured if others > _MOST_PAIRS_OF_RATERS else pairs
+    scale = any(len(pair.labels) > 2 for pair in pairs)  # with two labels it would be kappa again
+    _table(
+        ("a", "b", "n", "of", "failed", "basis", "agreement", "kappa", *["binary kappa"] * scale),
+        [
+            (
+                *(p.a, p.b, p.n, p.population, p.failed, p.basis),
+                *(p.agreement.text(percent=True), p.kappa.text(), *[p.binary_kappa.text()] * scale),
+            )
+            for p in shown
+        ],
+    )
+    if len(shown) < len(pairs):
+        say(f"and {others:,} pairs of raters; --json lists them all")
+    scored = any(pair.scores for pair in measured)
+    _table(
+        ("rater", "reference prevalence", "precision", "recall", *["AUROC"] * scored),
+        [
+            (
+                p.a,
+                *(each.text(percent=True) for each in (p.prevalence, p.precision, p.recall)),
+                *[p.scores and p.scores.auroc.text()] * scored,
+            )
+            for p in measured
+        ],
+    )
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    if rows:
+        say("")
+        show_table(header, rows)
+
+
+def _share(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.2f}"
+
+
+def show_notes(notes: Iterable[str], estimates: Sequence["Estimate"] = ()) -> None:
+    reasons = dict.fromkeys(f"Undefined where {each.reason}." for each in estimates if each.reason)
+    exact = ["A figure without an interval is exact for these traces; try --scope prompts."]
+    if lines := [*notes, *reasons, *exact * any(each.exact for each in estimates)]:
+        say("", *lines)

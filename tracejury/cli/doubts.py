@@ -1,0 +1,119 @@
+"""`review plan`, `review doubts` and `review pick`: what to review next."""
+
+from typing import Annotated
+
+import typer
+
+from tracejury.cli.options import Json, Reference, RubricName, Sets, Where, opened, selection
+from tracejury.cli.output import say, show_json, show_table
+from tracejury.cli.review import group
+
+app = typer.Typer()
+
+_NO_ESTIMATE = "Its answers improve gold labels, and enter no estimate without --hand-picked."
+
+
+@group.command()
+def plan(
+    context: typer.Context,
+    rubric: RubricName,
+    margin: Annotated[
+        float, typer.Option(metavar="SHARE", help="0.03 is plus or minus 3 points.")
+    ] = 0.03,
+    reference: Reference = None,
+    sets: Sets = None,
+    where: Where = None,
+    as_json: Json = False,
+) -> None:
+    """Say how many more labels the corrected rate needs for a margin."""
+    from tracejury.annotate.planning import plan_review
+
+    result = plan_review(
+        opened(context),
+        rubric,
+        margin=margin,
+        reference=reference,
+        selection=selection(sets, where),
+    )
+    if as_json:
+        return show_json(result)
+    say(f"{result.rubric}. Reference: {result.reference}. To reach ±{margin:.1%} on these traces:")
+    show_table(
+        ("question", "labels", "margin now", "drawn, still to answer", "more to draw"),
+        [
+            (
+                *(q.question, q.n, "none" if q.margin is None else f"±{q.margin:.1%}", q.pending),
+                q.reason or f"{'at most' if q.worst_case else 'about'} {q.more}",
+            )
+            for q in result.questions
+        ],
+    )
+    if any(each.worst_case for each in result.questions):
+        say("Good judges cut that by far. Have about 100 traces reviewed, and plan again.")
+    return None
+
+
+@group.command()
+def doubts(
+    context: typer.Context,
+    rubric: RubricName,
+    rater: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this rater's labels.")
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many to list.")] = 20,
+    queue: Annotated[
+        bool, typer.Option("--queue", help="Make a hand-picked batch of the listed traces.")
+    ] = False,
+    final: Annotated[
+        bool, typer.Option("--final", help="List test groups too. This counts as a look.")
+    ] = False,
+    sets: Sets = None,
+    where: Where = None,
+    as_json: Json = False,
+) -> None:
+    """List the labels most likely to be wrong, people's included."""
+    from tracejury.annotate.doubts import find_doubts
+
+    result = find_doubts(
+        opened(context),
+        rubric,
+        selection=selection(sets, where),
+        rater=rater,
+        limit=limit,
+        final=final,
+        queue=queue,
+    )
+    if as_json:
+        return show_json(result)
+    groups = f"all groups ({result.looks} looks at test)" if final else "train and dev groups"
+    say(f"{result.rubric}: {result.found:,} labels in {groups} are more likely wrong than right.")
+    if result.doubts:
+        show_table(
+            ("set", "id", "question", "rater", "label", "more likely", "doubt"),
+            [
+                (d.set, d.id, d.question, d.rater, d.label, d.likely, f"{d.doubt:.3f}")
+                for d in result.doubts
+            ],
+        )
+    if result.batch:
+        say(f"Next: tracejury review serve {result.batch}", _NO_ESTIMATE)
+    return None
+
+
+@group.command()
+def pick(
+    context: typer.Context,
+    rubric: RubricName,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
+    sets: Sets = None,
+    where: Where = None,
+    as_json: Json = False,
+) -> None:
+    """Make a hand-picked batch of these traces, or of all that --set and --where select."""
+    from tracejury.annotate.doubts import pick_for_review
+
+    result = pick_for_review(opened(context), rubric, ids or (), selection=selection(sets, where))
+    if as_json:
+        return show_json(result)
+    say(f"{result.batch}: {len(result.traces):,} hand-picked traces, {result.rubric}", _NO_ESTIMATE)
+    return say(f"Next: tracejury review serve {result.batch}")

@@ -1,0 +1,201 @@
+"""`rubric compare`, `rubric suggest` and `threshold`: making a judge better, on train and dev."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tracejury.cli.measures import Questions
+from tracejury.cli.options import Json, Reference, RubricName, Sets, Where, opened, selection
+from tracejury.cli.output import say, show_json, show_table
+from tracejury.cli.rubric import Named, group
+
+if TYPE_CHECKING:
+    from tracejury.annotate.changes import Compared
+    from tracejury.annotate.comparison import Bill
+
+app = typer.Typer()
+
+MaxCost = Annotated[
+    float | None, typer.Option(min=0, metavar="USD", help="Pause before spending more.")
+]
+_MOST_SHOWN, _LONGEST_QUOTE = 5, 160
+
+
+@group.command()
+def compare(
+    context: typer.Context,
+    a: Annotated[str, typer.Argument(metavar="A")],
+    b: Annotated[str, typer.Argument(metavar="B")],
+    judges: Annotated[
+        list[str], typer.Option("--judge", metavar="M", help="A configured model; repeatable.")
+    ],
+    final: Annotated[
+        bool, typer.Option("--final", help="Score the test groups instead. This counts as a look.")
+    ] = False,
+    questions: Questions = None,
+    reference: Reference = None,
+    sets: Sets = None,
+    where: Where = None,
+    max_cost: MaxCost = None,
+    as_json: Json = False,
+) -> None:
+    """Judge the reviewed traces under A and B, and score the change on train and dev groups."""
+    from tracejury.annotate.comparison import compare_rubrics
+
+    result = compare_rubrics(
+        opened(context),
+        a,
+        b,
+        judges,
+        reference=reference,
+        selection=selection(sets, where),
+        questions=questions or (),
+        final=final,
+        max_cost=max_cost,
+    )
+    if as_json:
+        show_json(result)
+    else:
+        say(
+            f"{result.a} to {result.b} on {' and '.join(result.splits)} groups. "
+            f"Reference: {result.reference}. 95% intervals for new prompts."
+        )
+        for each in result.comparisons:
+            _show_change(each)
+            _show_traces(each)
+        say("", *result.notes, f"Looks at the test groups so far: {result.looks}.")
+    _finish(result.bill, as_json)
+
+
+@group.command()
+def suggest(
+    context: typer.Context,
+    rubric: Named,
+    judge: Annotated[str, typer.Option(metavar="M", help="The judge whose errors to learn from.")],
+    model: Annotated[
+        str | None, typer.Option(metavar="M", help="Who writes the drafts; by default the judge.")
+    ] = None,
+    drafts: Annotated[int, typer.Option(min=1, max=20, metavar="N", help="How many.")] = 3,
+    reference: Reference = None,
+    sets: Sets = None,
+    where: Where = None,
+    max_cost: MaxCost = None,
+    as_json: Json = False,
+) -> None:
+    """Have a model draft notes from errors on train groups, and score each draft on dev groups."""
+    from tracejury.annotate.suggestions import suggest_notes
+
+    result = suggest_notes(
+        opened(context),
+        rubric,
+        judge=judge,
+        model=model,
+        drafts=drafts,
+        reference=reference,
+        selection=selection(sets, where),
+        max_cost=max_cost,
+    )
+    if as_json:
+        show_json(result)
+    else:
+        say(
+            f"{result.rubric}: {len(result.drafts)} drafts from {result.cases} errors and unclear "
+            f"cases in train groups, scored on dev groups. Reference: {result.reference}."
+        )
+        for draft in result.drafts:
+            say("", f"{draft.rubric}: {draft.path}", *(f"  + {note}" for note in draft.notes))
+            for each in draft.comparisons:
+                _show_change(each)
+        if result.drafts:
+            name = result.rubric.partition("@")[0]
+            say(
+                "",
+                f"To accept a draft, read it and copy it over rubrics/{name}.toml.",
+                "The best of several looks better than it is. When you are done, confirm with "
+                f"`tracejury rubric compare {result.rubric} {name} --judge {judge} --final`.",
+            )
+    _finish(result.bill, as_json)
+
+
+def _show_change(each: "Compared") -> None:
+    say(
+        "",
+        f"{each.question}, {each.judge}: {each.verdict} (n = {each.n}, {each.basis}; "
+        f"{len(each.fixed)} fixed, {len(each.broken)} broken, {each.failed} failed)",
+    )
+    measures = (("accuracy", each.accuracy, True), ("binary kappa", each.binary_kappa, False))
+    show_table(
+        ("", "before", "after", "change"),
+        [
+            (title, *(e.text(percent=percent) for e in (m.before, m.after, m.change)))
+            for title, m, percent in measures
+        ],
+    )
+    if each.accuracy.change.reason:
+        say(f"Undefined: {each.accuracy.change.reason}.")
+
+
+def _show_traces(each: "Compared") -> None:
+    for title, traces in (("fixed", each.fixed), ("broken", each.broken)):
+        for trace in traces[:_MOST_SHOWN]:
+            say(f"  {title} {trace.set}/{trace.id}, which is {trace.reference}")
+            for when, said in (("before", trace.before), ("after", trace.after)):
+                grounds = " ".join(f'"{quote}"' for quote in said.evidence) or said.rationale
+                say(f"    {when}: {said.label}  {' '.join(grounds.split()):.{_LONGEST_QUOTE}}")
+        if len(traces) > _MOST_SHOWN:
+            say(f"  and {len(traces) - _MOST_SHOWN} more {title}; --json lists them all")
+
+
+def _finish(bill: "Bill", as_json: bool) -> None:
+    if not as_json:
+        say(f"{bill.calls:,} model calls" + (f", ${bill.cost:,.4f}." if bill.cost else "."))
+        if bill.paused:
+            say("Paused: another request could have passed --max-cost. Run again to go on.")
+        elif bill.failed:
+            say(f"{bill.failed:,} answers failed. Run again to retry only them.")
+    raise typer.Exit(5 if bill.paused else 1 if bill.failed else 0)
+
+
+@app.command()
+def threshold(
+    context: typer.Context,
+    rubric: RubricName,
+    judge: Annotated[str, typer.Option(metavar="M", help="A judge that gives probabilities.")],
+    clear: Annotated[
+        bool, typer.Option("--clear", help="Go back to the judge's own labels.")
+    ] = False,
+    questions: Questions = None,
+    reference: Reference = None,
+    sets: Sets = None,
+    where: Where = None,
+    as_json: Json = False,
+) -> None:
+    """Fit, on train and dev groups, the probability above which a judge's label is positive."""
+    from tracejury.annotate.thresholds import fit_thresholds
+
+    result = fit_thresholds(
+        opened(context),
+        rubric,
+        judge,
+        reference=reference,
+        selection=selection(sets, where),
+        questions=questions or (),
+        clear=clear,
+    )
+    if as_json:
+        return show_json(result)
+    if clear:
+        return say(f"{result.judge}'s own labels count again under {result.rubric}.")
+    say(f"{result.judge} under {result.rubric}. Reference: {result.reference}.")
+    show_table(
+        ("question", "n", "threshold", "binary kappa before", "after"),
+        [
+            (
+                *(t.question, t.n, "not fitted" if t.threshold is None else f"{t.threshold:.4g}"),
+                *(t.before and t.before.text(), t.after and t.after.text()),
+            )
+            for t in result.thresholds
+        ],
+    )
+    say(*(f"{each.question}: {each.reason}." for each in result.thresholds if each.reason))
+    return say("These kappas are in-sample. `agreement --where split=test` gives one that is not.")

@@ -1,0 +1,47 @@
+"""Population totals of amounts, such as characters, with the draws that `posterior` gives counts.
+
+Amounts have no fixed set of outcomes to spread a prior over. In its place, each cell gets half a
+unit taken at random from the whole sample.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from tracejury.stats.bootstrap import reweighted
+from tracejury.stats.estimate import Floats, Ints, Mask, Scope
+from tracejury.stats.posterior import DRAWS, compact
+
+_PRIOR_UNITS = 0.5
+_DRAWS_AT_ONCE = 250
+
+
+def totals(
+    values: Floats, *, observed: Mask, cell: Ints, group: Ints, scope: Scope
+) -> tuple[Floats, Floats]:
+    """The weighted totals of `values` (unit, amount), and their draws as (draw, amount)."""
+    rng, cell = np.random.default_rng(0), compact(cell)[1]
+    size, n = np.bincount(cell), np.bincount(cell, observed).astype(np.int64)
+    point = (size / np.maximum(n, 1))[cell[observed]] @ values[observed]
+    strays = rng.choice(values[observed], (len(size), DRAWS))
+    priors = rng.standard_gamma(_PRIOR_UNITS, (len(size), DRAWS, 1)) + 1e-300
+
+    if scope == "traces":
+        drawn = np.tile(values[observed].sum(0), (DRAWS, 1))
+        for each in np.flatnonzero(size > n):
+            seen = values[observed & (cell == each)]
+            for part in np.split(np.arange(DRAWS), DRAWS // _DRAWS_AT_ONCE):
+                mass = np.hstack([priors[each, part], rng.exponential(size=(len(part), len(seen)))])
+                copies = rng.multinomial(size[each] - n[each], mass / mass.sum(1, keepdims=True))
+                drawn[part] += copies[:, :1] * strays[each, part] + copies[:, 1:] @ seen
+        return point, drawn
+
+    # One row a group. For each cell: its amounts, its observed units and all its units.
+    entries = np.column_stack([values * observed[:, None], observed, np.ones(len(cell))])
+    unit, column = np.nonzero(entries)
+    places = (compact(group)[1][unit], cell[unit] * entries.shape[1] + column)
+    shape = (len(np.unique(group)), len(size) * entries.shape[1])
+    content = sparse.csr_array((entries[unit, column], places), shape=shape)
+    sums = reweighted(content, len(np.unique(group[observed])), DRAWS, rng)
+    sums = sums.reshape(len(size), -1, DRAWS).transpose(0, 2, 1)
+    means = (sums[..., :-2] + priors * strays) / (sums[..., -2:-1] + priors)
+    return point, (means * sums[..., -1:]).sum(0)
