@@ -9,6 +9,7 @@ import torch
 import transformers
 
 from tracejury.models.batching import padded
+from tracejury.models.bridging import Bridge
 from tracejury.models.checkpoint import Checkpoint
 from tracejury.models.interface import Reply, Request
 
@@ -100,15 +101,13 @@ def _generate(
     ends = {*(listed if isinstance(listed, list) else [listed]), tokenizer.eos_token_id} - {None}
     rows = [job.prompt + job.begun for job, _ in jobs]
     ids, mask = padded(rows, network.device, fill=min(ends), left=not seq2seq)
-    # A repetition penalty sees through the mask, so each row is padded with a token that it has.
-    ids = ids.where(mask.bool(), ids.new_tensor([row[:1] for row in rows]))
     output = network.generate(
         input_ids=ids,
         attention_mask=mask,
         max_new_tokens=max(cap for _, cap in jobs),
         do_sample=False,
         num_beams=1,
-        logits_processor=_samplers(checkpoint, [job.seed for job, _ in jobs], greedy),
+        logits_processor=steps,
         eos_token_id=sorted(ends),
         pad_token_id=min(ends),
     )
