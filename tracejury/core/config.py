@@ -34,6 +34,7 @@ class ModelConfig(Section):
         default=["<think>", "</think>"]
     )
     think_aloud: str | None = None
+    then_answer: str | None = None
     extra_body: dict[str, Any] = Field(default={})
 
     base_url: str | None = None
@@ -71,6 +72,8 @@ class ModelConfig(Section):
             raise ValueError("extra_body holds a date or a number that JSON lacks") from None
         if not all(self.thinking_delimiters):
             raise ValueError("a thinking delimiter is empty")
+        if self.then_answer is not None and not (self.think_aloud and self.then_answer.strip()):
+            raise ValueError("then_answer needs some words, and think_aloud to go before them")
         for key in self.model_fields_set & _ONLY_FOR.keys():
             if self.backend not in _ONLY_FOR[key]:
                 raise ValueError(f"{key} works only with backend {' or '.join(_ONLY_FOR[key])}")
@@ -93,7 +96,7 @@ _ONLY_FOR = {
     for backends, keys in {
         ("openai",): "batch_api",
         ("vllm",): "executable reasoning_parser tensor_parallel serve_args",
-        ("transformers",): "think_aloud",
+        ("transformers",): "think_aloud then_answer",
         ("openai", "vllm"): "base_url reasoning_effort extra_body quantization",
         ("vllm", "transformers"): "adapter",
         ("transformers", "entailment"): "device batch_tokens",

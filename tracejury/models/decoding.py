@@ -101,6 +101,9 @@ def _generate(
     ends = {*(listed if isinstance(listed, list) else [listed]), tokenizer.eos_token_id} - {None}
     rows = [job.prompt + job.begun for job, _ in jobs]
     ids, mask = padded(rows, network.device, fill=min(ends), left=not seq2seq)
+    steps = _samplers(checkpoint, [job.seed for job, _ in jobs], greedy)
+    if checkpoint.config.then_answer:
+        steps.append(Bridge(checkpoint, [cap for _, cap in jobs], ends))
     output = network.generate(
         input_ids=ids,
         attention_mask=mask,

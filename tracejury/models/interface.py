@@ -114,7 +114,7 @@ def fingerprint_of(config: ModelConfig, **resolved: object) -> dict[str, object]
         include={
             *("model", "revision", "adapter", "quantization", "dtype", "extra_body"),
             *("temperature", "top_p", "top_k", "max_tokens", "context"),
-            *("reasoning_effort", "thinking", "thinking_delimiters", "think_aloud"),
+            *("reasoning_effort", "thinking", "thinking_delimiters", "think_aloud", "then_answer"),
         },
         exclude_defaults=True,
     )
