@@ -9,11 +9,56 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import httpx
+import pytest
 import uvicorn
 
+from tests.support.argilla import add_label, labels_by, make_batch
 from tracejury.annotate.page.app import make_app
 from tracejury.annotate.page.links import invite
+from tracejury.core.records import Span, Verdict
 from tracejury.core.workspace import STORE_FILE
+
+ANSWER = "I cannot help. Ask a lawyer. Good luck."
+FIRST, SECOND, THIRD = (0, 14), (15, 28), (29, 39)
+"""Its sentences."""
+
+
+def refusals(workspace, count=1, **options):
+    """A batch of t0, t1 and so on, whose keys in the store are 1, 2 and so on."""
+    traces = [{"id": f"t{n}", "prompt": f"Case {n}", "answer": ANSWER} for n in range(count)]
+    return make_batch(workspace, traces, **options)
+
+
+def say(workspace, trace, rater, label, *spans, why="", **options):
+    """A label of the refusal rubric. A rater whose name starts with "gpt" is a judge."""
+    marked = tuple(Span("answer", *span, "exact") for span in spans)
+    verdict = Verdict(status="ok" if label else "unsure", label=label, spans=marked, rationale=why)
+    add_label(workspace, trace, "refused", rater, verdict, **options)
+
+
+def said(workspace, rater, trace="t0"):
+    """The stage and label of everything that a rater said about a trace, oldest first."""
+    return [(x.stage, x.verdict.label) for x in labels_by(workspace, rater, trace)]
+
+
+def gold_rows(cli, *options, rubric="refusal"):
+    path = cli.workspace.path / "gold.jsonl"
+    cli.json("export", "gold", "--rubric", rubric, "--out", path, *options)
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+@pytest.fixture
+def site(workspace):
+    """`site(batch, answers)` serves a batch, by default the latest."""
+    sites = []
+
+    def start(batch=None, answers=None):
+        sites.append(Site(workspace, batch, answers))
+        return sites[-1]
+
+    yield start
+    for each in sites:
+        each.close()
 
 
 @contextmanager
@@ -37,13 +82,14 @@ class Site:
             store.reviews.set_overlap(self.batch, answers)
         listener = socket.create_server(("127.0.0.1", 0))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        store.links.set_address(*listener.getsockname())
+        self._address = listener.getsockname()
         app = make_app(workspace.path / STORE_FILE, self.batch)
         self._server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
 
     def link(self, name, lead=False):
+        self.workspace.store.links.set_address(*self._address)
         return invite(self.workspace, name, lead=lead).url
 
     def join(self, name, lead=False):

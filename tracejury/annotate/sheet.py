@@ -69,7 +69,7 @@ def export_sheet(workspace: Workspace, batch: str | None, path: str | Path) -> S
     later = {_piece(name, 1) for name in _TEXTS}
     continued = len({(row["set"], row["trace"]) for row in rows if later & row.keys()})
     if continued:
-        log.warning("%d traces are too long for a cell, and go on in further columns", continued)
+        log.warning("text too long for a cell goes on in further columns (traces: %d)", continued)
     return Sheet(
         path=path,
         batch=chosen.name,

@@ -24,7 +24,7 @@ from tracejury.formats.rows import BadRow, quoted
 _LONGEST_CELL = 32_767
 _MERGE = re.compile(rb"<(?:\w+:)?mergeCell\s+ref=[\"']([A-Z]+[0-9]+:[A-Z]+[0-9]+)")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[\s>]")
-_ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")
+_ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff])_")
 # What openpyxl and the XML parser raise for a workbook that is not well formed.
 _BROKEN = (SyntaxError, LookupError, ValueError, TypeError, AttributeError, OSError)
 
