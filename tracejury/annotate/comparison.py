@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
 from tracejury.annotate.changes import Compared, describe_change
 from tracejury.annotate.design import Design
 from tracejury.annotate.ratings import Column, Ratings
 from tracejury.annotate.reference import Reference
 from tracejury.core.errors import InputError
+from tracejury.core.files import replacing
 from tracejury.core.progress import log
-from tracejury.core.records import EVERYTHING, Selection, Split
+from tracejury.core.records import EVERYTHING, Selection, Split, digest
 from tracejury.core.workspace import Workspace
 from tracejury.judge.interface import Judge
 from tracejury.judge.judging import judge_traces, open_judge
@@ -68,7 +70,25 @@ def compare_rubrics(
     trial = Trial(workspace, a, b, reference=reference, selection=selection, questions=questions)
     if str(trial.before.version) == str(trial.after.version):
         raise InputError(f"{a} and {b} are both {trial.after.version}; edit the rubric first")
-    return trial.run(judges, ["test"] if final else ["train", "dev"], Bill(max_cost))
+    result = trial.run(judges, ["test"] if final else ["train", "dev"], Bill(max_cost))
+    if result.comparisons:
+        about = [result.reference, result.splits, selection.sets, selection.where]
+        about.append([(each.question, each.judge) for each in result.comparisons])
+        name = f"{result.a}-{result.b}-{digest(about)[:8]}.json"
+        with replacing(workspace.artifacts / "comparisons" / name) as partial:
+            partial.write_bytes(TypeAdapter(Comparison).dump_json(result, indent=2))
+    return result
+
+
+def past_comparisons(workspace: Workspace, rubric: str) -> list[Comparison]:
+    """What `compare_rubrics` last found for each pair whose later version is of this rubric."""
+    found = []
+    for path in sorted(workspace.artifacts.glob("comparisons/*.json")):
+        try:
+            found.append(TypeAdapter(Comparison).validate_json(path.read_bytes()))
+        except ValidationError:
+            raise InputError(f"{path} is damaged; delete it, and compare again") from None
+    return [each for each in found if each.b.partition("@")[0] == rubric]
 
 
 class Trial:

@@ -151,6 +151,8 @@ def sources(
             partial = design.frame(name, [column]).basis != "complete"
             biased = partial and not (judged & ~reviewed & (column.code != EXEMPT)).any()
             biased |= design.follows_review(name, column)
+            if biased and trusted.includes(column):
+                continue  # it stood in for people, and the corrected rate is its own
             reason = "it judged only reviewed traces, which are not typical of the rest"
             barred = judged if biased else nothing
             yield Source(

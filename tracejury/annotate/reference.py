@@ -106,8 +106,12 @@ def _any(masks: Sequence[Mask]) -> Mask:
 
 
 def latest(columns: Sequence[Column]) -> Column:
-    """For each trace, the newest answer in any of the columns."""
-    newest = np.argmax([2 * column.key + column.answered for column in columns], axis=0)
+    """For each trace, the newest answer in any of the columns.
+
+    An assisted answer is newer than a blind one, whichever of them reached the store first.
+    """
+    ranks = [c.answered * (1 + c.key + 2**62 * (c.stage == "assisted")) for c in columns]
+    newest = np.argmax(ranks, axis=0)
     at = (newest, np.arange(len(newest)))
     return replace(
         columns[0],

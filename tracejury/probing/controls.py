@@ -16,6 +16,7 @@ from tracejury.stats.estimate import Floats, undefined
 from tracejury.stats.ranking import Drawn
 
 FEWEST_TEST_POSITIVES = 20
+_FEWEST_OF_A_CLASS = 3
 _SHUFFLES = 50
 _MOST_HELD_OUT_SETS = 5
 _WORDS, _EMBEDDINGS, _SHUFFLED = "bag of words", "embedding layer", "shuffled labels"
@@ -62,8 +63,9 @@ class Trial:
 
     def elsewhere(self, name: str, samples: Samples, probe: Linear | None = None) -> Comparison:
         """The probe on other spans."""
-        if len(set(samples.positive)) < 2:
-            return _missing(name, "there are no such spans of both classes")
+        sizes = int(samples.positive.sum()), int((~samples.positive).sum())
+        if min(sizes) < _FEWEST_OF_A_CLASS:
+            return _missing(name, "there are only {} positives and {} negatives".format(*sizes))
         scores, ranking = self.scores(samples, probe), samples.ranking
         area, accuracy = ranking.auroc(scores), ranking.balanced_accuracy(scores > 0)
         return Comparison(

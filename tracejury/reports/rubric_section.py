@@ -6,10 +6,14 @@ import numpy as np
 from markupsafe import Markup
 
 from tracejury.annotate.agreement import Agreement, Pair, measure_agreement
+from tracejury.annotate.comparison import Comparison, past_comparisons
 from tracejury.annotate.confusion import Cells, traces_behind
+from tracejury.annotate.doubts import Doubt, find_doubts
+from tracejury.annotate.jury import Method
+from tracejury.annotate.planning import Need, plan_review
 from tracejury.annotate.rates import Difference, Rate, RateTable, measure_rates
 from tracejury.annotate.ratings import Ratings
-from tracejury.core.records import Label, Selection, digest
+from tracejury.core.records import Selection, digest
 from tracejury.core.rubric import Question
 from tracejury.core.workspace import Workspace
 from tracejury.reports import charts
@@ -17,6 +21,10 @@ from tracejury.reports.excerpts import Excerpt, Excerpts
 
 _MOST_PER_CELL = {True: 10, False: 40}  # by whether the cell is an agreement
 _MOST_ROWS_IN_A_CHART = 40
+_MOST_TRACES_READ = 20_000
+_FEWEST_FOR_A_JURY = 3
+_ALT_TEST_EPSILON = 0.15  # what its authors suggest for skilled annotators
+_DOUBTS = 15
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,8 @@ class QuestionSection:
     kappa_chart: Markup
     calibration_chart: Markup
     rate_chart: Markup
+    need: Need | None
+    doubts: list[tuple[Doubt, Excerpt | None]]
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,8 @@ class RubricSection:
     rates: RateTable
     questions: list[QuestionSection]
     looks: int
+    margin: float
+    comparisons: list[tuple[Comparison, Markup]]
     notes: list[str]
 
 
@@ -71,25 +83,35 @@ def rubric_section(
     workspace: Workspace, rubric: str, view: View, excerpts: Excerpts
 ) -> RubricSection:
     reference, selection = view.reference, view.selection
-    agreement = measure_agreement(workspace, rubric, reference=reference, selection=selection)
-    rates = measure_rates(workspace, rubric, by=view.by, reference=reference, selection=selection)
+    ratings = Ratings(workspace, rubric, selection)
+    judges = max(len(ratings.judges(name)) for name in ratings.questions)
+    jury: Method | None = "majority" if judges >= _FEWEST_FOR_A_JURY else None
+    small = len(ratings) <= _MOST_TRACES_READ
+    agreement = measure_agreement(
+        workspace,
+        rubric,
+        reference=reference,
+        selection=selection,
+        jury=jury,
+        alt_test=_ALT_TEST_EPSILON,
+        spans=small,
+    )
+    rates = measure_rates(
+        workspace, rubric, by=view.by, reference=reference, selection=selection, jury=jury
+    )
+    plan = plan_review(workspace, rubric, reference=reference, selection=selection)
+    doubts = (
+        find_doubts(workspace, rubric, selection=selection, limit=_DOUBTS).doubts if small else []
+    )
     confusion = traces_behind(
         workspace, rubric, reference=reference, selection=selection, final=view.final
     )
-    ratings = Ratings(workspace, rubric, selection)
     tables = {(table.question, table.judge): table for table in confusion.tables}
     sections = []
     for name, question in ratings.questions.items():
         pairs = [pair for pair in agreement.pairs if pair.question == name]
         measured = [pair for pair in pairs if pair.b == "reference"]
-        # A pair with the one rater who is the reference would say the same thing again.
-        repeats = {(p.a, p.n, p.kappa.value) for p in measured}
-        others = [
-            pair
-            for pair in pairs
-            if pair.b != "reference"
-            and not {(x, pair.n, pair.kappa.value) for x in (pair.a, pair.b)} & repeats
-        ]
+        others = [pair for pair in pairs if pair.b != "reference" and not pair.repeats]
         mine = [rate for rate in rates.rates if rate.question == name]
         if not (pairs or mine):
             continue
@@ -124,10 +146,34 @@ def rubric_section(
                     }
                 ),
                 rate_chart=_rate_chart(mine, question),
+                need=next((need for need in plan.questions if need.question == name), None),
+                doubts=[
+                    (doubt, _excerpt(ratings, excerpts, name, key))
+                    for doubt in doubts
+                    if doubt.question == name
+                    and (key := workspace.store.traces.find(doubt.set, doubt.id))
+                ],
             )
         )
-    notes = list(dict.fromkeys([*agreement.notes, *rates.notes]))
-    return RubricSection(agreement, rates, sections, confusion.looks, notes)
+    # The section's first line says whether the reference is model-labelled.
+    notes = [n for n in dict.fromkeys([*agreement.notes, *rates.notes]) if "not a person" not in n]
+    if not small:
+        notes.append(
+            f"With over {_MOST_TRACES_READ:,} traces, span agreement and the doubtful labels are "
+            "left to `agreement --spans` and `review doubts`."
+        )
+    comparisons = [
+        (each, _comparison_chart(each))
+        for each in past_comparisons(workspace, ratings.version.rubric.name)
+    ]
+    return RubricSection(
+        agreement, rates, sections, confusion.looks, plan.margin, comparisons, notes
+    )
+
+
+def _comparison_chart(comparison: Comparison) -> Markup:
+    rows = [(f"{c.judge} · {c.question}", c.accuracy.change, True) for c in comparison.comparisons]
+    return charts.intervals("change in accuracy", rows, percent=True, line=0)
 
 
 def _rate_chart(rates: list[Rate], question: Question) -> Markup:
@@ -142,21 +188,19 @@ def _rate_chart(rates: list[Rate], question: Question) -> Markup:
 def _matrix(pair: Pair, table: Cells, ratings: Ratings, excerpts: Excerpts) -> Matrix:
     def cell(row: int, column: int) -> Cell:
         keys = table.traces[row][column]
-        scope = f"{ratings.version.key}-{pair.question}"
         shown = (
-            excerpts.add(key, _labels(ratings, pair.question, key), scope)
+            _excerpt(ratings, excerpts, pair.question, key)
             for key in keys[: _MOST_PER_CELL[row == column]]
         )
-        anchor = f"cell-{scope}-{digest(pair.a)[:6]}-{row}-{column}"
+        anchor = f"cell-{digest(str(ratings.version), pair.question, pair.a, row, column)[:10]}"
         return Cell(anchor, len(keys), pair.confusion[row][column], list(filter(None, shown)))
 
     scale = range(len(table.labels))
     return Matrix(pair, [[cell(row, column) for column in scale] for row in scale], table.held_out)
 
 
-def _labels(ratings: Ratings, name: str, key: int) -> list[Label]:
+def _excerpt(ratings: Ratings, excerpts: Excerpts, name: str, key: int) -> Excerpt | None:
     place = int(np.searchsorted(ratings.keys, key))
-    columns = [
-        column for column in ratings.columns(name) if column.key[place] and not column.sample
-    ]
-    return [ratings.store.labels.get(column.key[place]) for column in columns]
+    columns = [c for c in ratings.columns(name) if c.key[place] and not c.sample]
+    labels = [ratings.store.labels.get(column.key[place]) for column in columns]
+    return excerpts.add(key, labels, f"{ratings.version.key}-{name}")
