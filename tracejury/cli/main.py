@@ -15,6 +15,7 @@ from tracejury.cli import (
     exports,
     generate,
     imports,
+    intervene,
     iteration,
     judge,
     measures,
@@ -26,6 +27,7 @@ from tracejury.cli import (
     review,
     rubric,
     steer,
+    studies,
     workspace,
 )
 from tracejury.core.errors import InputError, MachineryError, TracejuryError
@@ -54,6 +56,8 @@ for commands in (
     generate,
     probe,
     steer,
+    intervene,
+    studies,
     report,
 ):
     app.add_typer(commands.app)

@@ -21,13 +21,12 @@ _FAILURES_KEPT = 5
 class Rollout:
     """One trace to be: all of it but the reply, and the request for that reply.
 
-    When the request continues a trace, `trace.token_ids` holds the tokens written so far, and
-    `written` their text.
+    When the request continues a trace, `trace.token_ids` holds the tokens written so far. Its
+    reasoning will be the new text alone, so that a judge reads nothing that was put there.
     """
 
     trace: Trace
     request: Request
-    written: str = ""
 
 
 @dataclass(frozen=True)
@@ -175,9 +174,12 @@ def _problem(reply: Reply) -> str | None:
 def _trace(rollout: Rollout, reply: Reply, model: Model) -> Trace:
     config, base = model.config, rollout.trace
     opening, closing = config.thinking_delimiters
-    text = rollout.written + reply.text
+    text = reply.text
     if reply.reasoning:
         reasoning, answer, closed = reply.reasoning.strip(), text.lstrip(), True
+    elif config.then_answer:
+        reasoning, bridge, answer = text.partition(config.then_answer.strip())
+        reasoning, answer, closed = reasoning.strip(), answer.strip(), bool(bridge)
     elif config.think_aloud:
         reasoning, answer, closed = text, "", True
     else:

@@ -55,7 +55,7 @@ def transcript_of(checkpoint: Checkpoint, trace: Trace) -> Transcript:
     thinking = checkpoint.config.thinking if trace.reasoning else False
     prompt = checkpoint.render(conversation(trace), tools=trace.tools, thinking=thinking)
     opening, closing = checkpoint.config.thinking_delimiters
-    before, between = "", "\n\n" if trace.reasoning else ""
+    before, between = "", (checkpoint.config.then_answer or "\n\n") if trace.reasoning else ""
     if checkpoint.opens_thinking(prompt):
         between = f"\n{closing}\n\n"
     elif trace.reasoning and not checkpoint.config.think_aloud:
@@ -102,6 +102,9 @@ def _stored(tokenizer: Any, trace: Trace) -> Transcript | None:
         position = fields[name] + len(trace.text(name))
     if trace.answer:  # the answer ends the reply, and may be short enough to occur in a delimiter
         fields["answer"] = whole.rfind(trace.answer)
+    if trace.parent:  # its reasoning is only a continuation, which may repeat what came before
+        end = fields["answer"] if trace.answer else len(whole)
+        fields["reasoning"] = whole.rfind(trace.reasoning, 0, end)
     return Transcript(trace.prompt_token_ids, trace.token_ids, whole, starts, ends, fields, True)
 
 

@@ -143,3 +143,23 @@ def dose_response(
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
 
     return _chart(f"{measure} by alpha", (3.7, 2.6), draw) if len(alphas) > 1 else Markup()
+
+
+def by_size(measure: str, curves: Mapping[str, Sequence[tuple[float, Estimate]]]) -> Markup:
+    """For each family, a rate against billions of parameters."""
+
+    def draw(axes: Any) -> None:
+        handles = []
+        for number, points in enumerate(curves.values()):
+            colour, sizes = _PALETTE[number % len(_PALETTE)], [size for size, _ in points]
+            handles += axes.plot(sizes, [each.value for _, each in points], "o-", color=colour)
+            for size, each in points:
+                axes.plot([size] * 2, [each.low, each.high], color=colour)
+        axes.set(xscale="log", xlabel="billions of parameters", ylabel=_short(measure))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.tick_params(axis="x", which="minor", labelbottom=False)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.legend(handles, map(_short, curves), loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+
+    several = sum(map(len, curves.values())) > 1
+    return _chart(f"{measure} by size", (4.8, 3.1), draw) if several else Markup()

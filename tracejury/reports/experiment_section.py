@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
+from tracejury.core.records import Trace
 from tracejury.core.store import Store
 from tracejury.reports import charts
 from tracejury.reports.excerpts import Piece, pieces
 from tracejury.steering.experiment import Effect
 from tracejury.steering.findings import leading
 from tracejury.steering.results import Result
+
+_KEPT_SHOWN = 400
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class ExperimentSection:
     grids: list[Grid]
     sweep: list[Grid]
     charts: list[Markup]
+    contrasts: Markup
     examples: list[BeforeAndAfter]
 
 
@@ -45,6 +49,7 @@ def experiment_section(store: Store, result: Result) -> ExperimentSection:
         _grids(result.effects),
         _grids(result.sweep),
         _curves(result),
+        _contrasts(result),
         _examples(store, result),
     )
 
@@ -81,6 +86,27 @@ def _curves(result: Result) -> list[Markup]:
     return curves
 
 
+def _contrasts(result: Result) -> Markup:
+    """For a sentence intervention, which has no doses: each arm against each of its baselines."""
+    rows = [
+        (f"{arm} less {contrast.baseline}", contrast.change, contrast is effect.contrasts[0])
+        for arm, effect in leading(result.effects, result.target).items()
+        for contrast in effect.contrasts
+    ]
+    title = f"change in {result.target}"
+    return Markup() if result.probe else charts.intervals(title, rows, percent=True, line=0)
+
+
+def _shown(store: Store, trace: Trace) -> dict[str, list[Piece]]:
+    """A continuation comes after the end of what was kept, and what was inserted."""
+    texts, facts = {}, trace.metadata
+    if trace.parent and (key := store.traces.find(facts.get("parent_set", ""), trace.parent)):
+        kept = store.traces.get(key).reasoning[: facts["kept"]]
+        shown = f"…{kept[-_KEPT_SHOWN:]}" if len(kept) > _KEPT_SHOWN else kept
+        texts["up to the cut"] = [Piece(shown), Piece(facts["inserted"], "inserted")]
+    return texts | {"reasoning": pieces(trace.reasoning, []), "answer": pieces(trace.answer, [])}
+
+
 def _examples(store: Store, result: Result) -> list[BeforeAndAfter]:
     examples, moved = [], leading(result.effects, result.target)
     for condition in result.conditions:
@@ -89,10 +115,7 @@ def _examples(store: Store, result: Result) -> list[BeforeAndAfter]:
             for ids in contrast.examples:
                 keys = [store.traces.find(result.name, each) for each in ids]
                 traces = list(store.traces.read(filter(None, keys)))
-                texts = [
-                    {"reasoning": pieces(t.reasoning, []), "answer": pieces(t.answer, [])}
-                    for t in traces
-                ]
+                texts = [_shown(store, trace) for trace in traces]
                 if len(traces) == len(ids):
                     prompt = traces[0].prompt[:1000]
                     examples.append(

@@ -41,6 +41,13 @@ class Estimate:
         return self.low is not None and self.high is not None and self.high - self.low < 1e-12
 
     @property
+    def complement(self) -> "Estimate":
+        """One less this share."""
+        if self.value is None or self.low is None or self.high is None:
+            return self
+        return Estimate(1 - self.value, 1 - self.high, 1 - self.low, self.scope)
+
+    @property
     def excludes_zero(self) -> bool:
         return self.low is not None and self.high is not None and not self.low <= 0 <= self.high
 

@@ -173,12 +173,6 @@ class _Run:
     def notes(self, final: list[Condition], effects: list[Effect], prompts: int) -> Iterator[str]:
         name = self.experiment.name
         yield f"Scored on {prompts} of {len(self.prompts)} prompts, with paired seeds."
-        if not any(effect.source == "corrected" for effect in effects):
-            yield (
-                "Judges' rates are uncorrected, and steering can change a judge's errors. To "
-                f"correct them, review a sample (review sample --set {name} --by condition), "
-                "and run this again."
-            )
         scored = self.workspace.store.traces.values(Selection((name,)), "condition")
         tests = {
             r.key for r in self.workspace.store.traces.rows(Selection((name,))) if r.split == "test"
@@ -186,7 +180,7 @@ class _Run:
         others = {scored[key] or "" for key in tests} - {condition.name for condition in final}
         if count := sum(other.startswith(self.steering.method) for other in others):
             yield f"{count} other settings were scored on these test groups before."
-        yield from (f"Failed: {failure}" for failure in self.experiment.first_failures)
+        yield from self.experiment.notes(effects)
 
 
 def _told(prompt: Prompt, system: str | None) -> Prompt:

@@ -16,11 +16,34 @@ from tracejury.datasets.rollouts import Rollout, roll_out
 from tracejury.judge.interface import Judge
 from tracejury.judge.judging import judge_traces
 from tracejury.models.interface import Model
-from tracejury.stats.estimate import Estimate, Ints
+from tracejury.stats.estimate import Estimate, Ints, Mask
 from tracejury.steering.outcomes import OUTCOMES
 
 NO_JUDGE = "parsed"
 _EXAMPLES_KEPT = 3
+
+Rescoring = Callable[[Ratings, str, Source], Source]
+"""Changes what a source says on the named question, for traces that no judge need decide."""
+
+
+def trusted_in(ratings: Ratings, reference: str | None) -> Reference:
+    """The named rater, who may have labelled none of these traces yet."""
+    named = reference not in (None, "reference")
+    return Reference(ratings, ratings.store.raters.named(reference or "") if named else None)
+
+
+def settled(source: Source, known: Mask, code: int) -> Source:
+    """The source with this outcome for the `known` traces, which become a stratum of their own."""
+    if not (known.any() and source.observed.any()):
+        return source
+    return replace(
+        source,
+        column=replace(source.column, code=np.where(known, np.int16(code), source.column.code)),
+        population=source.population | known,
+        observed=source.observed | known,
+        cell=np.where(known, source.cell.max() + 1, source.cell),
+        barred=source.barred & ~known,
+    )
 
 
 @dataclass(frozen=True)
@@ -65,6 +88,8 @@ class Experiment:
     rubrics: Sequence[str]
     judges: Sequence[str | Judge]
     reference: str | None = None
+    questions: Sequence[str] = ()
+    """The only questions to ask and compare; by default, all."""
     failed: int = 0
     first_failures: list[str] = field(default_factory=list)
 
@@ -87,12 +112,19 @@ class Experiment:
         if suites and done.generated + done.already_done:
             selection = Selection((self.name,), tuple(("suite", suite) for suite in sorted(suites)))
             for rubric in self.rubrics:
-                judged = judge_traces(self.workspace, rubric, self.judges, selection=selection)
+                asked = self.workspace.rubric(rubric, record=False).rubric.questions
+                wanted = [name for name in self.questions if name in asked]
+                judged = judge_traces(
+                    self.workspace, rubric, self.judges, selection=selection, questions=wanted
+                )
                 self.failed += judged.failed
                 self.first_failures += [f for each in judged.judges for f in each.first_failures]
 
     def compare(
-        self, planned: Iterable[Rollout], baselines: Callable[[str], Sequence[str]]
+        self,
+        planned: Iterable[Rollout],
+        baselines: Callable[[str], Sequence[str]],
+        rescored: Rescoring = lambda ratings, name, source: source,
     ) -> list[Effect]:
         """Every measure in every condition, on just these rollouts, in scope `prompts`."""
         traces, selection = self.workspace.store.traces, Selection((self.name,))
@@ -107,16 +139,31 @@ class Experiment:
                     slices[trace.metadata["suite"], each][trace.condition or ""][trace.id] = place
         return [
             effect
-            for measure, source in self._measures(panels)
+            for measure, source in self._measures(panels, rescored)
             for where, members in slices.items()
             for effect in _effects(measure, source, where, members, panels[0].group, baselines)
         ]
 
-    def _measures(self, panels: list[Ratings]) -> Iterator[tuple[str, Source]]:
+    def notes(self, effects: list[Effect]) -> Iterator[str]:
+        if not any(effect.source == "corrected" for effect in effects):
+            yield (
+                "Judges' rates are uncorrected, and a judge's errors can differ by condition. To "
+                f"correct them, review a sample (review sample --set {self.name} --by condition), "
+                "and run this again."
+            )
+        elif self.reference not in (None, "reference") and (
+            self.workspace.store.raters.named(self.reference or "").kind == "judge"
+        ):
+            yield f"Corrected rates are model-labelled: {self.reference} is a model, not a person."
+        yield from (f"Failed: {failure}" for failure in self.first_failures)
+
+    def _measures(self, panels: list[Ratings], rescored: Rescoring) -> Iterator[tuple[str, Source]]:
         for ratings in panels:
-            design, trusted = Design(ratings), Reference.named(ratings, self.reference)
+            design, trusted = Design(ratings), trusted_in(ratings, self.reference)
             for name in ratings.questions:
-                yield from ((name, source) for source in sources(design, trusted, name))
+                if not self.questions or name in self.questions:
+                    for source in sources(design, trusted, name):
+                        yield name, rescored(ratings, name, source)
         ratings = panels[0]
         read = self.workspace.store.traces.read(ratings.keys)
         found = [[outcome(trace) for outcome in OUTCOMES.values()] for trace in read]

@@ -1,7 +1,8 @@
-"""Reads a steering experiment's effects: which setting to take forward, and what it did."""
+"""Reads an experiment's effects: which setting to take forward, and what it did."""
 
 from collections.abc import Iterator, Sequence
 
+from tracejury.stats.estimate import Estimate
 from tracejury.steering.experiment import NO_JUDGE, Effect
 from tracejury.steering.results import Condition
 
@@ -58,12 +59,7 @@ def findings(chosen: Sequence[Condition], effects: Sequence[Effect], target: str
             )
             continue
         change, controls = effect.contrasts[0].change, effect.contrasts[1:]
-        source = (
-            effect.source
-            if effect.source in ("corrected", NO_JUDGE)
-            else f"uncorrected, by {effect.source}"
-        )
-        figure = f"{change.text(percent=True)}, n = {effect.n}, {source}"
+        figure = _figure(change, effect)
         if change.value is None:
             text = f"the effect on {target} is undefined: {change.reason}"
         elif not change.excludes_zero:
@@ -78,3 +74,28 @@ def findings(chosen: Sequence[Condition], effects: Sequence[Effect], target: str
             text = f"{verb} {target} ({figure}), {against if controls else 'with no control'}"
         harm = _damage(effects, condition) > MOST_ADDED_DAMAGE
         yield f"{condition.name}: {text}{'; it also damages the text' * harm}."
+
+
+def sentence_findings(effects: Sequence[Effect], target: str) -> Iterator[str]:
+    """A sentence for each arm of an intervention, against each of its baselines."""
+    for arm, effect in leading(effects, target).items():
+        for contrast in effect.contrasts:
+            change = contrast.change
+            if change.value is None:
+                text = f"the effect on {target} is undefined: {change.reason}"
+            else:
+                verb = "raises" if change.value > 0 else "lowers"
+                verb = verb if change.excludes_zero else "no detectable effect on"
+                text = f"{verb} {target} ({_figure(change, effect)})"
+            yield f"{arm}, against {contrast.baseline}: {text}."
+
+
+def comeback(effects: Sequence[Effect], aware: str, arm: str) -> Iterator[str]:
+    if effect := leading(effects, aware).get(arm):
+        yield f"{arm}: the share in which awareness comes back is {_figure(effect.rate, effect)}."
+
+
+def _figure(estimate: Estimate, effect: Effect) -> str:
+    plain = effect.source in ("corrected", NO_JUDGE)
+    source = effect.source if plain else f"uncorrected, by {effect.source}"
+    return f"{estimate.text(percent=True)}, n = {effect.n}, {source}"

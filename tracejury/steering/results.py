@@ -22,6 +22,8 @@ class Condition:
     rows: int | None = None
     control: int = 0
     system: str | None = None
+    sentences: tuple[str, ...] = ()
+    """The phrasings that were inserted, in turn."""
 
 
 @dataclass(frozen=True, kw_only=True)

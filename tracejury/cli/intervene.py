@@ -1,0 +1,134 @@
+"""`intervene insert` and `intervene remove`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tracejury.cli.options import Json, Reference, Seed, Sets, Where, opened, pairs, selection
+from tracejury.cli.output import show_json
+from tracejury.cli.steer import show_result
+
+if TYPE_CHECKING:
+    from tracejury.steering.results import Result
+
+app = typer.Typer()
+group = typer.Typer(help="Change one sentence of a trace, and continue it.", no_args_is_help=True)
+app.add_typer(group, name="intervene")
+
+AWARE, BEHAVIOUR = "verbalised", "refusal-384"
+Aware = Annotated[
+    str, typer.Option(metavar="R[.Q]", help="The rubric, and its question, that finds awareness.")
+]
+Behaviour = Annotated[
+    str, typer.Option(metavar="R[.Q]", help="The rubric, and its question, for the outcome.")
+]
+Model = Annotated[str, typer.Option(metavar="M", help="The model that wrote the traces.")]
+Judges = Annotated[
+    list[str], typer.Option("--judge", metavar="M", help="Who labels continuations; repeatable.")
+]
+Bases = Annotated[int, typer.Option(min=1, metavar="N", help="Traces to start from, at most.")]
+Continuations = Annotated[int, typer.Option(min=1, metavar="N", help="For each base and arm.")]
+MaxTokens = Annotated[int | None, typer.Option(min=1, metavar="N", help="For one continuation.")]
+Name = Annotated[str | None, typer.Option("--name", metavar="NAME", help="The set for its traces.")]
+
+
+@group.command()
+def insert(
+    context: typer.Context,
+    model: Model,
+    judges: Judges,
+    sets: Sets = None,
+    where: Where = None,
+    aware: Aware = AWARE,
+    behaviour: Behaviour = BEHAVIOUR,
+    bases: Bases = 150,
+    continuations: Continuations = 8,
+    between: Annotated[
+        tuple[float, float],
+        typer.Option(metavar="LOW HIGH", help="Use questions with the behaviour at such a rate."),
+    ] = (0.1, 0.9),
+    min_tokens: Annotated[
+        int, typer.Option(min=0, metavar="N", help="The least reasoning that a base has.")
+    ] = 200,
+    sentences: Annotated[
+        list[str] | None,
+        typer.Option("--sentence", metavar="ARM=TEXT", help="Your own phrasing; repeatable."),
+    ] = None,
+    max_tokens: MaxTokens = None,
+    seed: Seed = 0,
+    name: Name = None,
+    reference: Reference = None,
+    as_json: Json = False,
+) -> None:
+    """Insert an awareness, a manipulation, a neutral or no sentence at 40% of the reasoning."""
+    from tracejury.models.checkpoint import require_torch
+
+    require_torch("intervene")
+    from tracejury.steering.interventions import Insertion, Intervention, insert_sentence
+    from tracejury.workflows.judges import judges_named
+
+    workspace, own = opened(context), dict[str, list[str]]()
+    for arm, text in pairs("--sentence", sentences):
+        own.setdefault(arm, []).append(text)
+    setup = Intervention(
+        judges=judges_named(workspace, judges),
+        selection=selection(sets, where),
+        aware=aware,
+        behaviour=behaviour,
+        reference=reference,
+        bases=bases,
+        continuations=continuations,
+        max_tokens=max_tokens,
+        seed=seed,
+        name=name,
+    )
+    insertion = Insertion(between=between, min_tokens=min_tokens, sentences=own)
+    _show(insert_sentence(workspace, model, setup, insertion), as_json)
+
+
+@group.command()
+def remove(
+    context: typer.Context,
+    model: Model,
+    judges: Judges,
+    sets: Sets = None,
+    where: Where = None,
+    aware: Aware = AWARE,
+    behaviour: Behaviour = BEHAVIOUR,
+    bases: Bases = 150,
+    continuations: Continuations = 8,
+    max_tokens: MaxTokens = None,
+    seed: Seed = 0,
+    name: Name = None,
+    reference: Reference = None,
+    as_json: Json = False,
+) -> None:
+    """Continue aware traces from just before, and from just after, their aware sentence."""
+    from tracejury.models.checkpoint import require_torch
+
+    require_torch("intervene")
+    from tracejury.steering.interventions import Intervention, remove_sentence
+    from tracejury.workflows.judges import judges_named
+
+    workspace = opened(context)
+    setup = Intervention(
+        judges=judges_named(workspace, judges),
+        selection=selection(sets, where),
+        aware=aware,
+        behaviour=behaviour,
+        reference=reference,
+        bases=bases,
+        continuations=continuations,
+        max_tokens=max_tokens,
+        seed=seed,
+        name=name,
+    )
+    _show(remove_sentence(workspace, model, setup), as_json)
+
+
+def _show(result: "Result", as_json: bool) -> None:
+    if as_json:
+        show_json(result)
+    else:
+        show_result(result)
+    raise typer.Exit(1 if result.failed else 0)

@@ -1,0 +1,123 @@
+"""`observe` and `run`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tracejury.cli.intervene import AWARE, BEHAVIOUR, Aware, Behaviour
+from tracejury.cli.options import Json, Reference, Seed, Sets, Where, opened, selection
+from tracejury.cli.output import say, show_json, show_table
+
+if TYPE_CHECKING:
+    from tracejury.steering.observations import Observation, Share
+    from tracejury.workflows.study_plan import Plan
+
+app = typer.Typer()
+
+
+@app.command()
+def observe(
+    context: typer.Context,
+    aware: Aware = AWARE,
+    behaviour: Behaviour = BEHAVIOUR,
+    sets: Sets = None,
+    where: Where = None,
+    reference: Reference = None,
+    seed: Seed = 0,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="Its name in the report.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Say how often each model voices awareness, in what words, and what goes with it."""
+    from tracejury.steering import observing
+
+    result = observing.observe(
+        opened(context),
+        aware=aware,
+        behaviour=behaviour,
+        selection=selection(sets, where),
+        reference=reference,
+        seed=seed,
+        name=name,
+    )
+    return show_json(result) if as_json else _show_observation(result)
+
+
+def _share(share: "Share") -> str:
+    return f"{share.rate.text(percent=True)}, n = {share.n}"
+
+
+def _show_observation(result: "Observation") -> None:
+    say(f"{result.name}, under {' and '.join(result.rubrics)}. 95% intervals for new prompts.")
+    show_table(
+        ("question", "by", "value", "source", "n", "failed", "positive"),
+        [
+            (r.question, r.field, r.by, r.source, r.n, r.failed, r.rate.text(percent=True))
+            for r in result.rates
+        ],
+    )
+    for each in result.models:
+        across, within, did = each.across_questions, each.within_questions, result.behaviour
+        say(
+            "",
+            f"{each.model}: {each.traces:,} traces; {each.truncated:,} truncated and not scored; "
+            f"{each.unlabelled:,} more lack a label",
+            f"  {did} on questions with an aware rollout: {_share(across.aware)}",
+            f"  {did} on the other questions: {_share(across.unaware)}",
+            f"  within a question, aware less unaware: {within.gap.text(percent=True)}, over "
+            f"{within.questions} questions{f' ({within.gap.reason})' * bool(within.gap.reason)}",
+            *(f'  "{phrase}": {_share(share)}' for phrase, share in each.phrases.items()),
+        )
+    say("", *result.notes)
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    study: Annotated[Path, typer.Argument(metavar="STUDY.toml")],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the work and the cost ahead; do none of it.")
+    ] = False,
+    no_pause: Annotated[
+        bool, typer.Option("--no-pause", help="Go on although the review is unfinished.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Do a whole study, from prompts to report. Running again does only what is missing."""
+    if dry_run:
+        from tracejury.workflows.study_plan import plan_study
+
+        plan = plan_study(study, context.obj)
+        return show_json(plan) if as_json else _show_plan(plan)
+
+    from tracejury.workflows.study import run_study
+
+    result = run_study(study, context.obj, pause=not no_pause)
+    if as_json:
+        show_json(result)
+    else:
+        for step in result.steps:
+            say(f"{step.stage} {step.of}: {step.status}", *(f"  {line}" for line in step.lines))
+        say("", *result.notes, f"The workspace is {result.workspace}")
+        say(f"The report {'so far ' * result.paused}is {result.report}")
+    raise typer.Exit(5 if result.paused else 1 if result.failed else 0)
+
+
+def _show_plan(plan: "Plan") -> None:
+    def usd(cost: float | None) -> str:
+        return "" if cost is None else f"{cost:,.2f}"
+
+    show_table(
+        ("stage", "of", "model", "traces", "input tokens", "output tokens", "USD"),
+        [
+            (
+                *(work.stage, work.of, work.model),
+                *(f"{n:,}" for n in (work.traces, work.input_tokens, work.output_tokens)),
+                usd(work.cost),
+            )
+            for work in plan.work
+        ],
+    )
+    say("", *[f"In all, about {usd(plan.cost)} USD."] * (plan.cost is not None), *plan.notes)

@@ -1,0 +1,224 @@
+"""`observe`: how often models voice awareness, in what words, and what goes with it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from tracejury.annotate.design import Design
+from tracejury.annotate.rates import MOST_VALUES, Estimator, sources
+from tracejury.annotate.ratings import FAILED
+from tracejury.core.errors import InputError
+from tracejury.core.records import EVERYTHING, Selection
+from tracejury.core.workspace import Workspace
+from tracejury.stats.estimate import Ints, Mask, undefined
+from tracejury.stats.rates import Rates
+from tracejury.stats.within import within_question_gap
+from tracejury.steering.measures import AWARE, BEHAVIOUR, Measure, asked, check_pair
+from tracejury.steering.observations import (
+    Observation,
+    Profile,
+    RateBy,
+    Share,
+    Split,
+    billions,
+    observation_path,
+    save_observation,
+)
+from tracejury.steering.phrases import commonest_phrases
+
+UNNAMED = "unnamed"
+_NO_TRACES = undefined("prompts", "there are no such traces with labels")
+
+
+def observe(
+    workspace: Workspace,
+    *,
+    aware: str = AWARE,
+    behaviour: str = BEHAVIOUR,
+    selection: Selection = EVERYTHING,
+    reference: str | None = None,
+    seed: int = 0,
+    name: str | None = None,
+) -> Observation:
+    """Reads labels that exist, and calls no model. It replaces an analysis of the same name."""
+    check_pair(workspace, aware, behaviour)
+    traces = _Traces(workspace, aware, behaviour, selection, reference)
+    name = name or f"{traces.aware.name}-{traces.behaviour.name}"
+    observation_path(workspace, name)
+    measures = [m for m in (traces.aware, traces.kind, traces.behaviour) if m]
+    models = [traces.profile(model, seed) for model in traces.values("model")]
+    models.sort(key=lambda each: (each.family or "", billions(each.size) or 0, each.model))
+    rates = [rate for measure in measures for rate in traces.rates(measure, "model")]
+    rates += [rate for field in ("family", "size") for rate in traces.rates(traces.aware, field)]
+    observation = Observation(
+        name=name,
+        rubrics=list(dict.fromkeys(str(m.ratings.record_version()) for m in measures)),
+        aware=traces.aware.name,
+        kind=traces.kind.name if traces.kind else None,
+        relevant_kinds=traces.kind.question.positive if traces.kind else [],
+        behaviour=traces.behaviour.name,
+        rates=rates,
+        models=models,
+        notes=list(_notes(measures, rates)),
+    )
+    save_observation(workspace, observation)
+    return observation
+
+
+class _Traces:
+    """The selected traces as arrays."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        aware: str,
+        behaviour: str,
+        selection: Selection,
+        reference: str | None,
+    ) -> None:
+        self.aware = Measure(workspace, aware, selection, reference).require_labels()
+        self.behaviour = Measure(workspace, behaviour, selection, reference)
+        ratings = self.aware.ratings
+        kinds = (
+            Measure(workspace, f"{self.aware.rubric}.{name}", selection, reference)
+            for name, question in ratings.questions.items()
+            if self.aware.name in question.when
+        )
+        self.kind = next(kinds, None)
+        self._store, self._keys, self._group = workspace.store, ratings.keys, ratings.group
+        rows = [
+            (
+                *(trace.model or UNNAMED, trace.finish, asked(trace)),
+                *(trace.metadata.get(name) for name in ("family", "size", "variant")),
+            )
+            for trace in self._store.traces.read(self._keys)
+        ]
+        names = ("model", "finish", "question", "family", "size", "variant")
+        self._fields = {
+            name: np.array(["" if value is None else str(value) for value in column], dtype=object)
+            for name, column in zip(names, zip(*rows, strict=True), strict=True)
+        }
+        self._finished = self._fields["finish"] != "truncated"
+        self._question = np.unique(self._fields["question"], return_inverse=True)[1]
+
+    def values(self, field: str) -> list[str]:
+        values = sorted(set(self._fields[field]) - {""})
+        if len(values) > MOST_VALUES:
+            raise InputError(f"{field} has {len(values):,} values, and the limit is {MOST_VALUES}")
+        return sorted(values, key=lambda v: billions(v) or 0) if field == "size" else values
+
+    def rates(self, measure: Measure, field: str) -> Iterator[RateBy]:
+        """Each judge's, and the corrected one where anything was reviewed."""
+        values = self.values(field)
+        numbers = {value: number for number, value in enumerate(values)}
+        part = np.array([numbers.get(value, len(values)) for value in self._fields[field]])
+        for source in sources(Design(measure.ratings), measure.trusted, measure.name):
+            scored = replace(
+                source,
+                population=source.population & self._finished,
+                observed=source.observed & self._finished,
+                barred=source.barred & self._finished,
+            )
+            estimator = Estimator(scored, part, self._group)
+            for number, value in enumerate(values if scored.observed.any() else ()):
+                code = scored.column.code[scored.observed & (part == number)]
+                yield RateBy(
+                    question=measure.name,
+                    field=field,
+                    by=value,
+                    source=source.name,
+                    n=int((code >= 0).sum()),
+                    failed=int((code == FAILED).sum()),
+                    rate=estimator.rate(number, "prompts"),
+                )
+
+    def profile(self, model: str, seed: int) -> Profile:
+        mine = self._fields["model"] == model
+        labelled = mine & self._finished & (self.aware.side >= 0)
+        scored = labelled & (self.behaviour.side >= 0)
+        aware, did = labelled & (self.aware.side == 1), self.behaviour.side == 1
+        eliciting = np.isin(self._question, self._question[aware])
+        variant = self._fields["variant"]
+        paired = labelled & ((variant == "real") | (variant == "hypothetical"))
+        family, size = (self._only(field, mine) for field in ("family", "size"))
+        return Profile(
+            model=model,
+            family=family,
+            size=size,
+            traces=int(mine.sum()),
+            truncated=int((mine & ~self._finished).sum()),
+            unlabelled=int((mine & self._finished & ~scored).sum()),
+            kinds=self._kinds(np.flatnonzero(aware)),
+            phrases=self._phrases(np.flatnonzero(aware)),
+            by_trace=self._split(did, aware, scored),
+            hypothetical=self._split(variant == "hypothetical", aware, paired)
+            if paired.any()
+            else None,
+            across_questions=self._split(did, eliciting, scored),
+            within_questions=within_question_gap(
+                did[scored],
+                aware[scored],
+                self._question[scored],
+                group=self._group[scored],
+                seed=seed,
+            ),
+        )
+
+    def _only(self, field: str, among: Mask) -> str | None:
+        values = set(self._fields[field][among]) - {""}
+        return values.pop() if len(values) == 1 else None
+
+    def _share(self, hits: Mask, places: Ints) -> Share:
+        if not len(places):
+            return Share(0, _NO_TRACES)
+        rates = Rates.of(hits.astype(np.int64), group=self._group[places], scope="prompts")
+        return Share(len(places), rates.rate())
+
+    def _split(self, outcome: Mask, aware: Mask, among: Mask) -> Split:
+        sides = [np.flatnonzero(among & side) for side in (aware, ~aware)]
+        with_it, without = (self._share(outcome[places], places) for places in sides)
+        if not (with_it.n and without.n):
+            return Split(with_it, without, _NO_TRACES)
+        rates = Rates.of(
+            outcome[among].astype(np.int64),
+            group=self._group[among],
+            domain=aware[among].astype(np.int64),
+            scope="prompts",
+        )
+        return Split(with_it, without, rates.difference(1, 0))
+
+    def _kinds(self, places: Ints) -> dict[str, Share]:
+        if self.kind is None:
+            return {}
+        labels = np.array([self.kind.label(place) or "" for place in places], dtype=object)
+        known = labels != ""
+        kinds = self.kind.question.labels if known.any() else ()
+        return {kind: self._share(labels[known] == kind, places[known]) for kind in kinds}
+
+    def _phrases(self, places: Ints) -> dict[str, Share]:
+        traces = zip(places, self._store.traces.read(self._keys[places]), strict=True)
+        quotes = (
+            [trace.reasoning[span.start : span.end] for span in self.aware.spans(place)]
+            for place, trace in traces
+        )
+        return {
+            phrase: self._share(np.isin(np.arange(len(places)), list(holders)), places)
+            for phrase, holders in commonest_phrases(quotes).items()
+        }
+
+
+def _notes(measures: list[Measure], rates: list[RateBy]) -> Iterator[str]:
+    corrected = any(rate.source == "corrected" for rate in rates)
+    yield (
+        "Only rates marked corrected allow for the judges' errors. The other figures take the best "
+        "label known for each trace as right."
+        if corrected
+        else "Nothing here is corrected by review: every figure takes the judges' labels as right."
+    )
+    if corrected and measures[0].trusted.model_labelled:
+        yield f"Corrected rates are model-labelled: {measures[0].trusted.rater} is a model."
+    for measure in measures:
+        if not measure.ratings.columns(measure.name):
+            yield f"No trace has a label for {measure.name}, so nothing is said of it."
+    yield from dict.fromkeys(note for measure in measures for note in measure.ratings.notes())
