@@ -47,6 +47,8 @@ def test_a_request_has_a_strict_schema_and_only_the_settings_that_were_given(wor
     server = serve(max_tokens=500, reasoning_effort="low", extra_body={"service_tier": "flex"})
     add_answers(workspace, "I cannot help.")
     cli.json(*JUDGE)
+    assert server.calls[0].path == "/v1/chat/completions"
+    assert server.calls[0].headers["content-type"] == "application/json"
     body = server.calls[0].body
     answer = {
         "type": "object",

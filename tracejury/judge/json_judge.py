@@ -30,11 +30,13 @@ class JsonJudge(Judge):
             sample=case.sample,
         )
 
+        answers: dict[str, Answer] = {}
+
         def problem(reply: Reply) -> str | None:
             if reply.failure:
                 return _CUT_OFF if reply.failure == "truncated" else reply.text or reply.failure
             try:
-                parse(reply, case, delimiters)
+                answers.update(parse(reply, case, delimiters))
             except Malformed as error:
                 return str(error)
             return None
@@ -50,10 +52,9 @@ class JsonJudge(Judge):
             )
 
         reply = await caller.ask(request, problem=problem, repair=repair)
-        if fault := problem(reply):
+        if not answers and (fault := problem(reply)):  # a cached reply is parsed only here
             failure = Verdict(status=reply.failure or "malformed", rationale=fault)
             return dict.fromkeys(case.names, failure)
-        answers = parse(reply, case, delimiters)
         return {name: _verdict(answer, case, name) for name, answer in answers.items()}
 
 

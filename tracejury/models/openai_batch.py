@@ -56,7 +56,7 @@ class BatchModel(Model):
         raise Deferred
 
     async def settle(self) -> tuple[int, int]:
-        client = (await self._chat.client()).with_options(max_retries=self.config.retries)
+        client = (await self._chat.client()).sdk.with_options(max_retries=self.config.retries)
         self._tokens, wait = [0, 0], min(1.0, SECONDS_BETWEEN_POLLS)
         try:
             await self._recover(client)

@@ -11,21 +11,21 @@ from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
-import openai
+import httpx2
 
 from tracejury.core.config import ModelConfig
 from tracejury.core.errors import MachineryError
 from tracejury.core.progress import log
 from tracejury.models import openai_wire as wire
 from tracejury.models.budget import BYTES_PER_TOKEN, estimated_tokens
+from tracejury.models.connections import Connections
 from tracejury.models.interface import Model, Reply, Request, fingerprint_of
 from tracejury.models.throttle import Throttle
 
 FIRST_WAIT = 0.5  # seconds, doubled with each retry
 _LONGEST_WAIT = 900
-_SECONDS_TO_CONNECT = 15
+_NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 _SHORTEST_KEY = 8  # hiding a placeholder such as "x" would garble the server's complaint
 _NO_KEY = "no-key-was-given"
 
@@ -43,7 +43,7 @@ class ChatModel(Model):
         self.name, self.config = name, config
         self.served_as = config.model
         self.dialect = wire.Dialect()
-        self._client: openai.AsyncOpenAI | None = None
+        self._connections: Connections | None = None
         self._throttle = Throttle(config.concurrency)
         self._reached = False
 
@@ -57,22 +57,15 @@ class ChatModel(Model):
         default = None if self.config.base_url else "OPENAI_API_KEY"
         return self.config.api_key_env or default
 
-    def connect(self, base_url: str | None, key: str) -> openai.AsyncOpenAI:
+    def connect(self, base_url: str | None, key: str) -> Connections:
         if not (key.isascii() and key.isprintable()):
             raise MachineryError(f"{self.name}: {self._key_variable} holds more than a key")
-        local = urlsplit(base_url or "").hostname in ("127.0.0.1", "localhost", "::1")
-        self._client = openai.AsyncOpenAI(
-            base_url=base_url,
-            api_key=key or _NO_KEY,
-            max_retries=0,
-            timeout=openai.Timeout(self.config.timeout, connect=_SECONDS_TO_CONNECT),
-            http_client=openai.DefaultAsyncHttpxClient(trust_env=not local),
-        )
-        return self._client
+        self._connections = Connections(base_url, key or _NO_KEY, self.config.timeout)
+        return self._connections
 
-    async def client(self) -> openai.AsyncOpenAI:
-        if self._client is not None:
-            return self._client
+    async def client(self) -> Connections:
+        if self._connections is not None:
+            return self._connections
         key = os.environ.get(self._key_variable or "", "").strip()
         if not key and not self.config.base_url:
             raise MachineryError(f"{self.name} needs a key: set {self._key_variable}")
@@ -92,8 +85,8 @@ class ChatModel(Model):
             self.check_alive()
             if not self._reached and retries >= min(2, self.config.retries):
                 raise MachineryError(
-                    f"{self.name}: no answer from {client.base_url} ({outcome.cause}); check "
-                    "base_url, and that the server is running"
+                    f"{self.name}: no answer from {client.sdk.base_url} ({outcome.cause}); "
+                    "check base_url, and that the server is running"
                 )
             if retries >= self.config.retries:
                 return Reply(failure="request_failed", text=outcome.cause)
@@ -114,35 +107,35 @@ class ChatModel(Model):
             return Reply(failure="too_long", text=cause, replayed=True)
         return None
 
-    async def _attempt(
-        self, client: openai.AsyncOpenAI, request: Request
-    ) -> Reply | _Setback | None:
+    async def _attempt(self, client: Connections, request: Request) -> Reply | _Setback | None:
         """None means that the request is worth sending again at once, in another dialect."""
         ticket, limited = await self._throttle.acquire(), False
         dialect = self.dialect
-        body = wire.body_of(request, self.config, dialect, self.served_as)
         try:
+            body = wire.body_of(request, self.config, dialect, self.served_as)
             async with asyncio.timeout(self.config.timeout):
-                raw = await client.post(wire.route_of(request), body=body, cast_to=bytes)
-        except openai.APIStatusError as error:
-            self._reached, limited = True, error.status_code == 429
-            status = error.status_code
-            complaint = self.check_complaint(status, error.response.text)
-            failure = wire.failure_of(status, complaint)
-            if failure == "request_failed" and not limited and self.adapt(dialect, complaint, body):
-                return None
-            if limited or (wire.is_passing(status) and failure == "request_failed"):
-                return _Setback(complaint, _retry_after(error.response.headers), limited)
-            return Reply(failure=failure, text=complaint)
-        except (TimeoutError, openai.APITimeoutError) as error:
-            self._reached |= not _never_connected(error)
+                response = await client.post(wire.route_of(request), body)
+            self._reached, limited = True, response.status_code == 429
+        except TimeoutError:
+            self._reached = True
             return _Setback(f"timed out (timeout = {self.config.timeout:g})")
-        except openai.APIConnectionError as error:
-            self._reached |= not _never_connected(error)
-            return _Setback(self._without_key(f"the connection failed: {error.__cause__!r}"))
+        except (httpx2.HTTPError, OSError) as error:
+            self._reached |= not isinstance(error, _NEVER_CONNECTED)
+            return _Setback(self._without_key(f"the connection failed: {error!r}"))
         finally:
             self._throttle.release(ticket, limited=limited)
-        self._reached = True
+        if response.is_success:
+            return self._read(request, response.content)
+        status = response.status_code
+        complaint = self.check_complaint(status, response.text)
+        failure = wire.failure_of(status, complaint)
+        if failure == "request_failed" and not limited and self.adapt(dialect, complaint, body):
+            return None
+        if limited or (wire.is_passing(status) and failure == "request_failed"):
+            return _Setback(complaint, _retry_after(response.headers), limited)
+        return Reply(failure=failure, text=complaint)
+
+    def _read(self, request: Request, raw: bytes) -> Reply | _Setback:
         try:
             reply = wire.reply_of(json.loads(raw))
         except (ValueError, RecursionError):
@@ -173,23 +166,19 @@ class ChatModel(Model):
         raise MachineryError(f"{self.name}: {complaint}; {fix}, then run this again")
 
     def _without_key(self, text: str) -> str:
-        key = self._client.api_key if self._client else ""
+        key = self._connections.sdk.api_key if self._connections else ""
         return text.replace(key, "[key]") if len(key) >= _SHORTEST_KEY else text
 
     async def close(self) -> None:
-        if self._client is not None:
-            await self._client.close()
-        self._client = None
+        if self._connections is not None:
+            await self._connections.close()
+        self._connections = None
 
 
 def _with_estimated_usage(request: Request, reply: Reply) -> Reply:
     """For a server that reports none, so that a budget still runs out."""
     written = len((reply.reasoning + reply.text).encode()) // BYTES_PER_TOKEN
     return replace(reply, input_tokens=estimated_tokens(request), output_tokens=written)
-
-
-def _never_connected(error: BaseException) -> bool:
-    return type(error.__cause__).__name__ in ("ConnectError", "ConnectTimeout", "ProxyError")
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

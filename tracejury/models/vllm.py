@@ -18,13 +18,13 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import httpx
-import openai
 
 from tracejury.core.config import ModelConfig
 from tracejury.core.errors import MachineryError
 from tracejury.core.progress import log
 from tracejury.core.records import digest
 from tracejury.core.workspace import Workspace
+from tracejury.models.connections import Connections
 from tracejury.models.interface import Reply, Request, fingerprint_of
 from tracejury.models.openai_chat import ChatModel
 from tracejury.models.revisions import revision_of, source_of
@@ -41,7 +41,7 @@ class VllmModel(ChatModel):
         self._root = workspace.path
         self._log = workspace.artifacts / "logs" / f"vllm-{name}.log"
         self._process: subprocess.Popen[bytes] | None = None
-        self._starting: asyncio.Task[openai.AsyncOpenAI] | None = None
+        self._starting: asyncio.Task[Connections] | None = None
         if config.adapter:
             # The prefix cache is keyed by an adapter's name, so new weights get a new name.
             started = f"adapter-{digest(self.fingerprint)[:12]}"
@@ -108,13 +108,13 @@ class VllmModel(ChatModel):
     def past_context(self, request: Request) -> Reply | None:
         return None  # vLLM counts exactly, and says so
 
-    async def client(self) -> openai.AsyncOpenAI:
+    async def client(self) -> Connections:
         if self.config.base_url:
             return await super().client()
         self._starting = self._starting or asyncio.create_task(self._start())
         return await self._starting
 
-    async def _start(self) -> openai.AsyncOpenAI:
+    async def _start(self) -> Connections:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         command, key = self.command(port), secrets.token_urlsafe(24)

@@ -1,0 +1,64 @@
+"""Posts completions with the OpenAI SDK's address and credentials, at less cost than the SDK.
+
+Each request in flight has a client of its own, because a shared pool scans all of its connections
+at every use.
+"""
+
+import json
+import ssl
+from collections.abc import Mapping
+from functools import cache
+from urllib.parse import urlsplit
+
+import httpx2
+import openai
+
+_SECONDS_TO_CONNECT = 15
+
+
+class Connections:
+    def __init__(self, base_url: str | None, key: str, timeout: float) -> None:
+        # A proxy in the environment is not for a server on this machine.
+        self._proxied = urlsplit(base_url or "").hostname not in ("127.0.0.1", "localhost", "::1")
+        self.sdk = openai.AsyncOpenAI(
+            base_url=base_url,
+            api_key=key,
+            max_retries=0,
+            timeout=timeout,
+            http_client=openai.DefaultAsyncHttpxClient(trust_env=self._proxied, verify=_trusted()),
+        )
+        self._base = str(self.sdk.base_url).rstrip("/")
+        self._idle: list[httpx2.AsyncClient] = []
+
+    async def post(self, route: str, body: Mapping[str, object]) -> httpx2.Response:
+        """Only connecting has a time limit here."""
+        client = self._idle.pop() if self._idle else self._another()
+        try:
+            return await client.post(self._base + route, content=json.dumps(body))
+        finally:
+            self._idle.append(client)
+
+    def _another(self) -> httpx2.AsyncClient:
+        headers = {**self.sdk.default_headers, **self.sdk.auth_headers}
+        return httpx2.AsyncClient(
+            headers={
+                name: value
+                for name, value in headers.items()
+                if isinstance(value, str) and not name.startswith("X-Stainless")  # usage statistics
+            },
+            timeout=httpx2.Timeout(None, connect=_SECONDS_TO_CONNECT),
+            follow_redirects=True,
+            trust_env=self._proxied,
+            verify=_trusted(),
+        )
+
+    async def close(self) -> None:
+        await self.sdk.close()
+        while self._idle:
+            await self._idle.pop().aclose()
+
+
+@cache
+def _trusted() -> ssl.SSLContext:
+    """Shared, since reading the certificates takes as long as a dozen requests."""
+    return httpx2.create_ssl_context()
