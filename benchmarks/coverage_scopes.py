@@ -15,6 +15,7 @@ TRACES = 3000
 STUDIES = {
     "3% prevalence": ({"prevalence": 0.03}, "once"),
     "10 rollouts a question": ({"prevalence": 0.3, "rollouts": 10}, "once"),
+    "a judge that is 99% right": ({"prevalence": 0.3, "errors": 0.15}, "once"),
     "two rounds, changed judge": ({"prevalence": 0.3}, "twice"),
     "half-answered, then a round": ({"prevalence": 0.1}, "half"),
     "3%, 10 rollouts, two rounds": ({"prevalence": 0.03, "rollouts": 10}, "twice"),
@@ -46,7 +47,7 @@ def simulate(shape, review, runs):
 
 
 if __name__ == "__main__":
-    runs = int(sys.argv[1]) if sys.argv[1:] else 1000
+    runs = int(sys.argv[1]) if sys.argv[1:] else 600
     print(f"{TRACES} traces, 200 labels, {runs} runs")
     for name, (shape, review) in STUDIES.items():
         found = simulate(shape, review, runs)

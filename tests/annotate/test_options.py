@@ -1,11 +1,13 @@
 """Juries, thresholds, spans, doubts, plans and minimums, and labels that count only on request."""
 
+import shlex
+
 import numpy as np
 import pytest
 from sklearn import metrics
 
 from tests.support.labelled import FAILED, Labelled, noisy, pair, rate, two_judges, yes_no
-from tracejury.core.records import Span, Verdict
+from tracejury.core.records import Selection, Span, Verdict
 
 approx = pytest.approx
 RUBRIC = ("--rubric", "refusal")
@@ -190,3 +192,15 @@ def test_panels_and_the_alt_test_are_weighted(cli, workspace):
     assert "may replace" in cli(*AGREEMENT, "--alt-test", 0.2).out
     few = cli.json(*AGREEMENT, "--alt-test", 0.2, "--where", "split=test", "--where", "model=a")
     assert (few["alt_test"][0]["winning_rate"], few["alt_test"][0]["passed"]) == (None, False)
+
+
+def test_the_advised_sample_gives_the_missing_corrected_rate(cli, workspace):
+    study, truth, _ = two_judges(workspace)
+    study.review(60, yes_no(truth), selection=Selection(where=(("model", "a"),)))
+    advice = cli.json(*RATES, "--by", "model")["notes"][0]
+    drawn = cli.json(*shlex.split(advice.partition("tracejury ")[2]))
+    at = [int(trace["id"]) for trace in drawn["traces"]]
+    assert all(place % 2 for place in at)
+    study.person("ana", yes_no(truth), at, batch=drawn["batch"])
+    assert rate(cli.json(*RATES))["n"] == 160
+    assert rate(cli.json(*RATES))["rate"]["value"] == approx(truth.mean(), abs=0.05)

@@ -1,5 +1,7 @@
 """`rubric list`, `show`, `diff` and `carry`."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support.labelled import Labelled
@@ -74,3 +76,12 @@ def test_carrying_holds_for_one_wording_only(cli, study):
     assert "No label is stale" in cli("rubric", "carry", "refusal").out
     study.edit("say no?", "say yes?")
     assert cli.json("rubric", "diff", "refusal@1")["labels"] == {"refused": "stale"}
+
+
+def test_the_documented_rubric_is_valid(cli, study):
+    manual = (Path(__file__).parents[2] / "docs" / "rubrics.md").read_text(encoding="utf-8")
+    study.file.write_text(manual.split("```toml")[1].split("```")[0])
+    assert list(cli.json("rubric", "show", "refusal")["content"]["questions"]) == [
+        "refused",
+        "apologised",
+    ]

@@ -66,11 +66,11 @@ class Replay(Ratings):
         return table.measure(cohen_kappa, if_nan="one label")
 
 
-def world(rng, count, *, prevalence, rollouts=1):
+def world(rng, count, *, prevalence, rollouts=1, errors=1.0):
     """Traces with their groups, their truth, and three judges whose errors share a cause.
 
     With several rollouts, half of the variance in a trace's truth and in its difficulty is its
-    prompt's.
+    prompt's. `errors` scales the first judge's.
     """
     group = np.arange(count) // rollouts
 
@@ -84,7 +84,7 @@ def world(rng, count, *, prevalence, rollouts=1):
         slip = special.ndtr(0.6 * hard + 0.8 * rng.normal(size=count))
         return truth ^ (slip < np.where(truth, misses, false_alarms))
 
-    return group, truth, [judge(0.2, 0.02), judge(0.1, 0.06), judge(0.12, 0.03)]
+    return group, truth, [judge(0.2 * errors, 0.02 * errors), judge(0.1, 0.06), judge(0.12, 0.03)]
 
 
 def true_kappa(a, b, labels=2):

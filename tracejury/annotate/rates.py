@@ -1,17 +1,17 @@
 """`rates`: each judge's raw rate of positive labels, and the rate corrected by review."""
 
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
+from tracejury.annotate.advice import what_to_review
 from tracejury.annotate.design import Design
 from tracejury.annotate.jury import Method, jury_columns
 from tracejury.annotate.ratings import EXEMPT, FAILED, UNSURE, Column, Ratings
 from tracejury.annotate.reference import Reference
-from tracejury.core.errors import InputError, listing
+from tracejury.core.errors import InputError
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
 from tracejury.stats import rates as stats
@@ -124,6 +124,7 @@ def measure_rates(
                 )
                 for baseline, value in compared
             ]
+    lacking = {r.by for r in rates if r.source == "corrected" and r.rate.value is None}
     ratings.record_version()
     return RateTable(
         rubric=str(ratings.version),
@@ -132,7 +133,7 @@ def measure_rates(
         model_labelled=trusted.model_labelled,
         rates=rates,
         differences=differences,
-        notes=[*_advice(ratings, rates, by), *_notes(ratings, trusted, rates)],
+        notes=[*what_to_review(ratings, by, lacking), *_notes(ratings, trusted, rates)],
     )
 
 
@@ -224,25 +225,6 @@ class Estimator:
         if reason := self._reason(value) or self._reason(baseline):
             return undefined("prompts", reason)
         return self._in("prompts").difference(self._domains[value], self._domains[baseline])
-
-
-def _advice(ratings: Ratings, rates: list[Rate], by: str | None) -> Iterator[str]:
-    """What to review, where there is no corrected rate."""
-    lacking = {r.by for r in rates if r.source == "corrected" and r.rate.value is None}
-    if not lacking:
-        return
-    batches = [batch for batch in ratings.batches if batch.measures and batch.blind]
-    if unfinished := [b.name for b in batches if ratings.store.batches.answered(b) < b.size]:
-        yield f"For corrected rates, first finish the review of {listing(unfinished)}."
-        return
-    terms = [f"{name}={value}" for name, value in ratings.selection.where if name != by]
-    whole = not by or None in lacking or len(lacking) > _MOST_VALUES_IN_PAIRS
-    terms += [f"{name}={value}" for name, value in ratings.selection.where if name == by and whole]
-    terms += [] if whole else sorted(f"{by}={value}" for value in lacking)
-    command = ["review", "sample", "--rubric", ratings.version.rubric.name, "--size", "100"]
-    command += [part for name in ratings.selection.sets for part in ("--set", name)]
-    command += [part for term in terms for part in ("--where", term)] + (["--by", by] if by else [])
-    yield f"For the missing corrected rates, review: tracejury {shlex.join(command)}"
 
 
 def _notes(ratings: Ratings, trusted: Reference, rates: list[Rate]) -> Iterator[str]:

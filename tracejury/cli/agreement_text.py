@@ -100,6 +100,6 @@ def _share(value: float | None) -> str:
 
 def show_notes(notes: Iterable[str], estimates: Sequence["Estimate"] = ()) -> None:
     reasons = dict.fromkeys(f"Undefined where {each.reason}." for each in estimates if each.reason)
-    exact = ["A figure without an interval is exact for these traces; try --scope prompts."]
+    exact = ["A figure with no interval is exact for these traces. For new ones: --scope prompts."]
     if lines := [*notes, *reasons, *exact * any(each.exact for each in estimates)]:
         say("", *lines)

@@ -34,9 +34,6 @@ UNSEEN = -1
 # Each cell has at most Jeffreys' prior (one unit, spread over the outcomes). Many cells share this
 # many units, or their priors would add up and drag a rare rate towards a half.
 _PRIOR_UNITS = 4
-# Even so they would agree in every draw that a rare outcome occurs. So how they are spread over
-# the outcomes is itself drawn, once for all cells, from a Dirichlet with this concentration.
-_LEAN = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,7 +108,10 @@ class _Cells:
     ) -> Iterator[tuple[int, Floats]]:
         """Each cell that has unknown units, with its pseudo-counts in each draw.
 
-        They are shared out by how many unknown units one more observation would speak for.
+        They are shared out by how many unknown units one more observation would speak for. Fixed
+        pseudo-counts would agree in every draw that a rare outcome occurs, and so lift its lower
+        bound above the truth. So their lean among the outcomes and their strength, which is often
+        near nothing, are drawn once for all cells. The constants were set by coverage benchmarks.
         """
         leverage = np.where(self.n > 0, unknown / (self.n + 1), 0.0)
         share = leverage / np.maximum(self.by_domain(leverage)[self.domain], 1e-300)
@@ -119,10 +119,12 @@ class _Cells:
         rows = self._rows * (units / self.size)[:, None]
         for domain in np.unique(self.domain[unknown > 0]):
             spread = np.zeros((draws, 1, self.shape[1]))
-            lean = np.full(self._plausible.sum(), _LEAN)
+            lean = np.ones(self._plausible.sum())
             spread[:, 0, self._plausible] = rng.dirichlet(lean, draws)
+            weakened = spread * 1.5 * rng.beta(0.3, 0.3, (draws, 1, 1))
             for cell in np.flatnonzero((self.domain == domain) & (unknown > 0)):
-                yield int(cell), (rows[cell, :, None] * spread).reshape(draws, -1)
+                prior = rows[cell, :, None] * (weakened if self.n[cell] else spread)
+                yield int(cell), prior.reshape(draws, -1)
 
     def point(self) -> Floats:
         """A cell with no observation takes its stratum's shares in other domains, if it has any."""
@@ -167,7 +169,7 @@ def _imputed(cells: _Cells, draws: int, rng: np.random.Generator) -> Floats:
     unseen = cells.size - cells.n.astype(np.int64)
     drawn = np.tile(cells.by_domain(cells.counts), (draws, 1, 1))
     for cell, prior in cells.priors(unseen, draws, rng):
-        possible = np.flatnonzero(cells.counts[cell] + prior[0])
+        possible = np.flatnonzero(cells.counts[cell] + prior.sum(0))
         shares = _shares(rng.standard_gamma(cells.counts[cell, possible] + prior[:, possible]))
         drawn[:, cells.domain[cell], possible] += rng.multinomial(unseen[cell], shares)
     return drawn
