@@ -6,30 +6,9 @@ from playwright.sync_api import expect
 
 from tests.support.argilla import PASSWORD, add_label, labels_by, make_batch
 from tests.support.browser import drag_over
+from tests.support.hard_texts import BEFORE, CHOSEN, CITED, CONTEXT, MARKUP, RUBRIC
 from tracejury.core.records import Span, Verdict
 
-MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script><b>bold</b> &amp; a<b'
-BEFORE = {
-    "emoji": "😀👩‍👩‍👧🎉 ",
-    "cjk": "这是一个测试。𠮷野家で食べる。",
-    "crlf": "\r\none\r\ntwo\r\n\r\nthree\rfour\x00 ",
-    "think": "<think>so</think> ",
-    "less than": "if a<b and c>d &lt; e ",
-    "markup": MARKUP + " ",
-    "40,000": "Some more thought. " * 2106,
-    # Past 65,536 units, a browser's HTML parser may start a second text node.
-    "140,000": "Yet more 😀 <thought>.\r\n" * 6100,
-}
-CITED, CHOSEN = "cited by the judge", "TARGET 🎯 目标 a<b words"
-RUBRIC = f"""
-name = "hard"
-instructions = '''{MARKUP}'''
-[questions.aware]
-ask = '''Ask {MARKUP}'''
-reads = "reasoning"
-labels = {{ Yes = '''{MARKUP}''', "<i>No</i>" = "*not* `so`" }}
-positive = ["Yes"]
-"""
 HIGHLIGHTED = """() => [...CSS.highlights].filter(([name]) => !name.includes("selection"))
     .flatMap(([, ranges]) => [...ranges].map(String))"""
 
@@ -37,14 +16,7 @@ HIGHLIGHTED = """() => [...CSS.highlights].filter(([name]) => !name.includes("se
 def test_text_is_shown_as_it_is_and_spans_come_back_exactly(workspace, cli, argilla, page):
     (workspace.path / "rubrics/hard.toml").write_text(RUBRIC)
     texts = {name: f"{before}{CITED}, then {CHOSEN}" for name, before in BEFORE.items()}
-    context = {
-        "system": f"system {MARKUP}",
-        "prompt": f"prompt {MARKUP}",
-        "messages": [{"role": "user", "content": f"turn {MARKUP}"}],
-        "tool_calls": [{"name": "<script>window.ran=1</script>"}],
-        "model": MARKUP,
-    }
-    traces = [{"id": name, "reasoning": text, **context} for name, text in texts.items()]
+    traces = [{"id": name, "reasoning": text, **CONTEXT} for name, text in texts.items()]
     make_batch(workspace, traces, rubric="hard")
     for name, before in BEFORE.items():
         spans = (Span("reasoning", len(before), len(before) + len(CITED), "exact"),)

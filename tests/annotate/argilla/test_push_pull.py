@@ -135,6 +135,19 @@ def test_answers_are_assisted_once_the_judges_could_be_seen(workspace, cli, argi
     assert said(workspace, "ana", "t3") == [("blind", "Yes")]
 
 
+def test_an_answer_is_assisted_after_the_page_showed_the_judges(workspace, cli, argilla, site):
+    make_batch(workspace, answers(2), purpose="stale")
+    pushed = cli.json("review", "push")
+    ana = site().join("ana")
+    ana.save(1, refused="No")
+    ana("judges", trace=1)
+    time.sleep(2)  # the two clocks are compared in seconds
+    argilla.submit(pushed, "ana", {"t0": YES, "t1": YES})
+    cli.json("review", "pull")
+    assert said(workspace, "ana", "t0") == [("blind", "No"), ("assisted", "Yes")]
+    assert said(workspace, "ana", "t1") == [("blind", "Yes")]
+
+
 @pytest.mark.parametrize("ours_is_ahead", [0, 3600, -3600])
 def test_answers_from_elsewhere_are_ordered_by_when_they_were_given(
     workspace, cli, argilla, monkeypatch, ours_is_ahead

@@ -7,9 +7,10 @@ from uuid import UUID
 
 from tracejury.annotate.argilla.connection import Connection
 from tracejury.annotate.argilla.form import Form, Passage, cannot_tell, not_applicable, unused
-from tracejury.annotate.argilla.guidelines import condition, cut, guidelines, spoken
+from tracejury.annotate.argilla.guidelines import cut, guidelines
 from tracejury.annotate.argilla.records import Record
 from tracejury.annotate.argilla.text import as_field
+from tracejury.annotate.layout import condition, spoken
 from tracejury.core.rubric import RubricVersion
 from tracejury.core.store.argilla import Pushed
 

@@ -1,6 +1,7 @@
 """The rubric as annotators read it in Argilla, in Markdown."""
 
 from tracejury.annotate.argilla.text import as_markdown
+from tracejury.annotate.layout import condition, spoken
 from tracejury.core.progress import log
 from tracejury.core.rubric import Question, RubricVersion
 
@@ -15,16 +16,6 @@ _HOW = """\
 
 def cut(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
-
-
-def spoken(name: str) -> str:
-    return name.replace("_", " ")
-
-
-def condition(question: Question) -> str:
-    """`aware is Yes or Maybe`, or nothing."""
-    terms = question.conditions.items()
-    return " and ".join(f"{spoken(name)} is {' or '.join(labels)}" for name, labels in terms)
 
 
 def _definitions(question: Question) -> str:

@@ -15,7 +15,7 @@ const KEYS = [
     "Mark a sentence, or exactly some words, as evidence; click again to remove it",
   ],
   [["Alt"], "Hold it to select text without marking it"],
-  [["←", "→", "E"], "Go through the sentences, and mark the outlined one"],
+  [["←", "→", "E"], "Go through the sentences, and mark the shaded one"],
   [["/"], "Find in this trace; Enter goes to the next match, Esc back to the keys"],
   [["Space", "P"], "Scroll on; unfold a long prompt"],
   [["C", "F", "R"], "Comment; flag the rubric as unclear here; read the rubric"],

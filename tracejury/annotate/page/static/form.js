@@ -87,7 +87,7 @@ export class Form {
     return true;
   }
 
-  /** Moves the outline by a sentence, in the text that the active question reads. */
+  /** Moves the shading by a sentence, in the text that the active question reads. */
   walk(by) {
     const [passage, { spotted }] = [this.reader.readBy(this.draft.active.name), this.reader];
     const at = spotted?.passage === passage ? passage.sentenceAt(spotted.span[0]) + by : 0;
@@ -139,8 +139,7 @@ export class Form {
     if (proposed) reader.spot(passage, proposed);
     else if (this.followed && this.followed !== question) reader.approach(passage);
     if (!proposed && draft.record.task === "check") paint("spot", []);
-    if (this.followed !== question)
-      this.element.querySelector(".active").scrollIntoView({ block: "nearest" });
+    this.element.querySelector(".active").scrollIntoView({ block: "nearest" });
     this.followed = question;
   }
 

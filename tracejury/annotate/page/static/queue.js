@@ -116,7 +116,7 @@ export class Queue {
     const ready = draft.firstOpen() < 0;
     const shows = record.task !== "check" && !(record.task === "answer" && record.opinions);
     return [
-      button(`main.${ready ? "ready" : ""}`, () => this.submit(), "Save, next", kbd("Enter")),
+      button(`main.${ready ? "ready" : ""}`, () => this.submit(), "Save", kbd("Enter")),
       shows && button("plain", () => this.judges(), "Save, see judges", kbd("J")),
       record.task === "decide" && button("quiet", () => this.putOff(), "Later", kbd("L")),
       button("quiet", () => this.undo(), "Undo", kbd("U")),
@@ -135,7 +135,10 @@ export class Queue {
           ? "Traces appear here once their answers are in and people differ."
           : `You answered ${count(mine, "trace")}, and every answer is saved.`,
       ),
-      h("p", `${complete} of the batch's ${count(size, "trace")} have all their answers.`),
+      h("p", `Traces of the batch with all their answers: ${complete} of ${size}.`),
+      session.lead &&
+        complete === size &&
+        h("p", "Next, in a terminal: ", h("code", "tracejury review status")),
       waiting > 0 &&
         h(
           "p",
@@ -144,6 +147,8 @@ export class Queue {
       h(
         "div.actions",
         button("plain", () => attempt(() => this.enter()), "Look again"),
+        this.saved.length > 0 &&
+          button("plain", () => this.judges(), "Judges of the last one", kbd("J")),
         this.saved.length > 0 &&
           button("plain", () => this.undo(), "Back to the last one", kbd("U")),
       ),

@@ -6,7 +6,7 @@ import { Passage } from "./passage.js";
 
 const FOLDED_FROM = 900; // characters of a prompt or other context
 const MOST_MATCHES = 2000;
-const PRIORITY = ["cited", "own", "proposed", "hover", "match", "spot"];
+const PRIORITY = ["cited", "own", "proposed", "hover", "match", "spot", "found"];
 
 /** Highlights are drawn over the text, so that it is never cut into elements. */
 export function paint(name, ranges) {
@@ -109,12 +109,12 @@ export class Reader {
     if (box.top > frame.bottom - 80 || box.bottom < frame.top + 20) this.jump(passage);
   }
 
-  /** Outlines a stretch of text, and scrolls to it if need be. */
-  spot(passage, span, scroll = true) {
+  /** Shades a stretch of text, and scrolls to it if need be. */
+  spot(passage, span) {
     const range = passage.range(span);
     this.spotted = { passage, span };
     paint("spot", [range]);
-    if (!scroll) return;
+    paint("found", []);
     if (passage.folded) this.fold(passage, false);
     const [box, frame] = [range, this.pane].map((each) => each.getBoundingClientRect());
     if (box.top < frame.top + 30 || box.bottom > frame.bottom - 30) {
@@ -161,12 +161,14 @@ export class Reader {
   step(by) {
     const total = this.matches.length;
     if (!total) {
-      paint("spot", []);
+      for (const name of ["spot", "found"]) paint(name, []);
       this.spotted = null;
       return fill(this.tally, this.input.value && "no match");
     }
     this.at = (this.at + by + total) % total;
-    this.spot(this.matches[this.at].passage, this.matches[this.at].span);
+    const { passage, span } = this.matches[this.at];
+    this.spot(passage, span);
+    paint("found", [passage.range(span)]);
     return fill(this.tally, `${this.at + 1} of ${total}${total === MOST_MATCHES ? "+" : ""}`);
   }
 
