@@ -10,6 +10,7 @@ import numpy as np
 from tracejury.annotate.alt_test import AltTest, measure_alt_test
 from tracejury.annotate.design import Basis, Design
 from tracejury.annotate.jury import Method, jury_columns
+from tracejury.annotate.minimum import Minimum, check_minimum
 from tracejury.annotate.pairs import crosstab
 from tracejury.annotate.panels import Panel, measure_panels
 from tracejury.annotate.ratings import FAILED, UNSURE, Column, Ratings
@@ -56,15 +57,6 @@ class Pair:
     """A rater's threshold was fitted on train and dev groups, and this pair counts such groups."""
     repeats: bool = False
     """One of the two is the whole reference, so another pair has the same figures."""
-
-
-@dataclass(frozen=True)
-class Minimum:
-    """Met if each current judge's `kappa` against the reference is defined, and at least this."""
-
-    kappa: float
-    met: bool
-    misses: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +113,10 @@ def measure_agreement(
         if alt_test is not None:
             judges = [both for both in scales if both[0].is_judge or not both[0].rater]
             tests += [measure_alt_test(design, name, both, alt_test, scope) for both in judges]
+    notes = list(_notes(design, trusted, pairs))
+    if marked and any(pair.unsure or pair.failed for pair in pairs):
+        notes.append("Span figures leave out the traces whose label is unknown.")
+    kappas = {(p.question, p.a): p.kappa for p in pairs if p.b == "reference"}
     ratings.record_version()
     return Agreement(
         rubric=str(ratings.version),
@@ -128,11 +124,11 @@ def measure_agreement(
         model_labelled=trusted.model_labelled,
         pairs=pairs,
         stale=ratings.stale.total(),
-        notes=list(_notes(design, trusted, pairs)),
+        notes=notes,
         panels=panels,
         alt_test=tests,
         spans=marked,
-        minimum=None if min_kappa is None else _minimum(trusted, names, pairs, min_kappa),
+        minimum=None if min_kappa is None else check_minimum(trusted, names, kappas, min_kappa),
     )
 
 
@@ -144,25 +140,6 @@ def _whole_reference(trusted: Reference, name: str) -> str | None:
         code = np.where(theirs[0].code == FAILED, UNSURE, theirs[0].code)
         return theirs[0].name if np.array_equal(code, whole.code) else None
     return None
-
-
-def _minimum(trusted: Reference, names: list[str], pairs: list[Pair], least: float) -> Minimum:
-    kappas = {(p.question, p.a): p.kappa for p in pairs if p.b == "reference"}
-    judged = [
-        (name, column.name)
-        for name in names
-        for column in trusted.ratings.judges(name)
-        if not trusted.includes(column)
-    ]
-    misses = [] if judged else ["no judge has labels here"]
-    for name, judge in judged:
-        kappa = kappas.get((name, judge))
-        if kappa is None or kappa.value is None:
-            reason = kappa.reason if kappa else "none of its traces has a reference label"
-            misses.append(f"{judge} has no kappa on {name}: {reason}")
-        elif kappa.value < least - 1e-12:
-            misses.append(f"{judge} has a kappa of {kappa.value:.4f} on {name}")
-    return Minimum(least, not misses, misses)
 
 
 Two = tuple[Column, Column]

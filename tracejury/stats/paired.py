@@ -83,7 +83,8 @@ def kappa_change(labels: Paired) -> Change:
     point, draws = drawn.point[0, 0, :-1] * known, drawn.draws[:, 0, 0, :-1]
 
     def table(weights: Floats, rows: Ints, columns: Ints) -> Floats:
-        return (weights @ np.eye(9)[3 * rows + columns]).reshape(*weights.shape[:-1], 3, 3)
+        counts: Floats = weights @ np.eye(9)[3 * rows + columns]
+        return counts.reshape(*weights.shape[:-1], 3, 3)
 
     def lead(winner: Ints, loser: Ints) -> Floats:
         wished = np.where(winner != _UNKNOWN, winner, loser != 1)
