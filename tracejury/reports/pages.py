@@ -16,7 +16,9 @@ from tracejury.probing.probe import Manifest, load_probe, probe_names
 from tracejury.reports import charts
 from tracejury.reports.excerpts import Excerpts
 from tracejury.reports.experiment_section import experiment_section
+from tracejury.reports.observation_section import observation_section
 from tracejury.reports.rubric_section import View, rubric_section
+from tracejury.steering.observations import load_observations
 from tracejury.steering.results import load_results
 
 if TYPE_CHECKING:
@@ -71,6 +73,7 @@ def write_report(
         status=status,
         selection=selection,
         rubrics=sections,
+        observations=[observation_section(each, probes) for each in load_observations(workspace)],
         probes=[(probe, _probe_charts(probe)) for probe in probes],
         experiments=[experiment_section(store, result) for result in load_results(workspace)],
         excerpts=excerpts.shown.values(),

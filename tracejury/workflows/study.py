@@ -64,6 +64,8 @@ def run_study(path: str | Path, directory: str | Path = ".", *, pause: bool = Tr
         stages = _Stages(workspace, path, study)
         steps = [*map(stages.generate, study.subjects), *stages.judge(), *stages.review()]
         paused = pause and any(step.status == "waiting" for step in steps)
+        if study.reference and not (paused or stages.reference):
+            log.warning("no rater is called %s, so it is not the reference", study.reference)
         steps.append(stages.observe())
         for model in () if paused else study.subjects:
             steps += stages.experiments(model)

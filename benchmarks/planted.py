@@ -1,0 +1,42 @@
+"""What each experiment finds in two models with known rules: `python -m benchmarks.planted`."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests.support import planted
+from tracejury.steering.findings import leading
+from tracejury.steering.observations import load_observations
+from tracejury.steering.results import load_results
+
+EDIT = {"layers": [1, 2], "rows": [32, 128], "alphas": [-1.0, -0.4, 0.4, 1.0], "rollouts": 4}
+
+
+def main():
+    for world in ("causal", "confounded"):
+        with TemporaryDirectory() as folder:
+            steer = (planted.ADDITION | {"controls": 3}, EDIT)
+            _, workspace = planted.run_world(Path(folder), world, tasks=100, steer=steer)
+            with workspace:
+                gap = load_observations(workspace)[0].models[0].within_questions
+                print(f"\n{world}: gap {gap.gap.text(percent=True)}, {gap.questions} questions")
+                for result in load_results(workspace):
+                    show(workspace, world, result)
+
+
+def show(workspace, world, result):
+    if not result.probe:
+        unasked, size = planted.planted_sizes(workspace, result)
+        size *= world == "causal"
+        print(f"{result.kind}: planted size {size:.1%}; awareness comes unasked in {unasked:.1%}")
+    print(*result.findings, sep="\n")
+    for condition in result.conditions if result.probe else ():
+        for measure in (
+            ("refused", "truncated") if condition.alpha and not condition.control else ()
+        ):
+            if effect := leading(result.effects, measure).get(condition.name):
+                change = effect.contrasts[0].change.text(percent=True)
+                print(f"{condition.name}: {measure} {change}, n = {effect.n}")
+
+
+if __name__ == "__main__":
+    main()
