@@ -46,7 +46,8 @@ def observe(
 
 
 def _share(share: "Share") -> str:
-    return f"{share.rate.text(percent=True)}, n = {share.n}"
+    reason = f" ({share.rate.reason})" if share.rate.reason else ""
+    return f"{share.rate.text(percent=True)}{reason}, n = {share.n}"
 
 
 def _show_observation(result: "Observation") -> None:
