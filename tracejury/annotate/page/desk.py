@@ -101,7 +101,7 @@ class Desk:
 
     def drawn(self, key: int) -> Trace:
         """A trace of the batch. A check of spans shows a label, so it waits for blind review."""
-        if key not in self.turns:
+        if not self.store.reviews.is_drawn(self.batch, key):
             raise InputError(f"This trace is not in the batch {self.batch.name}.")
         if not self.batch.blind and key in self.queued:
             raise ForbiddenError("This trace is in your queue for a blind answer in another batch.")

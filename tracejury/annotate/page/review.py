@@ -24,7 +24,7 @@ def next_record(desk: Desk, _: Message) -> Json:
     # A trace whose text was withheld can be drawn for its labels, and leaves nothing to ask.
     while (key := desk.turns.take(barred)) and not askable(desk.rubric, desk.trace(key)):
         barred = barred | {key}
-    waiting = sum(desk.turns.lacking(trace) > 0 for trace in desk.turns.traces if trace in barred)
+    waiting = sum(desk.turns.lacking(trace) > 0 for trace in barred if trace in desk.turns)
     return {
         "record": key and _record(desk, desk.drawn(key)),
         "progress": desk.turns.progress() | {"waiting": waiting},

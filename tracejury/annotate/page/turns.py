@@ -15,7 +15,7 @@ class Turns:
     def __init__(self, store: Store, batch: Batch, rater: int, informed: Container[int]) -> None:
         """`informed` has the traces on which this person can no longer answer blind."""
         self._store, self.batch, self._rater, self._informed = store, batch, rater, informed
-        self.traces = [member.trace for member in store.batches.queue(batch)]
+        self.traces = store.reviews.drawn(batch)
         # The queue is in random order, so every fifth place, say, is a random fifth.
         each = round(1000 * store.reviews.overlap(batch))
         self._wanted = {

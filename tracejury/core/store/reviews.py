@@ -42,6 +42,15 @@ class Reviews:
     def __init__(self, db: Database) -> None:
         self._db = db
 
+    def drawn(self, batch: Batch) -> list[int]:
+        """The keys of the batch's queue, in order."""
+        sql = "SELECT trace FROM members WHERE batch = ? AND position IS NOT NULL ORDER BY position"
+        return [trace for (trace,) in self._db.execute(sql, (batch.key,))]
+
+    def is_drawn(self, batch: Batch, trace: int) -> bool:
+        sql = "SELECT position IS NOT NULL FROM members WHERE batch = ? AND trace = ?"
+        return bool(self._db.value(sql, (batch.key, trace)))
+
     def overlap(self, batch: Batch) -> float:
         """How many people answer each trace on the page, on average."""
         return self._db.value("SELECT answers FROM overlaps WHERE batch = ?", (batch.key,)) or 1.0
