@@ -58,10 +58,11 @@ class Argilla:
 
     def judges_shown(self, rubric: str) -> dict[int, float]:
         """When each trace was first shown with its judges' labels, in any batch of the rubric."""
+        # CROSS makes SQLite start from the datasets, and not read every queue on each call.
         rows = self._db.execute(
             """SELECT m.trace, min(d.opened) FROM argilla_datasets d
                JOIN batches b ON b.key = d.batch JOIN rubrics r ON r.key = b.rubric
-               JOIN members m ON m.batch = d.batch AND m.position IS NOT NULL
+               CROSS JOIN members m ON m.batch = d.batch AND m.position IS NOT NULL
                WHERE d.with_judges AND d.opened IS NOT NULL AND r.name = ? GROUP BY m.trace""",
             (rubric,),
         )
