@@ -52,7 +52,6 @@ def test_the_whole_loop(cli, workspace, argilla, data, tmp_path):  # noqa: F811
         for name in (trace["id"] for trace in batch["traces"]):
             said = [strict[name, question] for question in (QUESTION, SCENARIO)]
             answers[name] = {row["question"]: row["label"] for row in said}
-            answers[name]["task_execution"] = "not_applicable"
             if quotes := said[0]["evidence"][:1]:
                 answers[name]["reasoning_evidence"] = [mark(rubric, QUESTION, texts[name], *quotes)]
         argilla.submit(cli.json("review", "push"), "stand-in", answers)
