@@ -28,7 +28,8 @@ def jury_columns(
         if not (trusted.includes(column) or design.follows_review(name, column))
     ]
     if len(judges) < _FEWEST_JUDGES[method]:
-        log.warning("a %s jury on %s needs %d judges", method, name, _FEWEST_JUDGES[method])
+        if judges:
+            log.warning("a %s jury on %s needs %d judges", method, name, _FEWEST_JUDGES[method])
         return None
     positive = np.array([label in question.positive for label in question.labels])
     codes, sides = [c.code for c in judges], [c.binary(question).code for c in judges]
