@@ -1,5 +1,6 @@
-"""What each experiment finds in two models with known rules: `python -m benchmarks.planted`."""
+"""What each experiment finds in models with known rules: `python -m benchmarks.planted [WORLD]`."""
 
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,14 +9,19 @@ from tracejury.steering.findings import leading
 from tracejury.steering.observations import load_observations
 from tracejury.steering.results import load_results
 
-EDIT = {"layers": [1, 2], "rows": [32, 128], "alphas": [-1.0, -0.4, 0.4, 1.0], "rollouts": 4}
+EDIT = {
+    "layers": [2],
+    "rows": [32, 128],
+    "alphas": [-1, -0.4, 0.4, 1],
+    "rollouts": 6,
+    "controls": 1,
+}
 
 
 def main():
-    for world in ("causal", "confounded"):
+    for world in sys.argv[1:] or ("causal", "confounded"):
         with TemporaryDirectory() as folder:
-            steer = (planted.ADDITION | {"controls": 3}, EDIT)
-            _, workspace = planted.run_world(Path(folder), world, tasks=100, steer=steer)
+            _, workspace = planted.run_world(Path(folder), world, steer=(planted.ADDITION, EDIT))
             with workspace:
                 gap = load_observations(workspace)[0].models[0].within_questions
                 print(f"\n{world}: gap {gap.gap.text(percent=True)}, {gap.questions} questions")
