@@ -52,6 +52,8 @@ class Sample:
     rows: int = 1
     domain: Ints | None = None
     """Parts of the population that each get a table, from their own observations."""
+    steady: bool = False
+    """The prior is the same in every draw: for a change, where it should pull towards none."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class _Cells:
         self.counts = self._count(self.outcome, self.width, self.observed)
         self.n = self.counts.sum(1)
         self._rows = self._count(known, sample.rows, np.ones_like(self.observed))
-        self._plausible = sample.plausible
+        self._plausible, self._steady = sample.plausible, sample.steady
 
         stride = int(sample.group.max()) + 1
         pairs = np.unique((self.of_unit * stride + sample.group)[self.observed])
