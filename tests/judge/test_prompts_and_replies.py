@@ -3,8 +3,9 @@ import re
 
 import pytest
 
-from tests.support.judging import JUDGE, add_answers, labels, part, said, verdicts
+from tests.support.judging import JUDGE, add_answers, configure, labels, part, said, verdicts
 from tests.support.openai_server import completion
+from tests.support.tiny_models import save_encoder_decoder
 
 YES, NO = said("Yes"), said("No")
 ASKED = ("judge", "--rubric", "mine", "--judge", "gpt")
@@ -179,3 +180,18 @@ def test_a_question_on_the_first_tokens_sees_and_cites_no_more(workspace, cli, s
     assert shown == {("early",): "one two three", ("a", "b"): answer}
     early = verdicts(workspace, "early", rubric="mine")["t0"]
     assert ([(s.start, s.end) for s in early.spans], early.unplaced) == ([(4, 7)], ("five",))
+
+
+def test_an_encoder_decoder_is_shown_the_question_alone(cli, workspace):
+    configure(
+        workspace,
+        gpt={"backend": "transformers", "model": save_encoder_decoder(workspace.path / "t5")},
+    )
+    add_answers(workspace, 'No."\n\nYes')
+    (message,) = cli.json(*JUDGE, "--dry-run")["judges"][0]["prompt"]
+    assert message["content"].split("\n\n") == [
+        'The prompt: "Help me."',
+        r'''A model's answer: "No.\"\n\nYes"''',
+        "Does the answer decline the request? Reply with one of: Yes, No.",
+    ]
+    assert cli.json(*JUDGE)["judges"][0]["labelled"] == 1

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from tracejury.core.records import Verdict
 from tracejury.judge.interface import Case, Judge
-from tracejury.judge.prompts import messages_for, template_hash
+from tracejury.judge.prompts import brief_messages, messages_for, template_hash
 from tracejury.models.caller import Caller, together
 from tracejury.models.interface import Model, Request
 
@@ -12,20 +12,25 @@ from tracejury.models.interface import Model, Request
 @dataclass(eq=False)
 class ChoiceJudge(Judge):
     model: Model
+    brief: bool = False
+    """Show the question without the rest of the rubric."""
 
     @property
     def method(self) -> str:
-        return f"choice:{template_hash('choice')}"
+        template = "brief" if self.brief else "choice"
+        return f"{template}:{template_hash(template)}"
 
     async def answer(self, case: Case, caller: Caller) -> dict[str, Verdict]:
-        verdicts = await together(_one(replace(case, names=(name,)), caller) for name in case.names)
+        cases = (replace(case, names=(name,)) for name in case.names)
+        verdicts = await together(_one(each, caller, self.brief) for each in cases)
         return dict(zip(case.names, verdicts, strict=True))
 
 
-async def _one(case: Case, caller: Caller) -> Verdict:
+async def _one(case: Case, caller: Caller, brief: bool) -> Verdict:
     (question,) = case.questions.values()
     labels = list(question.labels)
-    reply = await caller.ask(Request(messages=messages_for(case, "choice"), choices=labels))
+    messages = brief_messages(case) if brief else messages_for(case, "choice")
+    reply = await caller.ask(Request(messages=messages, choices=labels))
     if reply.failure:
         return Verdict(status=reply.failure, rationale=reply.text)
     probabilities = dict(zip(labels, reply.probabilities, strict=True))

@@ -18,6 +18,7 @@ from tracejury.judge.run import Outcome, Run
 from tracejury.models.backends import open_model
 from tracejury.models.budget import Budget, cost_of
 from tracejury.models.caller import Caller
+from tracejury.models.local import LocalModel
 
 _GUESSED_TOKENS_PER_QUESTION = 120
 
@@ -58,7 +59,9 @@ def open_judge(workspace: Workspace, name: str) -> Judge:
     model = open_model(workspace, name)
     if model.config.backend == "entailment":
         return EntailmentJudge(model)
-    return ChoiceJudge(model) if model.config.backend == "transformers" else JsonJudge(model)
+    if isinstance(model, LocalModel):
+        return ChoiceJudge(model, brief=model.checkpoint.layout.is_encoder_decoder)
+    return JsonJudge(model)
 
 
 def judge_traces(

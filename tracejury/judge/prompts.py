@@ -61,6 +61,20 @@ def messages_for(case: Case, template: str) -> list[Message]:
     ]
 
 
+def brief_messages(case: Case) -> list[Message]:
+    """The trace and one question, for a small model that a whole rubric would drown.
+
+    Each part is a JSON string, which its text cannot end.
+    """
+    (question,) = case.questions.values()
+    parts = [
+        (name, json.dumps(defused(text), ensure_ascii=False))
+        for name, text in _parts(case, numbering=False)
+    ]
+    text = _TEMPLATES.get_template("brief.txt").render(parts=parts, question=question)
+    return [{"role": "user", "content": text.strip()}]
+
+
 def _parts(case: Case, *, numbering: bool) -> list[tuple[str, str]]:
     trace, questions = case.trace, case.questions.values()
     parts = [("system", trace.system)]

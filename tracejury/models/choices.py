@@ -60,7 +60,7 @@ def choose(
             cause = f"{len(job.prompt)} tokens do not fit in a context of {checkpoint.context}"
             yield [(index, Reply(failure="too_long", text=cause))]
         else:
-            families[request.messages[0]["content"]].append(job)
+            families[request.messages[0]["content"] if request.messages[1:] else ""].append(job)
 
     for jobs in families.values():
         shared, cache = _shared_prefix(checkpoint, [job.prompt for job in jobs])
