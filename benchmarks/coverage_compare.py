@@ -21,7 +21,7 @@ STUDIES = {
 }
 
 if __name__ == "__main__":
-    runs = int(sys.argv[1]) if sys.argv[1:] else 600
+    runs = int(sys.argv[1]) if sys.argv[1:] else 1500
     print(f"300 reviewed traces, {runs} runs")
     for name, study in STUDIES.items():
         found = [simulated_comparison(np.random.default_rng(n), **study) for n in range(runs)]

@@ -5,6 +5,8 @@ import pytest
 
 from tests.support.labelled import Labelled, pair, rate, yes_no
 from tests.support.simulation import Replay, holds, simulated_comparison, true_kappa, world
+from tracejury.annotate.changes import measure_change
+from tracejury.annotate.design import Design
 from tracejury.annotate.planning import need
 from tracejury.annotate.reference import Reference
 from tracejury.core.records import digest
@@ -76,6 +78,15 @@ def test_compare_is_quiet_on_equals_and_sees_a_real_gain():
 
     assert verdicts(0.8, 0.8).count("no clear change") >= 35
     assert verdicts(0.8, 0.9).count("better") >= 32
+
+
+@pytest.mark.parametrize(("fixed", "verdict"), [(3, "no clear change"), (6, "better")])
+def test_a_few_fixed_traces_are_no_clear_change(fixed, verdict):
+    truth = np.arange(300) % 2 == 0
+    study = Replay(truth)
+    study.review(300, np.random.default_rng(0))
+    old, new = study.judge("a", truth ^ (np.arange(300) < fixed)), study.judge("b", truth)
+    assert measure_change(Design(study), Reference(study), "q", old, new).verdict == verdict
 
 
 def test_the_planned_labels_give_the_margin():

@@ -34,9 +34,13 @@ class Paired:
     group: Ints
 
     def tables(self, outcome: Ints, plausible: Mask) -> Tables:
+        """`plausible` marks where the two differ. With Jeffreys' prior on those outcomes alone,
+        three units fixed and none broken is no clear change."""
         seen = np.where(self.observed, np.where(self.counted, outcome, len(plausible)), UNSEEN)
         plausible = np.append(plausible, False)
-        sample = Sample(seen=seen, plausible=plausible, cell=self.cell, group=self.group)
+        sample = Sample(
+            seen=seen, plausible=plausible, cell=self.cell, group=self.group, steady=True
+        )
         return tables(sample, "prompts")
 
 
@@ -57,7 +61,7 @@ def accuracy_change(labels: Paired) -> Change:
     same = (labels.truth < 0) & (labels.before >= 0) & (labels.before == labels.after)
     right = np.array([*np.ndindex(3, 3), (_UNKNOWN, _UNKNOWN)]).T
     known = (right != _UNKNOWN).all(0)
-    drawn = labels.tables(np.where(same, 9, 3 * first + second), known)
+    drawn = labels.tables(np.where(same, 9, 3 * first + second), known & (right[0] != right[1]))
 
     point, draws = drawn.point[0, 0, :-1] * known, drawn.draws[:, 0, 0, :-1]
     low, high, differ = 1.0 * (right == 1), 1.0 * (right != 0), np.arange(10) != 9
@@ -79,7 +83,7 @@ def kappa_change(labels: Paired) -> Change:
     codes = [np.where(x < 0, _UNKNOWN, x) for x in (labels.before, labels.after, labels.truth)]
     before, after, truth = np.array(list(np.ndindex(3, 3, 3))).T
     known = (before != _UNKNOWN) & (after != _UNKNOWN) & (truth != _UNKNOWN)
-    drawn = labels.tables(9 * codes[0] + 3 * codes[1] + codes[2], known)
+    drawn = labels.tables(9 * codes[0] + 3 * codes[1] + codes[2], known & (before != after))
     point, draws = drawn.point[0, 0, :-1] * known, drawn.draws[:, 0, 0, :-1]
 
     def table(weights: Floats, rows: Ints, columns: Ints) -> Floats:

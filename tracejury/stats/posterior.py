@@ -124,6 +124,8 @@ class _Cells:
             lean = np.ones(self._plausible.sum())
             spread[:, 0, self._plausible] = rng.dirichlet(lean, draws)
             weakened = spread * 1.5 * rng.beta(0.3, 0.3, (draws, 1, 1))
+            if self._steady:
+                spread[:] = weakened[:] = self._plausible / self._plausible.sum()
             for cell in np.flatnonzero((self.domain == domain) & (unknown > 0)):
                 prior = rows[cell, :, None] * (weakened if self.n[cell] else spread)
                 yield int(cell), prior.reshape(draws, -1)
