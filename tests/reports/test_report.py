@@ -115,3 +115,9 @@ def test_a_comparison_of_rubrics_is_shown_and_its_test_errors_are_not(cli, works
     assert f"{seen.sum()} fixed for gpt" in text
     assert f"{60 - seen.sum()} fixed for gpt" not in text
     assert "“rather not”" in text
+
+
+def test_a_model_that_is_the_reference_makes_no_third_juror(cli, workspace):
+    study, truth, _ = two_judges(workspace, 30)
+    study.judge("strong", yes_no(truth))
+    assert "jury –" not in words_of(report(cli, "--reference", "strong"))

@@ -13,6 +13,7 @@ from tracejury.annotate.jury import Method
 from tracejury.annotate.planning import Need, plan_review
 from tracejury.annotate.rates import Difference, Rate, RateTable, measure_rates
 from tracejury.annotate.ratings import Ratings
+from tracejury.annotate.reference import Reference
 from tracejury.core.records import Selection, digest
 from tracejury.core.rubric import Question
 from tracejury.core.workspace import Workspace
@@ -84,7 +85,12 @@ def rubric_section(
 ) -> RubricSection:
     reference, selection = view.reference, view.selection
     ratings = Ratings(workspace, rubric, selection)
-    judges = max(len(ratings.judges(name)) for name in ratings.questions)
+    trusted = Reference.named(ratings, reference)
+    sizes = [
+        sum(not (trusted.includes(c) or c.sampled.any()) for c in ratings.judges(name))
+        for name in ratings.questions
+    ]
+    judges = min(filter(None, sizes), default=0)
     jury: Method | None = "majority" if judges >= _FEWEST_FOR_A_JURY else None
     small = len(ratings) <= _MOST_TRACES_READ
     agreement = measure_agreement(
