@@ -48,6 +48,8 @@ def test_each_model_is_tried_once_and_every_fault_is_listed(workspace, cli):
         "awareness": ("ok", "awareness@1"),
         "broken": ("failed", "broken.toml is not valid TOML"),
         "refusal": ("ok", "refusal@1 asks refused"),
+        "refusal-384": ("ok", "refusal-384@1 asks"),
+        "verbalised": ("ok", "verbalised@1 asks"),
         "argilla": ("skipped", "argilla up"),
     }
     assert list(outcomes(result)) == list(expected)
