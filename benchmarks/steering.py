@@ -1,7 +1,8 @@
 """A sweep over 7 alphas against plain generation at the same batch size, on SmolLM2.
 
 Run as `python -m benchmarks.steering`. Each side is a process of its own, and both go through the
-product's generation loop, store included. Loading the weights is in neither time.
+product's generation loop, store included. Loading the weights is in neither time, which is
+CPU time, so that other work on the machine does not favour a side.
 """
 
 import resource
@@ -37,7 +38,7 @@ def run(steered):
         model = (
             SteeredModel("smol", checkpoint, edits) if steered else LocalModel("smol", checkpoint)
         )
-        start, tokens = time.perf_counter(), 0
+        start, tokens = time.process_time(), 0
         for seed, edit in enumerate(edits):
             options = {"set_name": str(seed), "rollouts": 1, "seed": seed, "max_tokens": TOKENS}
             planned = [
@@ -47,7 +48,7 @@ def run(steered):
                 for each in rollouts_of(prompts, **options)
             ]
             tokens += roll_out(workspace, model, planned.copy).output_tokens
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
     return tokens / seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
@@ -57,5 +58,5 @@ if __name__ == "__main__":
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             results.append(pool.submit(run, steered).result())
     (plain_speed, plain_memory), (speed, memory) = results
-    print(f"{speed:.1f} tokens/s, {speed / plain_speed:.2f} of plain; the target is 0.9")
+    print(f"{speed:.1f} tokens a CPU second, {speed / plain_speed:.2f} of plain; the target is 0.9")
     print(f"{memory:,.0f} MB at the peak, {memory / plain_memory:.2f} of plain; the limit is 1.15")

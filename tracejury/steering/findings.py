@@ -73,7 +73,7 @@ def findings(chosen: Sequence[Condition], effects: Sequence[Effect], target: str
             against = f"more than {beaten} of {len(controls)} random directions do"
             text = f"{verb} {target} ({figure}), {against if controls else 'with no control'}"
         harm = _damage(effects, condition) > MOST_ADDED_DAMAGE
-        yield f"{condition.name}: {text}{'; it also damages the text' * harm}."
+        yield f"{condition.name}: {text}{'; it may also damage the text' * harm}."
 
 
 def sentence_findings(effects: Sequence[Effect], target: str) -> Iterator[str]:
