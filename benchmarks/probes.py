@@ -28,10 +28,14 @@ from tracejury.probing.positions import extract
 from tracejury.probing.probe import open_checkpoint
 
 
-def timed(work):
-    start = time.perf_counter()
+def timed(work, clock=time.perf_counter):
+    start = clock()
     work()
-    return time.perf_counter() - start
+    return clock() - start
+
+
+def cpu_timed(work):
+    return timed(work, time.process_time)
 
 
 @torch.inference_mode()
@@ -53,11 +57,11 @@ def extraction(count=8):
             transcript = transcript_of(checkpoint, trace)
             ends = [transcript.tokens_of("reasoning", s.start, s.end)[1] for s, _ in tagged]
             cache = ActivationCache(workspace.artifacts, checkpoint)
-            ours += timed(lambda: extract(cache, checkpoint, examples, ["span_mean"]))  # noqa: B023
-            bare += timed(lambda: forward(transcript.ids[: max(ends)]))  # noqa: B023
-            per_span += timed(lambda: [forward(transcript.ids[:end]) for end in ends])  # noqa: B023
+            ours += cpu_timed(lambda: extract(cache, checkpoint, examples, ["span_mean"]))  # noqa: B023
+            bare += cpu_timed(lambda: forward(transcript.ids[: max(ends)]))  # noqa: B023
+            per_span += cpu_timed(lambda: [forward(transcript.ids[:end]) for end in ends])  # noqa: B023
             spans += len(ends)
-    print(f"{count} traces, {spans} spans: {ours:.1f} s")
+    print(f"{count} traces, {spans} spans: {ours:.1f} s of CPU")
     print(f"  {bare / ours:.2f} of a bare forward pass ({bare:.1f} s); the target is 0.9")
     print(f"  {per_span / ours:.1f} times a prefix pass a span ({per_span:.1f} s); the target is 8")
 
