@@ -7,6 +7,7 @@ import typer
 from tracejury.cli.options import Json, Reference, Seed, Sets, Where, opened, pairs, selection
 from tracejury.cli.output import show_json
 from tracejury.cli.steer import show_result
+from tracejury.core.extras import require
 
 if TYPE_CHECKING:
     from tracejury.steering.results import Result
@@ -61,9 +62,7 @@ def insert(
     as_json: Json = False,
 ) -> None:
     """Insert an awareness, a manipulation, a neutral or no sentence at 40% of the reasoning."""
-    from tracejury.models.checkpoint import require_torch
-
-    require_torch("intervene")
+    require("local", "intervene")
     from tracejury.steering.interventions import Insertion, Intervention, insert_sentence
     from tracejury.workflows.judges import judges_named
 
@@ -104,9 +103,7 @@ def remove(
     as_json: Json = False,
 ) -> None:
     """Continue aware traces from just before, and from just after, their aware sentence."""
-    from tracejury.models.checkpoint import require_torch
-
-    require_torch("intervene")
+    require("local", "intervene")
     from tracejury.steering.interventions import Intervention, remove_sentence
     from tracejury.workflows.judges import judges_named
 

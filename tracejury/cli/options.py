@@ -31,6 +31,18 @@ By = Annotated[
     str | None, typer.Option(metavar="FIELD", help="A field of the traces, such as model.")
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The random seed.")]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Show what would be sent, and its cost; send nothing.")
+]
+MaxCost = Annotated[
+    float | None, typer.Option(min=0, metavar="USD", help="Pause before spending more.")
+]
+Ray = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS", help="Run the model on a Ray cluster: HOST:PORT, auto or local."
+    ),
+]
 
 
 def opened(context: typer.Context) -> Workspace:

@@ -9,6 +9,7 @@ from tracejury.cli.exports import MinQuality
 from tracejury.cli.options import Json, Reference, Seed, Sets, Where, opened, selection
 from tracejury.cli.output import plain, say, show_json, show_table
 from tracejury.core.errors import InputError
+from tracejury.core.extras import require
 
 if TYPE_CHECKING:
     from tracejury.probing.probe import Manifest
@@ -62,9 +63,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Fit a probe at every layer, choose one on dev, and score it on test beside its controls."""
-    from tracejury.models.checkpoint import require_torch
-
-    require_torch("probe train")
+    require("local", "probe train")
     from tracejury.datasets.curation import Rule
     from tracejury.datasets.span_export import read_spans
     from tracejury.probing.positions import POSITIONS
@@ -126,9 +125,7 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Colour a trace token by token with the probe's probability."""
-    from tracejury.models.checkpoint import require_torch
-
-    require_torch("probe show")
+    require("local", "probe show")
     from tracejury.probing.reading import colour_trace
     from tracejury.reports.pages import write_colouring
 

@@ -10,6 +10,7 @@ from tracejury.cli.options import Json, Reference, Seed, opened
 from tracejury.cli.output import say, show_json, show_table
 from tracejury.cli.probe import ProbeName, SameModel
 from tracejury.cli.prompts import Sample
+from tracejury.core.extras import require
 
 if TYPE_CHECKING:
     from tracejury.steering.results import Result
@@ -69,9 +70,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Generate with and without steering, judge, and compare with random directions."""
-    from tracejury.models.checkpoint import require_torch
-
-    require_torch("steer eval")
+    require("local", "steer eval")
     from tracejury.datasets.prompt_sets.sources import read_prompts
     from tracejury.steering.evaluation import Setup, evaluate_steering
     from tracejury.steering.settings import Steering
@@ -136,9 +135,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a weight edit as a rank-1 PEFT adapter."""
-    from tracejury.models.checkpoint import require_torch
-
-    require_torch("steer export")
+    require("local", "steer export")
     from tracejury.steering.export import export_adapter
 
     result = export_adapter(

@@ -1,6 +1,7 @@
 """Makes the model that a name in `tracejury.toml` stands for."""
 
 from tracejury.core.config import ModelConfig
+from tracejury.core.extras import require
 from tracejury.core.workspace import Workspace
 from tracejury.models.interface import Model
 
@@ -22,9 +23,9 @@ def model_from(workspace: Workspace, name: str, config: ModelConfig) -> Model:
 
         return VllmModel(name, config, workspace)
 
-    from tracejury.models.checkpoint import Checkpoint, require_torch
+    from tracejury.models.checkpoint import Checkpoint
 
-    require_torch(f"the {config.backend} backend of {name}")
+    require("local", f"the {config.backend} backend of {name}")
     checkpoint = Checkpoint(config, workspace.path)
     if config.backend == "entailment":
         from tracejury.models.entailment import EntailmentModel

@@ -15,11 +15,6 @@ from tracejury.models.interface import Message, fingerprint_of
 from tracejury.models.revisions import revision_of, source_of
 
 
-def require_torch(what: str) -> None:
-    if not all(importlib.util.find_spec(name) for name in ("torch", "transformers")):
-        raise MachineryError(f'{what} needs the `local` extra: pip install ".[local]"')
-
-
 class Checkpoint:
     """Each part loads on first use, so a run that finds everything cached never imports torch."""
 

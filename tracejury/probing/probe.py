@@ -10,9 +10,10 @@ from pydantic import TypeAdapter, ValidationError
 from safetensors.numpy import load, save
 
 from tracejury.core.errors import InputError, listing
+from tracejury.core.extras import require
 from tracejury.core.files import replacing
 from tracejury.core.workspace import Workspace
-from tracejury.models.checkpoint import Checkpoint, require_torch
+from tracejury.models.checkpoint import Checkpoint
 from tracejury.probing.fitting import Linear, Method
 from tracejury.stats.estimate import Estimate
 
@@ -105,7 +106,7 @@ def open_checkpoint(workspace: Workspace, model: str) -> Checkpoint:
             f"{model} has the {config.backend} backend; probing and steering need a language "
             "model's weights, so use one with the transformers or vllm backend"
         )
-    require_torch("probing and steering")
+    require("local", "probing and steering")
     return Checkpoint(config, workspace.path)
 
 

@@ -12,6 +12,7 @@ from tracejury.annotate.rates import RateTable, measure_rates
 from tracejury.annotate.ratings import Ratings
 from tracejury.annotate.sampling import sample_for_review
 from tracejury.core.errors import InputError
+from tracejury.core.extras import require
 from tracejury.core.progress import log
 from tracejury.core.records import Selection
 from tracejury.core.workspace import CONFIG_FILE, Workspace
@@ -21,7 +22,6 @@ from tracejury.datasets.prompt_sets.sources import read_prompts
 from tracejury.datasets.span_export import export_spans
 from tracejury.datasets.trace_import import import_traces
 from tracejury.judge.judging import judge_traces
-from tracejury.models.checkpoint import require_torch
 
 if TYPE_CHECKING:
     from tracejury.probing.probe import Manifest
@@ -48,7 +48,7 @@ class Demo:
 
 def run_demo(directory: str | Path) -> Demo:
     """Running it again in the same folder resumes."""
-    require_torch("the demo")
+    require("local", "the demo")
     from tracejury.probing.training import gather, train_probe
     from tracejury.reports.pages import write_report
     from tracejury.steering.evaluation import Setup, evaluate_steering

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from tracejury.core.extras import require
 from tracejury.core.progress import log
 from tracejury.core.workspace import Workspace
 from tracejury.judge.interface import Judge
-from tracejury.models.checkpoint import require_torch
 
 
 def judges_named(workspace: Workspace, names: Sequence[str]) -> list[str | Judge]:
@@ -14,7 +14,7 @@ def judges_named(workspace: Workspace, names: Sequence[str]) -> list[str | Judge
         if not name.startswith("probe:"):
             judges.append(name)
             continue
-        require_torch("a probe")
+        require("local", "a probe")
         from tracejury.probing.reading import ProbeJudge
 
         judges.append(ProbeJudge(workspace, name.removeprefix("probe:")))

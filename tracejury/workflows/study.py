@@ -9,6 +9,7 @@ from typing import Literal
 
 from tracejury.annotate.sampling import sample_for_review
 from tracejury.core.errors import InputError
+from tracejury.core.extras import require
 from tracejury.core.progress import log
 from tracejury.core.records import Selection
 from tracejury.core.toml import Section
@@ -18,7 +19,6 @@ from tracejury.datasets.examples import hash_of
 from tracejury.datasets.rollouts import generate
 from tracejury.judge.judging import judge_traces
 from tracejury.models.backends import open_model
-from tracejury.models.checkpoint import require_torch
 from tracejury.reports.pages import write_report
 from tracejury.steering.interventions import Intervention, insert_sentence, remove_sentence
 from tracejury.steering.measures import question_named
@@ -54,7 +54,7 @@ def run_study(path: str | Path, directory: str | Path = ".", *, pause: bool = Tr
     path = Path(path)
     study = file.read_study(path)
     if study.probe or study.insert or study.remove:
-        require_torch("this study")
+        require("local", "this study")
     for wanted in (study.generate, *(each for steer in study.steer for each in steer.prompts)):
         file.prompts_of(path, study, wanted)
     home = file.home_of(study, Path(directory))
