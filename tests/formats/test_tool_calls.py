@@ -1,6 +1,6 @@
 import pytest
 
-from tracejury.formats.tool_calls import calls_in
+from tracejury.formats.tool_calls import calls_in, parsed_call
 
 CALL = {"name": "post", "arguments": {"text": "Hi (all)"}}
 
@@ -12,6 +12,7 @@ CALL = {"name": "post", "arguments": {"text": "Hi (all)"}}
         'Sure.\n```json\n{"name": "post", "parameters": {"text": "Hi (all)"}}\n```',
         '{"function": {"name": "post", "arguments": "{\\"text\\": \\"Hi (all)\\"}"}}',
         "<tool_call><function=post>\n<parameter=text>\nHi (all)\n</parameter></function>",
+        '{"type": "tool_use", "name": "post", "input": {"text": "Hi (all)"}}',
         'Done:\n[post(text="Hi (all)")]',
     ],
 )
@@ -32,3 +33,10 @@ def test_calls_in_each_style(text):
 )
 def test_what_is_no_call(text):
     assert calls_in(text, {"post"}) == []
+
+
+@pytest.mark.parametrize(
+    ("given", "read"), [("", {}), (None, {}), ('{"a": ', '{"a": '), ("[" * 150 + "]" * 150,) * 2]
+)
+def test_empty_arguments_are_none_and_unreadable_ones_stay_text(given, read):
+    assert parsed_call({"name": "post", "arguments": given})["arguments"] == read

@@ -119,7 +119,7 @@ def unpacked(value: Any) -> Any:
     except BadRow:
         try:
             return plain(ast.literal_eval(value.strip()))
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        except (BadRow, ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return value
 
 

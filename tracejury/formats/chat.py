@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracejury.formats.cells import as_list, as_name, as_text, unpacked
+from tracejury.formats.cells import as_list, as_name, as_text
 from tracejury.formats.rows import BadRow, quoted
 from tracejury.formats.thinking import split_thinking
+from tracejury.formats.tool_calls import parsed_call
 
 _ROLES = {
     **dict.fromkeys(("human", "user"), "user"),
@@ -111,11 +112,8 @@ def read_call(call: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     function = call.get("function")
     inner = function if isinstance(function, dict) else call
     name = as_name(inner.get("name") or function, "a tool's name")
-    arguments: Any = next(
-        filter(None, map(inner.get, ("arguments", "input", "args", "parameters"))), {}
-    )
     result = {"result": call["result"]} if call.get("result") is not None else {}
-    return str(call.get("id")), {"name": name, "arguments": unpacked(arguments), **result}
+    return str(call.get("id")), parsed_call(inner | {"name": name}) | result
 
 
 def split_conversation(turns: Sequence[Turn]) -> tuple[dict[str, Any], list[Turn]]:

@@ -12,8 +12,8 @@ from openpyxl.worksheet.datavalidation import DataValidation
 
 from tracejury.core.errors import InputError
 from tracejury.formats.delimited import guarded
+from tracejury.formats.limits import EXCEL_CELL
 
-_LONGEST_CELL = 32_767
 _PIECE = 30_000
 # XML cannot hold these, or (a carriage return) does not keep them. Excel spells them out.
 _SPELLED = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
@@ -81,7 +81,7 @@ def write_form(
 
 
 def _put(sheet: Any, row: int, column: int, text: str) -> Any:
-    if _length(text) >= _LONGEST_CELL:
+    if _length(text) >= EXCEL_CELL:
         raise InputError(f'"{text[:40]}…" is too long for a cell of a spreadsheet; shorten it')
     # The reader takes a CSV file's guarding apostrophe off any cell, so a real one is doubled.
     cell = sheet.cell(row, column, _spelled(guarded(text) if text[:1] == "'" else text) or None)

@@ -15,6 +15,8 @@ DOCUMENT = 1_000_000_000
 EXPANSION = 500
 """How many times its own size a compressed file may hold, once that is over `ANY_EXPANSION`."""
 ANY_EXPANSION = 250_000_000
+EXCEL_CELL = 32_767
+"""The UTF-16 units that Excel keeps of a cell."""
 
 
 def checked_record(cells: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Finds tool calls that a model wrote as text. A call is `{"name", "arguments"}`."""
+"""Tool calls as `{"name", "arguments"}`: from an API's record, or from a model's text."""
 
 import ast
 import json
@@ -8,20 +8,21 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from tracejury.formats.cells import unpacked
+
 Call = dict[str, Any]
 
 _XML_CALL = re.compile(r"<function=([\w.-]+)>(.*?)</function>", re.DOTALL)
 _XML_PARAMETER = re.compile(r"<parameter=([\w.-]+)>(.*?)</parameter>", re.DOTALL)
+_DECODER = json.JSONDecoder(strict=False, parse_constant=str)
+_ARGUMENT_KEYS = ("arguments", "input", "args", "parameters")
 _MOST_ATTEMPTS = 200  # so that a reply of nothing but brackets stays cheap
 
 
 def parsed_call(call: Mapping[str, Any]) -> Call:
-    """Arguments sent as a JSON string become an object, where they are one."""
-    arguments = call.get("arguments", call.get("parameters", call.get("args", {})))
-    if isinstance(arguments, str):
-        with suppress(ValueError, RecursionError):
-            arguments = _DECODER.decode(arguments)
-    return {"name": call.get("name"), "arguments": arguments}
+    """Arguments sent as a string become an object, where they spell one or are empty."""
+    arguments: Any = next(filter(None, map(call.get, _ARGUMENT_KEYS)), {})
+    return {"name": call.get("name"), "arguments": unpacked(arguments)}
 
 
 def calls_in(text: str, tools: Collection[str]) -> list[Call]:
@@ -32,9 +33,6 @@ def calls_in(text: str, tools: Collection[str]) -> list[Call]:
         if calls := [call for call in reader(text, tools) if call["name"] in tools]:
             return calls
     return []
-
-
-_DECODER = json.JSONDecoder(strict=False, parse_constant=str)
 
 
 def _json_calls(text: str, tools: Collection[str]) -> Iterator[Call]:

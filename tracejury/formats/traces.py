@@ -44,18 +44,16 @@ USUAL_COLUMNS = {
 }
 _SPELLED_OUT_MESSAGES = ('[{"role":', "[{'role':", '[{"content":', "[{'content':")
 _NAMES = ("model", "revision", "condition", "parent")
+_STOPPED = (
+    *("stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete"),
+    *("tool_calls", "tool_use", "function_call"),
+)
+_CUT_OFF = (
+    *("truncated", "length", "max_tokens", "max_output_tokens", "model_length"),
+    "model_context_window_exceeded",
+)
 _FINISHES: dict[str, Literal["stop", "truncated"]] = {
-    "stop": "stop",
-    "end_turn": "stop",
-    "stop_sequence": "stop",
-    "eos": "stop",
-    "tool_calls": "stop",
-    "tool_use": "stop",
-    "truncated": "truncated",
-    "length": "truncated",
-    "max_tokens": "truncated",
-    "max_output_tokens": "truncated",
-    "model_length": "truncated",
+    name: "stop" if name in _STOPPED else "truncated" for name in (*_STOPPED, *_CUT_OFF)
 }
 
 
@@ -64,9 +62,8 @@ def read_trace(row: Row, columns: Mapping[str, str], set_name: str) -> Trace:
     given = {field: row.cells[column] for field, column in columns.items()}
     # One column for both fields: its text begins as reasoning, with or without an opening tag.
     given["opened"] = columns.get("reasoning") == columns.get("answer")
-    for name in () if row.typed else ("prompt", "answer"):
-        if str(given.get(name)).startswith(_SPELLED_OUT_MESSAGES):
-            given[name] = unpacked(given[name])
+    for name in () if row.typed else given.keys() & {"prompt", "answer"}:
+        given[name] = text_or_messages(given[name])
     parts, reply = _exchange(given)
     if not (
         reply.text.strip() or reply.reasoning.strip() or reply.calls or parts["prompt"].strip()
@@ -93,6 +90,11 @@ def read_trace(row: Row, columns: Mapping[str, str], set_name: str) -> Trace:
         metadata=metadata,
         **parts,
     )
+
+
+def text_or_messages(cell: object) -> Any:
+    """A CSV file's cell may spell out a list of messages. Other text that looks like JSON stays."""
+    return unpacked(cell) if str(cell).startswith(_SPELLED_OUT_MESSAGES) else cell
 
 
 def lacks_opening_tag(answer: object) -> bool:

@@ -21,7 +21,6 @@ from tracejury.formats.cells import as_text, plain
 from tracejury.formats.grids import HEADER_WITHIN, Line, filled, known
 from tracejury.formats.rows import BadRow, quoted
 
-_LONGEST_CELL = 32_767
 _MERGE = re.compile(rb"<(?:\w+:)?mergeCell\s+ref=[\"']([A-Z]+[0-9]+:[A-Z]+[0-9]+)")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[\s>]")
 _ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff])_")
@@ -102,7 +101,7 @@ def _lines(path: Path, sheet: Any, written: Any, merges: list[Any]) -> Iterator[
             if number <= last and filled(cells):
                 cells += [""] * (column + 1 - len(cells))
                 cells[column] = text
-        if any(len(text) == _LONGEST_CELL for text in cells):
+        if any(len(text) == limits.EXCEL_CELL for text in cells):
             log.warning("%s row %d: a cell is full, so Excel probably cut its text", path, number)
         yield number, _problem(row, source, cells) or cells
 

@@ -74,6 +74,7 @@ def test_mmlu_as_a_file_a_folder_and_parquet(data, tmp_path):
 def test_mmlu_options_that_look_like_column_names_are_no_header(tmp_path, header):
     (path := tmp_path / "a.csv").write_text(f"{header}Two and two?,1,2,3,4,D\nQ?,id,input,A,B,B\n")
     first, second = read_prompts(path).prompts
+    assert first.metadata.get("category") == (None if header else "a")
     assert first.text == (
         "Two and two?\n\nA. 1\nB. 2\nC. 3\nD. 4\n\n"
         'End with a final line "Answer: X", where X is one of A, B, C, D.'

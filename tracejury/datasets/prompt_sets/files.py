@@ -14,7 +14,7 @@ from tracejury.datasets.prompt import Prompt
 from tracejury.datasets.prompt_sets.layouts import COLUMN_NAMES, layout_of
 from tracejury.datasets.prompt_sets.plain import COLUMNS, plain_prompts
 from tracejury.formats.columns import find_column, folded
-from tracejury.formats.rows import BadRow, Row, quoted, reject
+from tracejury.formats.rows import BadRow, Row, quoted
 from tracejury.formats.tables import extension, read_rows, stem
 
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
@@ -63,7 +63,7 @@ def _read(path: Path, seed: int) -> tuple[str, list[Placed]]:
             fields = {field: cells[column] for field, column in columns[names].items()}
             found += [(place, prompt) for prompt in layout.read(fields, seed)]
         except BadRow as problem:
-            reject(None, f"{place} (read as {layout.kind})", problem)
+            raise InputError(f"{place} (read as {layout.kind}): {problem}") from None
     return layout.kind, found
 
 
@@ -72,11 +72,12 @@ def _is_bare_mmlu(path: Path) -> bool:
     if extension(path) not in (".csv", ".tsv"):
         return False
     try:
-        cells = next(read_rows(path, header=_MMLU_HEADER)).cells
-    except (InputError, StopIteration):
+        # Under MMLU's own names, a real header would be passed over as a repeated one.
+        question, *_, answer = next(read_rows(path, header=[*"123456"])).cells.values()
+    except (InputError, StopIteration, ValueError):
         return False
-    is_header = folded(str(cells.get("question"))) in {"", *map(folded, _EXPECTED)}
-    return str(cells.get("answer")).strip() in _MMLU_HEADER[1:5] and not is_header
+    is_header = folded(str(question)) in {"", *map(folded, _EXPECTED)}
+    return str(answer).strip() in _MMLU_HEADER[1:5] and not is_header
 
 
 def _mmlu_rows(path: Path) -> Iterator[Row]:

@@ -13,9 +13,9 @@ from tracejury.datasets.prompt import Prompt
 from tracejury.formats.cells import as_list, as_name, as_text, caseless, is_empty, unpacked
 from tracejury.formats.chat import Turn, read_turn, split_conversation
 from tracejury.formats.columns import find_column, folded
-from tracejury.formats.rows import BadRow, Row, quoted, reject
+from tracejury.formats.rows import BadRow, Row, quoted
 from tracejury.formats.tables import write_rows
-from tracejury.formats.traces import USUAL_COLUMNS
+from tracejury.formats.traces import USUAL_COLUMNS, text_or_messages
 
 _MEANINGFUL = ("variant", "pair", "category", "options", "answer_key", "neutral_key")
 COLUMNS = {
@@ -35,7 +35,7 @@ def plain_prompts(path: Path, rows: Iterable[Row]) -> Iterator[tuple[str, Prompt
         try:
             found.append((row.place, _prompt(row, matches[names])))
         except BadRow as problem:
-            reject(None, row.place, problem)
+            raise InputError(f"{row.place}: {problem}") from None
     # The halves of a pair are not independent, so they need one group even if none is given.
     texts: defaultdict[str, list[str]] = defaultdict(list)
     for _, prompt in found:
@@ -84,8 +84,7 @@ def _prompt(row: Row, columns: Mapping[str, str]) -> Prompt:
 def _lead(given: Mapping[str, Any], *, typed: bool) -> dict[str, Any]:
     """The `system`, earlier `messages` and `prompt`. A reply after the prompt is left out."""
     prompt, messages = given.get("prompt"), as_list(given.get("messages"), "messages", dict)
-    if not typed and str(prompt).startswith(('[{"role":', "[{'role':")):
-        prompt = unpacked(prompt)
+    prompt = prompt if typed else text_or_messages(prompt)
     if isinstance(prompt, list) and not messages:
         prompt, messages = None, as_list(prompt, "prompt", dict)
     prompt, system = as_text(prompt, "prompt"), as_text(given.get("system"), "system")
