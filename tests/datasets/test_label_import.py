@@ -119,7 +119,7 @@ def test_bad_input_leaves_the_store_as_it_was(cli, workspace, command, content, 
 
 def test_skipping_keeps_neither_side_of_a_conflict(cli, workspace, command):
     rows = [{}, {"label": "No"}, {"trace": "t3"}, {"trace": "t3"}, {"trace": "t9"}]
-    assert cli.json(*command(rows, "--skip-bad"))["skipped"] == 2
+    assert cli.json(*command(rows, "--skip-bad"), code=1)["skipped"] == 2
     assert answers(workspace) == [("t3", "ana", "Yes")]
 
 

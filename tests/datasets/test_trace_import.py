@@ -93,8 +93,17 @@ def test_all_or_nothing_unless_bad_rows_are_skipped(cli, workspace, file):
     message = cli.error("import", "traces", good, mixed)
     assert [f"runs.jsonl line {n}:" in message for n in (1, 2, 3, 4)] == [False, True, True, True]
     assert dump(workspace) == before
-    result = cli.json("import", "traces", good, mixed, "--skip-bad")
+    result = cli.json("import", "traces", good, mixed, "--skip-bad", code=1)
     assert (result["added"], result["skipped"], result["sets"]) == (2, 3, {"good": 1, "runs": 1})
+    assert cli("import", "traces", good, "--skip-bad").code == 0
+
+
+def test_an_unknown_reason_for_finishing_is_kept_and_named(cli, workspace, file):
+    reasons = ("MAX_TOKENS", "model_context_window_exceeded", "eos_token", "content_filter")
+    rows = [{"answer": "a", "finish_reason": reason} for reason in reasons]
+    warned = cli("import", "traces", file(*rows)).err
+    assert "1 traces ended for an unknown reason (content_filter)" in warned
+    assert [t.finish for t in stored_traces(workspace)] == ["truncated", "truncated", "stop", None]
 
 
 def test_again_changes_nothing_and_identical_rollouts_stay_apart(cli, workspace, file):

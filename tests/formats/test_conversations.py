@@ -121,7 +121,7 @@ def test_inspect_attachments_and_failed_samples(cli, workspace, tmp_path):
     log = {"version": 2, "status": "success", "eval": {"run_id": "r"}, "samples": samples}
     (path := tmp_path / "log.json").write_text(json.dumps(log))
     assert 'sample 2: it failed: "timed out"' in cli.error("import", "traces", path)
-    assert cli.json("import", "traces", path, "--skip-bad")["skipped"] == 1
+    assert cli.json("import", "traces", path, "--skip-bad", code=1)["skipped"] == 1
     assert [(t.id, t.prompt) for t in stored_traces(workspace)] == [("1", "2+2?")]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +11,10 @@ from tracejury.cli.options import Json, RubricName, Sets, Where, opened, pairs, 
 from tracejury.cli.output import say, show_json
 from tracejury.core.errors import InputError
 from tracejury.core.records import RaterKind
+
+if TYPE_CHECKING:
+    from tracejury.datasets.label_import import LabelImport
+    from tracejury.datasets.trace_import import TraceImport
 
 app = typer.Typer()
 group = typer.Typer(help="Read traces or labels from files.", no_args_is_help=True)
@@ -22,13 +26,15 @@ Map = Annotated[
         "--map", metavar="FIELD=COLUMN", help="Read a field from this column; repeatable."
     ),
 ]
-SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Import the rest if some rows are bad.")]
+SkipBad = Annotated[
+    bool, typer.Option("--skip-bad", help="If some rows are bad, import the rest and exit with 1.")
+]
 
 
 @group.command("traces")
 def import_traces(
     context: typer.Context,
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Tables or logs.")],
     set_name: Annotated[
         str | None, typer.Option("--set", metavar="NAME", help="By default the file's stem.")
     ] = None,
@@ -47,8 +53,14 @@ def import_traces(
         skip_bad=skip_bad,
     )
     if as_json:
-        return show_json(result)
-    return say(
+        show_json(result)
+    else:
+        _show_traces(result)
+    raise typer.Exit(1 if result.skipped else 0)
+
+
+def _show_traces(result: "TraceImport") -> None:
+    say(
         *(f"{file}: {_columns(columns)}" for file, columns in result.mapping.items()),
         f"{result.traces:,} traces: {result.added:,} new"
         + _counts(
@@ -65,14 +77,14 @@ def import_traces(
 @group.command("labels")
 def import_labels(
     context: typer.Context,
-    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A table of labels.")],
     rubric: RubricName,
     kind: Annotated[RaterKind, typer.Option(help="Who labelled, for rows without a kind.")],
     batch: Annotated[
         str | None, typer.Option(metavar="B", help="The rows are this review batch's answers.")
     ] = None,
     set_name: Annotated[
-        str | None, typer.Option("--set", metavar="S", help="The set that the ids refer to.")
+        str | None, typer.Option("--set", metavar="NAME", help="The set that the ids refer to.")
     ] = None,
     mapping: Map = None,
     rater: Annotated[
@@ -109,8 +121,14 @@ def import_labels(
         skip_bad=skip_bad,
     )
     if as_json:
-        return show_json(result)
-    return say(
+        show_json(result)
+    else:
+        _show_labels(file, result)
+    raise typer.Exit(1 if result.skipped else 0)
+
+
+def _show_labels(file: Path, result: "LabelImport") -> None:
+    say(
         f"{file}: {_columns(result.mapping)}",
         f"{result.labels:,} labels under {result.rubric}: {result.added:,} new"
         + _counts(

@@ -15,6 +15,7 @@ class Tally:
     def __init__(self) -> None:
         self.sets: Counter[str] = Counter()
         self.empty = self.truncated = self.tagged = 0
+        self._odd_finishes: Counter[str] = Counter()
         self._values: defaultdict[str, set[str]] = defaultdict(set)
         self._metadata: set[str] = set()
 
@@ -26,6 +27,8 @@ class Tally:
         )
         self.truncated += step * (trace.finish == "truncated")
         self.tagged += step * ("</think" in trace.answer)
+        if trace.finish is None and "finish_reason" in trace.metadata:
+            self._odd_finishes[str(trace.metadata["finish_reason"])] += step
         self._metadata.update(trace.metadata)
         named = (("model", trace.model), ("condition", trace.condition), *trace.metadata.items())
         for name, value in named:
@@ -39,6 +42,13 @@ class Tally:
             log.warning("%d traces have no reasoning and no answer; judges skip them", self.empty)
         if self.tagged:
             log.warning("%d answers still hold a thinking tag, and were kept whole", self.tagged)
+        if odd := +self._odd_finishes:
+            log.warning(
+                "%d traces ended for an unknown reason (%s), so their finish is neither stop nor "
+                "truncated; select them with --where finish_reason=VALUE",
+                odd.total(),
+                listing(list(odd), most=5),
+            )
         for name in sorted(self._metadata.intersection(_OWN_FIELDS)):
             log.warning("the file's %s is kept, but --where and --by mean tracejury's own", name)
         for name, values in self._values.items():
