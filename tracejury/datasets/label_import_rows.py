@@ -29,7 +29,6 @@ class Resolver:
             raise InputError(f'there is no set "{set_name}"; the sets are: {listing(sets)}')
         self._drawn = {member.trace for member in store.batches.queue(batch)} if batch else set()
         self._text = lru_cache(maxsize=16)(store.traces.get)
-        self._spellings = {r.name.casefold(): r.name for r in store.raters.all().values()}
         self._raters: dict[tuple[str, RaterKind, str], Rater] = {}
         self._rubrics: Counter[str] = Counter()
         self._batches: Counter[str] = Counter()
@@ -118,17 +117,13 @@ class Resolver:
             versioned = at and name and number.isdecimal() and len(number) < 9
             if not (versioned and entry.kind == "judge"):
                 name, number = entry.rater, ""
-            name = self._spellings.setdefault(name.casefold(), name)
+            fingerprinted = entry.rater_version if entry.fingerprint else None
             try:
                 self._raters[key] = self._store.raters.adopt(
-                    name,
+                    self._store.raters.spelled(name),
                     entry.kind,
                     fingerprint=entry.fingerprint if entry.kind == "judge" else "",
-                    version=int(number)
-                    if number
-                    else entry.rater_version
-                    if entry.fingerprint
-                    else None,
+                    version=int(number) if number else fingerprinted,
                     current=not number,
                 )
             except InputError as error:

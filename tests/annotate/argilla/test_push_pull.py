@@ -43,6 +43,16 @@ def said(workspace, rater, trace):
     return [(x.stage, x.verdict.label) for x in labels_by(workspace, rater, trace)]
 
 
+def test_a_username_in_another_case_is_the_same_rater(workspace, cli, argilla):
+    make_batch(workspace, answers(1))
+    workspace.store.raters.record("Ana", "human")
+    argilla.submit(cli.json("review", "push"), "ana", {"t0": YES})
+    cli.json("review", "pull")
+    assert [rater.name for rater in workspace.store.raters.all().values()] == ["Ana"]
+    assert said(workspace, "Ana", "t0") == [("blind", "Yes")]
+    assert cli.json("argilla", "add-user", "ANA")["username"] == "ana"
+
+
 def test_submitted_answers_become_labels_once_and_edits_supersede(workspace, cli, argilla):
     batch, rubric = make_batch(workspace, answers(4)), workspace.rubric("refusal").rubric
     pushed = cli.json("review", "push", "--answers", 2)

@@ -50,6 +50,8 @@ def test_what_is_missing_is_named(workspace, cli):
     for command in ("push", "pull"):
         assert "batch of spans" in cli.error("review", command)
     assert "reserved" in cli.error("argilla", "add-user", "Jury")
+    workspace.store.raters.record("gpt", "judge")
+    assert "already a judge" in cli.error("argilla", "add-user", "GPT")
     assert "letters" in cli.error("argilla", "add-user", "ana@2")
     assert cli.json("argilla", "down") == {"stopped": []}
     assert not check(workspace).configured

@@ -2,11 +2,12 @@
 
 import json
 import secrets
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tracejury.annotate.argilla.processes import Process
+from tracejury.annotate.argilla.processes import Process, locked
 from tracejury.core.errors import MachineryError
 from tracejury.core.files import replacing
 from tracejury.core.workspace import Workspace
@@ -52,6 +53,11 @@ class Folder:
     def make(self) -> None:
         self.path.mkdir(mode=0o700, exist_ok=True)
         (self.path / ".gitignore").write_text("*\n")
+
+    def locked(self) -> AbstractContextManager[object]:
+        """Makes the folder, and keeps other `argilla` commands out of it."""
+        self.make()
+        return locked(self.path / "lock", "another `argilla` command in this workspace")
 
     def log(self, service: str) -> Path:
         return self.path / f"{service.lower()}.log"

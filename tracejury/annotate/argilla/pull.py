@@ -152,7 +152,7 @@ class _Intake:
         if store.argilla.was_pulled(response.source):
             return
         try:
-            rater = store.raters.record(response.username, "human").key
+            rater = store.raters.record(store.raters.spelled(response.username), "human").key
         except InputError as error:
             result.problems.append(f"{response.username}'s answers are left out: {error}")
             return

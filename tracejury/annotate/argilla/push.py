@@ -43,8 +43,6 @@ def push(
     """
     store = workspace.store
     chosen = labels_batch(store, batch)
-    if answers is not None and answers < 1:
-        raise InputError(f"--answers must be at least 1, not {answers}")
     with connect(workspace) as server:
         space = server.make_workspace(store.argilla.workspace())
         dataset = store.argilla.dataset(chosen, with_judges=show_judges or not chosen.blind)

@@ -12,7 +12,7 @@ import httpx
 from tracejury.annotate.argilla import opensearch
 from tracejury.annotate.argilla.folder import OWNER, Folder, Running, new_secret
 from tracejury.annotate.argilla.install import install
-from tracejury.annotate.argilla.processes import Launch, locked, start, tail
+from tracejury.annotate.argilla.processes import Launch, start, tail
 from tracejury.core.errors import InputError, MachineryError
 from tracejury.core.progress import log
 from tracejury.core.workspace import Workspace
@@ -20,7 +20,6 @@ from tracejury.core.workspace import Workspace
 _LOOPBACK = "127.0.0.1"
 _SERVICES = ("OpenSearch", "Redis", "Argilla")
 _SECONDS_TO_START = 900  # a slow machine, rebuilding the index of many batches
-_OTHER_COMMAND = "another `argilla` command in this workspace"
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +41,7 @@ def up(workspace: Workspace, *, host: str | None = None) -> Server:
         with ExitStack() as held:  # a wrong address must not cost a running server
             _hold_port(held, host)
     folder = Folder(workspace)
-    folder.make()
-    with locked(folder.path / "lock", _OTHER_COMMAND):
+    with folder.locked():
         running = folder.running()
         if running and host in (None, running.host) and _serves(folder, running):
             started = False
@@ -61,7 +59,7 @@ def down(workspace: Workspace) -> list[str]:
     folder = Folder(workspace)
     if not folder.path.is_dir():
         return []
-    with locked(folder.path / "lock", _OTHER_COMMAND):
+    with folder.locked():
         running = folder.running()
         return _stop(folder, running) if running else []
 

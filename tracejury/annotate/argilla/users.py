@@ -6,9 +6,7 @@ from pathlib import Path
 
 from tracejury.annotate.argilla.connection import connect
 from tracejury.annotate.argilla.folder import Folder, new_secret
-from tracejury.annotate.argilla.processes import locked
 from tracejury.core.errors import InputError
-from tracejury.core.records import RESERVED_RATERS
 from tracejury.core.workspace import Workspace
 
 _USERNAME = re.compile(r"\w[\w.-]{0,63}")
@@ -27,25 +25,24 @@ def add_user(workspace: Workspace, name: str) -> Annotator:
     """Lets a user see this workspace's batches, making the account if the server has none."""
     if not _USERNAME.fullmatch(name):
         raise InputError(f'"{name}" must be at most 64 letters, digits, "_", "-" or "."')
-    judges = [
-        rater.name for rater in workspace.store.raters.all().values() if rater.kind != "human"
-    ]
-    if name.casefold() in RESERVED_RATERS or name in judges:
-        raise InputError(f'"{name}" is reserved or names a judge; choose another username')
+    raters = workspace.store.raters
+    raters.check(raters.spelled(name), "human")
     folder = Folder(workspace)
-    with connect(workspace) as server:
-        folder.make()
-        with locked(folder.path / "lock", "another `argilla` command in this workspace"):
-            space = server.make_workspace(workspace.store.argilla.workspace())
-            user = next((u for u in server.items("/users") if u["username"] == name), None)
-            created, credentials = user is None, folder.credentials()
-            if user is None:
-                password = credentials.passwords.setdefault(name, new_secret())
-                folder.save_credentials(credentials)  # first, so that no account is left without it
-                account = {"username": name, "first_name": name, "password": password}
-                user = server.call("POST", "/users", {**account, "role": "annotator"})
-            members = f"/workspaces/{space}/users"
-            if user["id"] not in [member["id"] for member in server.items(members)]:
-                server.call("POST", members, {"user_id": user["id"]})
+    with connect(workspace) as server, folder.locked():
+        space = server.make_workspace(workspace.store.argilla.workspace())
+        accounts = {u["username"]: u for u in server.items("/users")}
+        # Two accounts that differ only in case would be one rater.
+        alike = (known for known in accounts if known.casefold() == name.casefold())
+        name = name if name in accounts else next(alike, name)
+        user = accounts.get(name)
+        created, credentials = user is None, folder.credentials()
+        if user is None:
+            password = credentials.passwords.setdefault(name, new_secret())
+            folder.save_credentials(credentials)  # first, so that no account is left without it
+            account = {"username": name, "first_name": name, "password": password}
+            user = server.call("POST", "/users", {**account, "role": "annotator"})
+        members = f"/workspaces/{space}/users"
+        if user["id"] not in [member["id"] for member in server.items(members)]:
+            server.call("POST", members, {"user_id": user["id"]})
     file = folder.credentials_file if name in credentials.passwords else None
     return Annotator(name, server.url, created, file)

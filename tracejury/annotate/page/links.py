@@ -53,9 +53,7 @@ def revoke(workspace: Workspace, name: str) -> str:
 
 
 def _person(store: Store, name: str, *, lead: bool) -> Person:
-    """Ana and ana are one person, as in an imported file."""
-    spellings = {caseless(rater.name): rater.name for rater in store.raters.all().values()}
-    rater = store.raters.record(spellings.get(caseless(name), as_name(name, "name")), "human")
+    rater = store.raters.record(store.raters.spelled(as_name(name, "name")), "human")
     return Person(rater.key, rater.name, lead)
 
 

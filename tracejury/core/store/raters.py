@@ -82,6 +82,12 @@ class Raters:
         if known not in (None, kind):
             raise InputError(f'"{name}" is already a {known} here, and cannot also be a {kind}')
 
+    def spelled(self, name: str) -> str:
+        """Ana and ana are one rater: the spelling on record, or else this one."""
+        names = [rater.name for rater in self.all().values()]
+        alike = (known for known in names if known.casefold() == name.casefold())
+        return name if name in names else next(alike, name)
+
     def find(self, name: str, fingerprint: Mapping[str, object]) -> Rater | None:
         """Like `record`, but writes nothing."""
         sql = "SELECT key FROM raters WHERE name = ? AND fingerprint = ?"
