@@ -6,6 +6,7 @@ import pytest
 
 from tracejury.core.errors import InputError, MachineryError
 from tracejury.core.records import EVERYTHING, Label, Selection, Span, Trace, Verdict
+from tracejury.core.store.calls import Usage
 from tracejury.core.workspace import Workspace
 
 TRACE = Trace(
@@ -142,3 +143,27 @@ def test_a_store_that_is_no_database(tmp_path):
     (tmp_path / "tracejury.db").write_text("Something else. " * 100)
     with pytest.raises(MachineryError, match="cannot open the store"):
         Workspace.create(tmp_path)
+
+
+def test_tallies_follow_the_current_labels(workspace, label):
+    labels = workspace.store.labels
+    failure = replace(label, verdict=Verdict(status="malformed"))
+    steps = [
+        (failure, (0, 1)),
+        (replace(failure, verdict=Verdict(status="truncated")), (0, 1)),
+        (label, (1, 0)),
+        (failure, (1, 0)),
+        (replace(label, verdict=Verdict(status="unsure")), (1, 0)),
+        (replace(failure, question="other"), (1, 1)),
+        (replace(label, sample=1), (2, 1)),
+    ]
+    for added, counts in steps:
+        labels.add([added])
+        assert labels.tallies() == [("refusal@1", label.rater, *counts)]
+
+
+def test_usage_adds_up_each_models_calls(workspace):
+    calls = workspace.store.calls
+    for model, cost in [("b", None), ("b", 0.5), ("a", None), ("b", None), ("b", 0.25)]:
+        calls.add("request", model, "reply", valid=cost is None, usage=Usage(1, 10, 2, cost))
+    assert list(calls.usage().items()) == [("a", (1, 10, 2, None)), ("b", (4, 40, 8, 0.75))]

@@ -35,8 +35,5 @@ class Calls:
 
     def usage(self) -> dict[str, Usage]:
         """The totals for each model."""
-        rows = self._db.execute(
-            """SELECT model, count(*), sum(input_tokens), sum(output_tokens), sum(cost)
-               FROM calls GROUP BY model"""
-        )
+        rows = self._db.execute("SELECT * FROM usage ORDER BY model")
         return {model: Usage(*totals) for model, *totals in rows}

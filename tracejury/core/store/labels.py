@@ -131,10 +131,8 @@ class Labels:
 
     def tallies(self) -> list[Tally]:
         rows = self._db.execute(
-            """SELECT r.name || '@' || r.number, rater, sum(labels), sum(failures)
-               FROM (SELECT rubric, rater, sum(NOT failed) AS labels, sum(failed) AS failures
-                     FROM current_labels GROUP BY rubric, question, rater)
-               JOIN rubrics r ON r.key = rubric GROUP BY r.name, r.number, rater"""
+            """SELECT r.name || '@' || r.number, rater, labels, failed
+               FROM tallies JOIN rubrics r ON r.key = rubric ORDER BY r.name, r.number, rater"""
         )
         return [Tally(*row) for row in rows]
 

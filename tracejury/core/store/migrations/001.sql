@@ -132,6 +132,28 @@ BEGIN
     WHERE failed OR NOT excluded.failed; -- a failure never supersedes a success
 END;
 
+-- Running counts of `current_labels`, so that `status` need not read millions of them.
+CREATE TABLE tallies (
+    rubric INTEGER NOT NULL,
+    rater INTEGER NOT NULL,
+    labels INTEGER NOT NULL,
+    failed INTEGER NOT NULL,
+    PRIMARY KEY (rubric, rater)
+) WITHOUT ROWID;
+
+CREATE TRIGGER tallies_grow AFTER INSERT ON current_labels
+BEGIN
+    INSERT INTO tallies VALUES (new.rubric, new.rater, NOT new.failed, new.failed)
+    ON CONFLICT DO UPDATE SET labels = labels + excluded.labels, failed = failed + excluded.failed;
+END;
+
+CREATE TRIGGER tallies_shift AFTER UPDATE ON current_labels WHEN new.failed != old.failed
+BEGIN
+    UPDATE tallies
+    SET labels = labels + old.failed - new.failed, failed = failed + new.failed - old.failed
+    WHERE rubric = new.rubric AND rater = new.rater;
+END;
+
 -- The label files that were imported, so that repeating one cannot undo a later correction.
 CREATE TABLE imports (hash TEXT PRIMARY KEY) WITHOUT ROWID;
 
@@ -148,6 +170,25 @@ CREATE TABLE calls (
     reply TEXT NOT NULL
 );
 CREATE INDEX cache ON calls (request);
+
+-- Running totals of `calls`. The cost is NULL while no call of the model has one.
+CREATE TABLE usage (
+    model TEXT PRIMARY KEY,
+    calls INTEGER NOT NULL,
+    input_tokens INTEGER NOT NULL,
+    output_tokens INTEGER NOT NULL,
+    cost REAL
+) WITHOUT ROWID;
+
+CREATE TRIGGER usage_grows AFTER INSERT ON calls
+BEGIN
+    INSERT INTO usage VALUES (new.model, 1, new.input_tokens, new.output_tokens, new.cost)
+    ON CONFLICT DO UPDATE SET
+        calls = calls + 1,
+        input_tokens = input_tokens + excluded.input_tokens,
+        output_tokens = output_tokens + excluded.output_tokens,
+        cost = coalesce(cost + excluded.cost, cost, excluded.cost);
+END;
 
 -- Requests on their way through a batch API. `model` is the hash of a fingerprint.
 CREATE TABLE outbox (
