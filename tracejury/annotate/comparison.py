@@ -4,40 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from tracejury.annotate.changes import Compared, describe_change
 from tracejury.annotate.design import Design
 from tracejury.annotate.ratings import Column, Ratings
 from tracejury.annotate.reference import Reference
 from tracejury.core.errors import InputError
-from tracejury.core.files import replacing
 from tracejury.core.progress import log
 from tracejury.core.records import EVERYTHING, Selection, Split, digest
+from tracejury.core.seals import read_sealed, write_sealed
 from tracejury.core.workspace import Workspace
 from tracejury.judge.interface import Judge
 from tracejury.judge.judging import judge_traces, open_judge
+from tracejury.models.bill import Bill
 from tracejury.stats.estimate import Mask
-
-
-@dataclass
-class Bill:
-    """What a command's model calls came to, and whether `most` stopped them."""
-
-    most: float | None = None
-    calls: int = 0
-    cost: float | None = None
-    failed: int = 0
-    paused: bool = False
-
-    @property
-    def left(self) -> float | None:
-        return None if self.most is None else max(0.0, self.most - (self.cost or 0))
-
-    def add(self, calls: int, cost: float | None, *, failed: int, paused: bool) -> None:
-        self.calls, self.failed = self.calls + calls, self.failed + failed
-        self.cost = self.cost if cost is None else (self.cost or 0) + cost
-        self.paused |= paused
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,8 +56,8 @@ def compare_rubrics(
         about = [result.reference, result.splits, selection.sets, selection.where]
         about.append([(each.question, each.judge) for each in result.comparisons])
         name = f"{result.a}-{result.b}-{digest(about)[:8]}.json"
-        with replacing(workspace.artifacts / "comparisons" / name) as partial:
-            partial.write_bytes(TypeAdapter(Comparison).dump_json(result, indent=2))
+        content = TypeAdapter(Comparison).dump_json(result, indent=2)
+        write_sealed(workspace.artifacts / "comparisons" / name, content)
     return result
 
 
@@ -84,10 +65,8 @@ def past_comparisons(workspace: Workspace, rubric: str) -> list[Comparison]:
     """What `compare_rubrics` last found for each pair whose later version is of this rubric."""
     found = []
     for path in sorted(workspace.artifacts.glob("comparisons/*.json")):
-        try:
-            found.append(TypeAdapter(Comparison).validate_json(path.read_bytes()))
-        except ValidationError:
-            raise InputError(f"{path} is damaged; delete it, and compare again") from None
+        content = read_sealed(path, "delete it, and compare again")
+        found.append(TypeAdapter(Comparison).validate_json(content))
     return [each for each in found if each.b.partition("@")[0] == rubric]
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import tomlkit
 
 from tracejury.annotate.changes import Compared
-from tracejury.annotate.comparison import Bill, Trial
+from tracejury.annotate.comparison import Trial
 from tracejury.annotate.drafting import draft_notes, lessons
 from tracejury.core.errors import InputError
 from tracejury.core.files import replacing
@@ -18,6 +18,7 @@ from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.rubric import RubricVersion
 from tracejury.core.workspace import Workspace
 from tracejury.models.backends import open_model
+from tracejury.models.bill import Bill
 from tracejury.models.budget import Budget, cost_of
 from tracejury.models.caller import Caller
 

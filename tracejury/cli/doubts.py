@@ -104,7 +104,9 @@ def doubts(
 def pick(
     context: typer.Context,
     rubric: RubricName,
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
+    ids: Annotated[
+        list[str] | None, typer.Argument(metavar="[ID]...", help="Ids of traces.")
+    ] = None,
     sets: Sets = None,
     where: Where = None,
     as_json: Json = False,

@@ -5,27 +5,33 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracejury.cli.measures import Questions
-from tracejury.cli.options import Json, Reference, RubricName, Sets, Where, opened, selection
+from tracejury.cli.options import (
+    Json,
+    MaxCost,
+    Reference,
+    RubricName,
+    Sets,
+    Where,
+    opened,
+    selection,
+)
 from tracejury.cli.output import say, show_json, show_table
 from tracejury.cli.rubric import Named, group
 
 if TYPE_CHECKING:
     from tracejury.annotate.changes import Compared
-    from tracejury.annotate.comparison import Bill
+    from tracejury.models.bill import Bill
 
 app = typer.Typer()
 
-MaxCost = Annotated[
-    float | None, typer.Option(min=0, metavar="USD", help="Pause before spending more.")
-]
 _MOST_SHOWN, _LONGEST_QUOTE = 5, 160
 
 
 @group.command()
 def compare(
     context: typer.Context,
-    a: Annotated[str, typer.Argument(metavar="A")],
-    b: Annotated[str, typer.Argument(metavar="B")],
+    a: Annotated[str, typer.Argument(metavar="A", help="The earlier rubric, such as refusal@1.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The later one, such as refusal.")],
     judges: Annotated[
         list[str], typer.Option("--judge", metavar="M", help="A configured model; repeatable.")
     ],
@@ -75,7 +81,7 @@ def suggest(
     model: Annotated[
         str | None, typer.Option(metavar="M", help="Who writes the drafts; by default the judge.")
     ] = None,
-    drafts: Annotated[int, typer.Option(min=1, max=20, metavar="N", help="How many.")] = 3,
+    drafts: Annotated[int, typer.Option(min=1, max=20, metavar="N", help="Drafts to write.")] = 3,
     reference: Reference = None,
     sets: Sets = None,
     where: Where = None,

@@ -60,8 +60,8 @@ def show(context: typer.Context, rubric: Named, as_json: Json = False) -> None:
 @group.command()
 def diff(
     context: typer.Context,
-    a: Annotated[str, typer.Argument(metavar="A")],
-    b: Annotated[str | None, typer.Argument(metavar="[B]")] = None,
+    a: Annotated[str, typer.Argument(metavar="A", help="A rubric: refusal, or refusal@2.")],
+    b: Annotated[str | None, typer.Argument(metavar="[B]", help="The later version.")] = None,
     as_json: Json = False,
 ) -> None:
     """Show what changed from A to B, and which labels it makes stale.
