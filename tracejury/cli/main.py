@@ -32,6 +32,7 @@ from tracejury.cli import (
 )
 from tracejury.core.errors import InputError, MachineryError, TracejuryError
 from tracejury.core.progress import log
+from tracejury.core.store.failures import explained
 
 app = typer.Typer(
     help="LLM judges label reasoning traces, people review them, and the numbers stay honest.",
@@ -94,7 +95,7 @@ def run(arguments: Sequence[str]) -> int:
     except BrokenPipeError:
         return 0
     except sqlite3.DatabaseError as error:
-        failure = MachineryError(f"the store failed: {error}; what was saved before is intact")
+        failure = explained(error)
     except OSError as error:
         failure = MachineryError(str(error))
     finally:

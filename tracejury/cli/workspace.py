@@ -1,5 +1,6 @@
-"""`init` and `status`."""
+"""`init`, `status`, `backup` and `verify`."""
 
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from tracejury.cli.options import Json, opened
 from tracejury.cli.output import say, show_json, show_table
+from tracejury.core.errors import listing
 from tracejury.core.status import status_of
 from tracejury.core.workspace import Workspace
 
@@ -45,3 +47,46 @@ def status(context: typer.Context, as_json: Json = False) -> None:
                 [name.replace("_", " ") for name in table[0]], [[*r.values()] for r in table]
             )
     return say("", f"Next: {result.next}")
+
+
+@app.command()
+def backup(
+    context: typer.Context,
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")],
+    as_json: Json = False,
+) -> None:
+    """Copy the workspace to a new folder. Other commands may go on running."""
+    from tracejury.core.backup import back_up
+
+    result = back_up(context.obj, directory)
+    if as_json:
+        return show_json(result)
+    return say(
+        f"The backup is {result.backup}: {result.traces:,} traces, {result.bytes / 1e6:,.1f} MB.",
+        *[f"Not in it: {listing(result.left_out)}"] * bool(result.left_out),
+        "It is a workspace itself; `tracejury verify` inside it checks it.",
+    )
+
+
+@app.command()
+def verify(
+    context: typer.Context,
+    exports: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[DIR]...", help="Exported spans or adapters to check as well."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Check the store, every span and every artifact for damage. Nothing is changed."""
+    from tracejury.workflows.verification import verify_workspace
+
+    result = verify_workspace(context.obj, exports or ())
+    if as_json:
+        show_json(result)
+    else:
+        counts = (f"{count:,} {name}" for name, count in result.checked.items())
+        say(f"Checked {', '.join(counts)}.", *result.notes)
+        for fix, alike in groupby(result.damage, lambda each: each.fix):
+            say("", *(f"{each.where}: {each.problem}" for each in alike), f"What to do: {fix}.")
+        say("", "The workspace is damaged." if result.damage else "No damage was found.")
+    raise typer.Exit(1 if result.damage else 0)

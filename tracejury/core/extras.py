@@ -5,9 +5,25 @@ from typing import Literal
 
 from tracejury.core.errors import MachineryError
 
-_MODULES = {"local": ("torch", "transformers"), "ray": ("ray",)}
+Extra = Literal["local", "ray"]
+
+_MODULES = {"local": ("accelerate", "torch", "transformers"), "ray": ("ray",)}
 
 
-def require(extra: Literal["local", "ray"], what: str) -> None:
+def require(extra: Extra, what: str) -> None:
     if not all(find_spec(name) for name in _MODULES[extra]):
-        raise MachineryError(f'{what} needs the `{extra}` extra: pip install ".[{extra}]"')
+        wanted = " ".join(f'"{each}"' for each in _requirements(extra))
+        raise MachineryError(f"{what} needs the `{extra}` extra; add it with: pip install {wanted}")
+
+
+def _requirements(extra: Extra) -> list[str]:
+    """The extra's own packages: that is right whether we came from a clone, a wheel or a URL."""
+    from importlib import metadata
+
+    try:
+        declared = metadata.requires("tracejury") or []
+    except metadata.PackageNotFoundError:  # a clone that is only on the path
+        declared = []
+    parts = (line.replace('"', "'").partition(";") for line in declared)
+    found = [package.strip() for package, _, marker in parts if f"extra == '{extra}'" in marker]
+    return found or list(_MODULES[extra])

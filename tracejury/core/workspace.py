@@ -1,11 +1,12 @@
 """A workspace: a folder with a config, rubrics, one store and artifacts."""
 
-from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from tracejury.core.errors import InputError, listing
+from tracejury.core.files import make_folder, write_bytes
 from tracejury.core.store import Store
+from tracejury.core.store.database import refuse_newer
 
 if TYPE_CHECKING:  # pydantic is imported on first use, so that `status` starts quickly
     from tracejury.core.config import Config
@@ -15,32 +16,49 @@ CONFIG_FILE = "tracejury.toml"
 STORE_FILE = "tracejury.db"
 
 
+def root_above(path: str | Path) -> Path | None:
+    """The folder of the workspace at or above `path`."""
+    start = Path(path).resolve()
+    above = (start, *start.parents) if start.is_dir() else ()
+    return next((folder for folder in above if (folder / CONFIG_FILE).is_file()), None)
+
+
+def root_of(path: str | Path) -> Path:
+    if root := root_above(path):
+        return root
+    start = Path(path).resolve()
+    raise InputError(f"{start} is not in a workspace; make one with `tracejury init`")
+
+
+def _starter_files() -> dict[str, Path]:
+    """By their names in a workspace. The config is last, since it makes the folder a workspace."""
+    package = Path(__file__).parents[1]
+    starter = package / "core" / "starter"
+    # A wheel has the studies inside the package, and a clone has them beside it.
+    studies = starter / "studies" if (starter / "studies").is_dir() else package.parent / "studies"
+    files = [*(starter / "rubrics").glob("*.toml"), *studies.glob("*.toml")]
+    named = {f"{file.parent.name}/{file.name}": file for file in files}
+    return named | {CONFIG_FILE: starter / CONFIG_FILE}
+
+
 class Workspace:
     """Opens the workspace at or above `path`."""
 
     def __init__(self, path: str | Path = ".") -> None:
-        start = Path(path).resolve()
-        above = (start, *start.parents) if start.is_dir() else ()
-        root = next((folder for folder in above if (folder / CONFIG_FILE).is_file()), None)
-        if root is None:
-            raise InputError(f"{start} is not in a workspace; make one with `tracejury init`")
-        self.path = root
-        self.artifacts = root / "artifacts"
-        self.store = Store(root / STORE_FILE)
+        self.path = root_of(path)
+        self.artifacts = self.path / "artifacts"
+        self.store = Store(self.path / STORE_FILE)
 
     @classmethod
     def create(cls, path: str | Path = ".") -> Self:
-        """Writes the starter config and the built-in rubrics, keeping any file that exists."""
-        root, starter = Path(path), resources.files("tracejury.core") / "starter"
-        rubrics = [f"rubrics/{file.name}" for file in (starter / "rubrics").iterdir()]
-        try:
-            for folder in ("rubrics", "artifacts"):
-                (root / folder).mkdir(parents=True, exist_ok=True)
-            for name in (*rubrics, CONFIG_FILE):
-                if not (root / name).exists():
-                    (root / name).write_bytes(starter.joinpath(name).read_bytes())
-        except OSError as error:
-            raise InputError(f"cannot make a workspace in {root}: {error.strerror}") from None
+        """Writes the starter config, rubrics and studies, keeping any file that exists."""
+        root = Path(path)
+        refuse_newer(root / STORE_FILE)
+        make_folder(root / "artifacts")
+        Store(root / STORE_FILE).close()
+        for name, source in _starter_files().items():
+            if not (root / name).exists():
+                write_bytes(root / name, source.read_bytes())
         return cls(root)
 
     def __enter__(self) -> Self:

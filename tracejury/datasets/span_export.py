@@ -1,6 +1,5 @@
 """`export spans`: a dataset that stands alone, and reading one back. Equal input, equal bytes."""
 
-import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator
@@ -14,8 +13,9 @@ from tracejury.annotate.agreement import measure_agreement
 from tracejury.annotate.ratings import Ratings
 from tracejury.annotate.reference import Reference
 from tracejury.core.errors import InputError
-from tracejury.core.files import replacing, write_json
+from tracejury.core.files import json_bytes, replacing
 from tracejury.core.records import EVERYTHING, Selection, Span, Split, Trace
+from tracejury.core.seals import MANIFEST, read_sealed, sha256_of, write_sealed
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.curation import SPLITS, Curated, Rule, curate
 from tracejury.datasets.examples import Example
@@ -85,7 +85,7 @@ def export_spans(
     summary, names = _summary(curated, out), _pseudonyms(ratings)
 
     # Until the last line, the manifest says that the folder is an unfinished export.
-    write_json(out / "manifest.json", {"tracejury_spans": FORMAT})
+    write_sealed(out / MANIFEST, json_bytes({"tracejury_spans": FORMAT}))
     for name in _FILES:
         (out / name).unlink(missing_ok=True)
     for split in SPLITS:
@@ -121,8 +121,10 @@ def export_spans(
     with replacing(out / "README.md") as partial:
         card = templates.get_template("card.md.jinja").render(manifest)
         partial.write_text(card + "\n", encoding="utf-8", newline="\n")
-    files = {name: _sha256(out / name) for name in (*_FILES, "README.md") if (out / name).exists()}
-    write_json(out / "manifest.json", manifest | {"files": files})
+    files = {
+        name: sha256_of(out / name) for name in (*_FILES, "README.md") if (out / name).exists()
+    }
+    write_sealed(out / MANIFEST, json_bytes(manifest | {"files": files}))
     return summary
 
 
@@ -132,14 +134,9 @@ def _is_free(out: Path) -> bool:
 
 def _manifest(folder: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads((folder / "manifest.json").read_bytes()))
+        return dict(json.loads((folder / MANIFEST).read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _summary(curated: Curated, out: Path) -> SpanExport:
@@ -225,9 +222,10 @@ def read_spans(folder: str | Path) -> Dataset:
         raise InputError(f"{folder} is not a finished export of `tracejury export spans`")
     if manifest["tracejury_spans"] > FORMAT:
         raise InputError(f"{folder} was made by a newer tracejury; upgrade to read it")
+    read_sealed(folder / MANIFEST, "export the spans again")
     examples: list[Example] = []
     for path in (folder / f"{s}.jsonl" for s in SPLITS if f"{s}.jsonl" in manifest["files"]):
-        if not path.is_file() or _sha256(path) != manifest["files"][path.name]:
+        if not path.is_file() or sha256_of(path) != manifest["files"][path.name]:
             raise InputError(f"{path} is missing or has changed since it was exported")
         with path.open("rb") as file:
             examples += (_example(json.loads(line)) for line in file)

@@ -10,6 +10,7 @@ from tracejury.core.sentences import first_tokens
 from tracejury.judge.interface import Case, Judge
 from tracejury.judge.windows import answer_in_windows
 from tracejury.models.caller import Caller, together
+from tracejury.models.turns import turn_of
 
 _FAILURES_KEPT = 5
 
@@ -41,7 +42,14 @@ class Run:
     _recorded: bool = False
 
     def over(self, keys: Callable[[], Iterable[int]], total: int) -> Outcome:
+        with turn_of(
+            self.caller, f"judging {self.version.rubric.name} with {self.judge.model.name}"
+        ):
+            return self._over(keys, total)
+
+    def _over(self, keys: Callable[[], Iterable[int]], total: int) -> Outcome:
         store = self.caller.store
+        self.version = store.rubrics.preview(self.version.rubric)  # recorded while we waited?
         first_key = store.labels.next_key()
         known = store.raters.find(self.judge.model.name, self.fingerprint)
         self._rater = known.key if known else 0

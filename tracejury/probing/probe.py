@@ -1,23 +1,27 @@
 """A trained probe on disk: one safetensors file for all layers, and a manifest beside it."""
 
 import hashlib
+import json
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 from safetensors.numpy import load, save
 
 from tracejury.core.errors import InputError, listing
 from tracejury.core.extras import require
 from tracejury.core.files import replacing
+from tracejury.core.seals import MANIFEST, read_sealed, sealed
+from tracejury.core.turns import SAVING_PROBES, turn
 from tracejury.core.workspace import Workspace
 from tracejury.models.checkpoint import Checkpoint
 from tracejury.probing.fitting import Linear, Method
 from tracejury.stats.estimate import Estimate
 
 FORMAT = 1
+WEIGHTS = "probe.safetensors"
 
 
 @dataclass(frozen=True)
@@ -128,12 +132,14 @@ def save_probe(workspace: Workspace, probe: Probe) -> Manifest:
     }
     packed = save(tensors)
     manifest = replace(probe.manifest, weights_hash=hashlib.sha256(packed).hexdigest())
+    # Both files are on the disk before either takes an earlier probe's place.
     with (
-        replacing(folder / "manifest.json") as text,
-        replacing(folder / "probe.safetensors") as file,
+        turn(workspace.path, SAVING_PROBES),
+        replacing(folder / MANIFEST) as text,
+        replacing(folder / WEIGHTS) as file,
     ):
         file.write_bytes(packed)
-        text.write_bytes(TypeAdapter(Manifest).dump_json(manifest, indent=2))
+        text.write_bytes(sealed(TypeAdapter(Manifest).dump_json(manifest, indent=2)))
     return manifest
 
 
@@ -145,13 +151,15 @@ def load_probe(workspace: Workspace, name: str | None) -> Probe:
     if name not in names and (name or len(names) > 1):
         raise InputError(f"name one of the probes: {listing(names)}")
     folder = folder_of(workspace, name or names[0])
-    try:
-        manifest = TypeAdapter(Manifest).validate_json((folder / "manifest.json").read_bytes())
-        packed = (folder / "probe.safetensors").read_bytes()
-    except (ValidationError, OSError):
-        raise InputError(f"the probe in {folder} is damaged; train it again") from None
-    if manifest.format > FORMAT:
+    if not (folder / WEIGHTS).is_file():
+        raise InputError(f"the probe in {folder} is damaged; train it again")
+    content, packed = (
+        read_sealed(folder / MANIFEST, "train it again"),
+        (folder / WEIGHTS).read_bytes(),
+    )
+    if json.loads(content)["format"] > FORMAT:
         raise InputError(f"the probe in {folder} was made by a newer tracejury; upgrade to use it")
+    manifest = TypeAdapter(Manifest).validate_json(content)
     if hashlib.sha256(packed).hexdigest() != manifest.weights_hash:
         raise InputError(f"the weights in {folder} do not match their manifest; train it again")
     tensors = load(packed)

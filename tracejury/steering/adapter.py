@@ -4,16 +4,20 @@ In each layer the edit adds (an indicator of the chosen rows) times (alpha * dir
 exactly a LoRA update B A of rank 1. So one vLLM server can hold the base model and every alpha.
 """
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from tracejury.core.errors import InputError
-from tracejury.core.files import replacing, write_json
+from tracejury.core.files import json_bytes, new_folder
+from tracejury.core.seals import MANIFEST, sealed
 from tracejury.models.checkpoint import Checkpoint
 from tracejury.steering.changes import WeightEdit, gates_of, top_rows
+
+FORMAT = 1
 
 
 def weights_on_cpu(checkpoint: Checkpoint, workspace: Path) -> Any:
@@ -27,7 +31,7 @@ def weights_on_cpu(checkpoint: Checkpoint, workspace: Path) -> Any:
 
 
 def write_adapter(edit: WeightEdit, network: Any, checkpoint: Checkpoint, folder: Path) -> int:
-    """Returns the number of layers that the edit touches."""
+    """Makes the folder, and returns the number of layers that the edit touches."""
     tensors = {}
     chosen = top_rows(gates_of(network), edit.direction, edit.rows)
     for name, rows in chosen.items():
@@ -35,8 +39,6 @@ def write_adapter(edit: WeightEdit, network: Any, checkpoint: Checkpoint, folder
         indicator[rows] = 1
         tensors[f"base_model.model.{name}.lora_A.weight"] = (edit.alpha * edit.direction)[None]
         tensors[f"base_model.model.{name}.lora_B.weight"] = indicator
-    with replacing(folder / "adapter_model.safetensors") as partial:
-        save_file(tensors, partial, metadata={"format": "pt"})
     config = {
         "peft_type": "LORA",
         "task_type": "CAUSAL_LM",
@@ -47,5 +49,13 @@ def write_adapter(edit: WeightEdit, network: Any, checkpoint: Checkpoint, folder
         "inference_mode": True,
         "target_modules": list(chosen),
     }
-    write_json(folder / "adapter_config.json", config)
+    files = {
+        "adapter_model.safetensors": save(tensors, metadata={"format": "pt"}),
+        "adapter_config.json": json_bytes(config),
+    }
+    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    files[MANIFEST] = sealed(json_bytes({"tracejury_adapter": FORMAT, "files": hashes}))
+    with new_folder(folder) as partial:
+        for name, content in files.items():
+            (partial / name).write_bytes(content)
     return len(chosen)

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tracejury.core.errors import InputError
+from tracejury.core.files import check_free
 from tracejury.core.workspace import Workspace
 from tracejury.probing.probe import load_probe
 from tracejury.steering.adapter import weights_on_cpu, write_adapter
 from tracejury.steering.changes import WeightEdit
+from tracejury.steering.defaults import ROWS
 from tracejury.steering.settings import Steering
 
 
@@ -28,12 +29,11 @@ def export_adapter(
     probe: str | None = None,
     model: str | None = None,
     layer: int | None = None,
-    rows: int = 800,
+    rows: int = ROWS,
     raw: bool = False,
 ) -> AdapterExport:
     out, loaded = Path(out), load_probe(workspace, probe)
-    if out.is_file() or (out.is_dir() and any(out.iterdir())):
-        raise InputError(f"{out} holds other files; name a new folder")
+    check_free(out)
     layers = () if layer is None else (layer,)
     steering = Steering(alphas=(alpha,), layers=layers, rows=(rows,), raw=raw)
     (condition,) = steering.candidates(loaded)

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from tracejury.core.errors import InputError
-from tracejury.core.files import replacing
+from tracejury.core.seals import read_sealed, write_sealed
 from tracejury.core.workspace import Workspace
 from tracejury.stats.estimate import Estimate
 from tracejury.stats.within import Gap
@@ -90,15 +90,13 @@ def observation_path(workspace: Workspace, name: str) -> Path:
 
 
 def save_observation(workspace: Workspace, observation: Observation) -> None:
-    with replacing(observation_path(workspace, observation.name)) as partial:
-        partial.write_bytes(TypeAdapter(Observation).dump_json(observation, indent=2))
+    content = TypeAdapter(Observation).dump_json(observation, indent=2)
+    write_sealed(observation_path(workspace, observation.name), content)
 
 
 def load_observations(workspace: Workspace) -> list[Observation]:
     found = []
     for path in sorted(workspace.artifacts.glob("observations/*.json")):
-        try:
-            found.append(TypeAdapter(Observation).validate_json(path.read_bytes()))
-        except ValidationError:
-            raise InputError(f"{path} is damaged; run `tracejury observe` again") from None
+        content = read_sealed(path, "run `tracejury observe` again")
+        found.append(TypeAdapter(Observation).validate_json(content))
     return found

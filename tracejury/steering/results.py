@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from tracejury.core.errors import InputError
-from tracejury.core.files import replacing
+from tracejury.core.seals import read_sealed, write_sealed
 from tracejury.core.workspace import Workspace
 from tracejury.steering.experiment import Effect
 
@@ -44,6 +44,7 @@ class Result:
     findings: list[str]
     notes: list[str]
     failed: int
+    first_failures: list[str] = field(default_factory=list)
 
 
 def path_of(workspace: Workspace, name: str) -> Path:
@@ -53,15 +54,12 @@ def path_of(workspace: Workspace, name: str) -> Path:
 
 
 def save_result(workspace: Workspace, result: Result) -> None:
-    with replacing(path_of(workspace, result.name)) as partial:
-        partial.write_bytes(TypeAdapter(Result).dump_json(result, indent=2))
+    write_sealed(path_of(workspace, result.name), TypeAdapter(Result).dump_json(result, indent=2))
 
 
 def load_results(workspace: Workspace) -> list[Result]:
     results = []
     for path in sorted(workspace.artifacts.glob("experiments/*.json")):
-        try:
-            results.append(TypeAdapter(Result).validate_json(path.read_bytes()))
-        except ValidationError:
-            raise InputError(f"{path} is damaged; run its experiment again") from None
+        content = read_sealed(path, "run its experiment again")
+        results.append(TypeAdapter(Result).validate_json(content))
     return results

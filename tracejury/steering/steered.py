@@ -1,10 +1,12 @@
 """A model that replies under whichever change a request names as its `intervention`."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from itertools import groupby
 
 from tracejury.core.errors import InputError
+from tracejury.core.seals import damage_to_folder
 from tracejury.core.workspace import Workspace
 from tracejury.models.checkpoint import Checkpoint
 from tracejury.models.interface import Model, Reply, Request
@@ -64,7 +66,8 @@ def open_steered(
         if not isinstance(change, WeightEdit):
             raise InputError("activation addition needs the transformers backend")
         folder = workspace.artifacts / "adapters" / checkpoint.revision[:16] / change.key
-        if not (folder / "adapter_config.json").exists():
+        if damage_to_folder(folder):  # or it was never made
+            shutil.rmtree(folder, ignore_errors=True)
             network = weights_on_cpu(checkpoint, workspace.path) if network is None else network
             write_adapter(change, network, checkpoint, folder)
         adapters.append(f"{change.key}={folder}")

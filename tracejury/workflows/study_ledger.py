@@ -1,10 +1,10 @@
 """What a study has finished, beyond what the store itself shows."""
 
-from pydantic import TypeAdapter, ValidationError
+import json
 
-from tracejury.core.errors import InputError
-from tracejury.core.files import write_json
+from tracejury.core.files import json_bytes
 from tracejury.core.records import digest
+from tracejury.core.seals import read_sealed, write_sealed
 from tracejury.core.toml import Section
 from tracejury.core.workspace import Workspace
 from tracejury.workflows.study_file import Study
@@ -18,14 +18,11 @@ class Ledger:
         self._path = workspace.artifacts / "studies" / f"{study.name}.json"
         self.entries: dict[str, str] = {}
         if self._path.exists():
-            try:
-                self.entries = TypeAdapter(dict[str, str]).validate_json(self._path.read_bytes())
-            except ValidationError:
-                raise InputError(f"{self._path} is damaged; delete it, and run again") from None
+            self.entries = json.loads(read_sealed(self._path, "delete it, and run again"))["steps"]
 
     def record(self, step: str, value: str) -> None:
         self.entries[step] = value
-        write_json(self._path, self.entries)
+        write_sealed(self._path, json_bytes({"steps": self.entries}))
 
     def stamp(self, *settings: Section | None) -> str:
         """Changes with these settings, with those that every stage shares, and with the rubrics."""

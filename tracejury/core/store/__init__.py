@@ -20,6 +20,7 @@ from tracejury.core.store.tuning import Tuning
 
 class Store:
     def __init__(self, path: Path) -> None:
+        self.path = path
         self._db = Database(path)
         self.traces = Traces(self._db)
         self.rubrics = Rubrics(self._db)

@@ -1,65 +1,117 @@
 """The SQLite connection, its transactions and its migrations."""
 
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from tracejury.core.errors import InputError, MachineryError
+from tracejury.core.errors import InputError
+from tracejury.core.store.failures import code_of, explained
 
-# A store's format version is the number of these scripts that have run on it.
+# A store's format version is the number of these scripts that have run on it. A released script
+# is never edited.
 MIGRATIONS = ("001.sql",)
-_SECONDS_TO_WAIT_FOR_A_WRITER = 120
+SECONDS_TO_WAIT_FOR_A_WRITER = 120
+
+
+def statements(migrations: Sequence[str]) -> Iterator[str]:
+    """`executescript` would commit, so the scripts are fed piecemeal."""
+    folder = resources.files("tracejury.core.store") / "migrations"
+    for name in migrations:
+        statement = ""
+        for line in (folder / name).read_text(encoding="utf-8").splitlines(keepends=True):
+            statement += line
+            if sqlite3.complete_statement(statement):
+                yield statement
+                statement = ""
+
+
+def log_of(path: Path) -> Path:
+    """The write-ahead log. It exists while the store is open, and after a killed command."""
+    return path.with_name(f"{path.name}-wal")
+
+
+def refuse_newer(path: Path) -> None:
+    """Looks without writing: closing a usual connection would fold a log into the store."""
+    for how in ("immutable=1", *["mode=ro"] * log_of(path).exists()) if path.exists() else ():
+        # Whatever keeps us from looking is reported when the store is opened.
+        with (
+            suppress(sqlite3.DatabaseError),
+            closing(sqlite3.connect(f"{path.resolve().as_uri()}?{how}", uri=True)) as connection,
+        ):
+            _check_format(path, connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _check_format(path: Path, version: int) -> int:
+    if version > len(MIGRATIONS):
+        raise InputError(
+            f"{path} has format {version}, and this tracejury reads up to {len(MIGRATIONS)}; "
+            "upgrade tracejury"
+        )
+    return version
 
 
 class Database:
     def __init__(self, path: Path) -> None:
+        refuse_newer(path)
+        self._path = path
         try:
             self._connection = sqlite3.connect(
                 path,
-                timeout=_SECONDS_TO_WAIT_FOR_A_WRITER,
+                timeout=SECONDS_TO_WAIT_FOR_A_WRITER,
                 isolation_level=None,
                 check_same_thread=False,  # a notebook's event loop moves our own to a thread
             )
-            self._open(path)
+            try:
+                self._open()
+            except BaseException:
+                self.close()
+                raise
         except sqlite3.DatabaseError as error:
-            raise MachineryError(f"cannot open the store {path}: {error}") from None
+            raise explained(error, path, opening=True) from None
 
-    def _open(self, path: Path) -> None:
-        version = self.value("PRAGMA user_version")
-        if version > len(MIGRATIONS):
-            self.close()
-            raise InputError(
-                f"{path} has format {version}, and this tracejury reads up to {len(MIGRATIONS)}; "
-                "upgrade tracejury"
-            )
-        self.execute("PRAGMA journal_mode = WAL")
+    def _open(self) -> None:
+        version = self._format()
+        self._use_a_log()
         # With WAL, NORMAL keeps every commit through a killed process, without an fsync for each.
         self.execute("PRAGMA synchronous = NORMAL")
         self.execute("PRAGMA foreign_keys = ON")
         if version < len(MIGRATIONS):
-            self._migrate()
+            with self.transaction():
+                # Read again under the write lock: another process may have migrated meanwhile.
+                for statement in statements(MIGRATIONS[self._format() :]):
+                    self.execute(statement)
+                self.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
-    def _migrate(self) -> None:
-        folder = resources.files("tracejury.core.store") / "migrations"
-        with self.transaction():
-            # Read again under the write lock: another process may have migrated meanwhile.
-            for name in MIGRATIONS[self.value("PRAGMA user_version") :]:
-                statement = ""  # `executescript` would commit, so the script is fed piecemeal
-                for line in (folder / name).read_text(encoding="utf-8").splitlines(keepends=True):
-                    statement += line
-                    if sqlite3.complete_statement(statement):
-                        self.execute(statement)
-                        statement = ""
-            self.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+    def _format(self) -> int:
+        return _check_format(self._path, self.value("PRAGMA user_version"))
+
+    def _use_a_log(self) -> None:
+        """When two processes switch a new store at once, SQLite fails one without waiting."""
+        deadline = time.monotonic() + SECONDS_TO_WAIT_FOR_A_WRITER
+        while True:
+            try:
+                self._connection.execute("PRAGMA journal_mode = WAL").fetchall()
+                return
+            except sqlite3.OperationalError as error:
+                if code_of(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.01)
 
     def execute(self, sql: str, values: Sequence[object] = ()) -> sqlite3.Cursor:
-        return self._connection.execute(sql, values)
+        try:
+            return self._connection.execute(sql, values)
+        except sqlite3.OperationalError as error:
+            raise explained(error, self._path) from error
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
-        self._connection.executemany(sql, rows)
+        try:
+            self._connection.executemany(sql, rows)
+        except sqlite3.OperationalError as error:
+            raise explained(error, self._path) from error
 
     def insert(self, sql: str, values: Sequence[object]) -> int:
         """Returns the new row's key."""

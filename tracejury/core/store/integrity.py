@@ -1,0 +1,229 @@
+"""Checks that the store is sound and agrees with itself. Every check streams."""
+
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from tracejury.core.errors import InputError
+from tracejury.core.progress import log
+from tracejury.core.records import FIELDS, digest
+from tracejury.core.rubric import Rubric
+from tracejury.core.seals import Damage
+from tracejury.core.store.database import MIGRATIONS, statements
+from tracejury.core.store.failures import code_of, explained
+from tracejury.core.store.snapshot import snapshot
+
+_MOST_NAMED = 10
+_UNREADABLE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+_SAME_SLOT = " AND ".join(
+    f"c.{name} = l.{name}" for name in ("rubric", "question", "rater", "sample", "stage", "trace")
+)
+_FAILED = "(l.status NOT IN ('ok', 'unsure'))"
+
+
+@dataclass
+class Inspection:
+    damage: list[Damage] = field(default_factory=list)
+    checked: Counter[str] = field(default_factory=lambda: Counter(traces=0, labels=0, spans=0))
+    experiments: list[str] = field(default_factory=list)
+    """The sets that experiments made."""
+
+
+def inspect_store(path: Path) -> Inspection:
+    found = Inspection()
+    if not path.is_file():
+        return Inspection([Damage(str(path), "is missing")])
+    try:
+        with snapshot(path) as db:
+            db.text_factory = lambda raw: raw.decode("utf-8", "surrogateescape")
+            checks = _Checks(db, path, found)
+            # The later checks would only stumble over what the first two find.
+            if checks.run("pages", checks.pages) and checks.run("tables", checks.tables):
+                for what, check in checks.of_content().items():
+                    checks.run(what, check)
+                sql = "SELECT name FROM sets WHERE experiment IS NOT NULL"
+                found.experiments += (name for (name,) in db.execute(sql))
+    except sqlite3.DatabaseError as error:
+        if code_of(error) not in _UNREADABLE:  # a full disk, say, is no fault of the store
+            raise explained(error, path) from None
+        found.damage.append(Damage(str(path), f"cannot be read: {error}"))
+    return found
+
+
+class _Checks:
+    """Each check yields a sentence for each fault."""
+
+    def __init__(self, db: sqlite3.Connection, path: Path, found: Inspection) -> None:
+        self._db, self._path, self._found = db, path, found
+        self._rubrics: dict[int, tuple[str, Rubric]] = {}
+
+    def run(self, what: str, check: Callable[[], Iterator[str]]) -> bool:
+        if self._path.stat().st_size > 100e6:
+            log.info("checking the store's %s", what)
+        problems = check()
+        named = list(islice(problems, _MOST_NAMED))
+        if more := sum(1 for _ in problems):
+            named.append(f"{more:,} more faults in its {what}")
+        self._found.damage += (Damage(str(self._path), problem) for problem in named)
+        return not named
+
+    def of_content(self) -> dict[str, Callable[[], Iterator[str]]]:
+        return {
+            "references": self._references,
+            "rubrics": self._rubric_versions,
+            "labels": self._labels,
+            "current labels": self._current_labels,
+            "totals": self._totals,
+            "batches": self._batches,
+            "texts and spans": self._texts_and_spans,
+        }
+
+    def pages(self) -> Iterator[str]:
+        for (message,) in self._db.execute("PRAGMA integrity_check"):
+            if message != "ok":
+                yield f"SQLite reports: {' '.join(message.split()):.300}"
+
+    def tables(self) -> Iterator[str]:
+        (version,) = self._db.execute("PRAGMA user_version").fetchone()
+        if version < 1:
+            yield "is empty, or is not a store of tracejury"
+            return
+        if version < len(MIGRATIONS):
+            raise InputError(f"{self._path} has an older format; `tracejury status` upgrades it")
+        sql = "SELECT type, name FROM sqlite_master"
+        with closing(sqlite3.connect(":memory:")) as new:
+            for statement in statements(MIGRATIONS):
+                new.execute(statement)
+            missing = set(new.execute(sql)) - set(self._db.execute(sql))
+        yield from (f"the {kind} {name} is missing" for kind, name in sorted(missing))
+
+    def _references(self) -> Iterator[str]:
+        broken = Counter((row[0], row[2]) for row in self._db.execute("PRAGMA foreign_key_check"))
+        for (table, parent), count in broken.items():
+            yield f"rows of {table} refer to missing {parent} ({count:,})"
+
+    def _rubric_versions(self) -> Iterator[str]:
+        sql = "SELECT key, name || '@' || number, hash, content FROM rubrics"
+        for key, name, expected, content in self._db.execute(sql):
+            try:
+                if digest(content) == expected:
+                    self._rubrics[key] = (name, Rubric.model_validate_json(content))
+                    continue
+            except ValidationError:
+                pass
+            yield f"the rubric {name} has changed since it was recorded"
+
+    def _labels(self) -> Iterator[str]:
+        # Counted here, since GROUP BY would sort every label in a temporary file.
+        kinds = Counter(self._db.execute("SELECT rubric, question, label FROM labels"))
+        self._found.checked["labels"] = kinds.total()
+        for (key, question, label), count in kinds.items():
+            if key in self._rubrics:
+                name, rubric = self._rubrics[key]
+                if question not in rubric.questions:
+                    yield f'labels answer "{question}", which is no question of {name} ({count:,})'
+                elif label is not None and label not in rubric.questions[question].labels:
+                    yield f'labels say "{label}", which {question} of {name} lacks ({count:,})'
+
+    def _current_labels(self) -> Iterator[str]:
+        """In each slot, the current label is the last success, or else the last failure."""
+        strays = f"""SELECT c.trace, c.question FROM current_labels c WHERE NOT EXISTS
+            (SELECT 1 FROM labels l WHERE l.key = c.label AND {_SAME_SLOT}
+             AND c.failed = {_FAILED})"""
+        for trace, question in self._db.execute(strays):
+            yield f"a current label of {self._trace(trace)} for {question} is none of its labels"
+        overlooked = f"""SELECT l.trace, l.question FROM labels l WHERE NOT EXISTS
+            (SELECT 1 FROM current_labels c WHERE {_SAME_SLOT}
+             AND (c.failed < {_FAILED} OR c.failed = {_FAILED} AND c.label >= l.key))"""
+        for trace, question in self._db.execute(overlooked):
+            yield f"a label of {self._trace(trace)} for {question} should be current, and is not"
+
+    def _totals(self) -> Iterator[str]:
+        counted: Counter[tuple[int, int, int]] = Counter(
+            self._db.execute("SELECT rubric, rater, failed FROM current_labels")
+        )
+        kept: Counter[tuple[int, int, int]] = Counter()
+        sql = "SELECT rubric, rater, labels, failed FROM tallies"
+        for rubric, rater, labels, failed in self._db.execute(sql):
+            kept[rubric, rater, 0], kept[rubric, rater, 1] = labels, failed
+        if counted != kept:
+            yield "its counts of labels differ from the labels"
+        calls = Counter(self._db.execute("SELECT model FROM calls"))
+        if calls != {
+            (model,): n for model, n in self._db.execute("SELECT model, calls FROM usage")
+        }:
+            yield "its counts of model calls differ from the calls"
+
+    def _batches(self) -> Iterator[str]:
+        sql = """SELECT name, size, (SELECT count(*) FROM members
+                 WHERE batch = b.key AND position IS NOT NULL) FROM batches b"""
+        for name, size, drawn in self._db.execute(sql):
+            if size != drawn:
+                yield f"the batch {name} drew {size} traces, and holds {drawn}"
+
+    def _texts_and_spans(self) -> Iterator[str]:
+        """Offsets count code points, which SQLite's `length` does not after a NUL."""
+        texts = """SELECT t.key, x.reasoning, x.answer, x.prompt, x.system
+                   FROM traces t LEFT JOIN texts x ON x.trace = t.key ORDER BY t.key"""
+        details = """SELECT trace, key, detail FROM labels
+                     WHERE detail IS NOT NULL ORDER BY trace"""
+        labels, proposals = self._db.execute(details), self._proposals()
+        label = next(labels, None)
+        for trace, *parts in self._db.execute(texts):
+            self._found.checked["traces"] += 1
+            if not all(map(_is_text, parts)):
+                yield f"the text of {self._trace(trace)} is missing or is not UTF-8"
+                continue
+            lengths = dict(zip(FIELDS, map(len, parts), strict=False))
+            while label and label[0] <= trace:
+                if label[0] == trace:
+                    yield from self._spans(trace, f"label {label[1]}", label[2], lengths)
+                label = next(labels, None)
+            for batch, detail in proposals.get(trace, ()):
+                yield from self._spans(trace, f"the batch {batch}", detail, lengths)
+
+    def _proposals(self) -> dict[int, list[tuple[str, str]]]:
+        """In the form of labels' details. There are only as many as people were asked to check."""
+        found: dict[int, list[tuple[str, str]]] = {}
+        sql = """SELECT b.name, b.rubric, trace, question, spans
+                 FROM proposals JOIN batches b ON b.key = batch"""
+        for batch, key, trace, question, spans in self._db.execute(sql):
+            if key in self._rubrics:
+                try:
+                    reads = self._rubrics[key][1].questions[question].reads
+                    detail = json.dumps({"spans": [[reads, *each] for each in json.loads(spans)]})
+                except (ValueError, TypeError, KeyError):
+                    detail = ""
+                found.setdefault(trace, []).append((batch, detail))
+        return found
+
+    def _spans(self, trace: int, owner: str, detail: str, lengths: dict[Any, int]) -> Iterator[str]:
+        try:
+            for name, start, end, *_ in json.loads(detail).get("spans", ()):
+                self._found.checked["spans"] += 1
+                if not 0 <= start < end <= lengths[name]:
+                    yield (
+                        f"{owner} has the span {start} to {end} in the {name} of "
+                        f"{self._trace(trace)}, which has {lengths[name]} characters"
+                    )
+        except (ValueError, TypeError, KeyError, AttributeError):
+            yield f"the evidence of {owner} on {self._trace(trace)} cannot be read"
+
+    def _trace(self, key: int) -> str:
+        row = self._db.execute("SELECT set_name, id FROM traces WHERE key = ?", (key,)).fetchone()
+        return "/".join(row) if row else f"the missing trace {key}"
+
+
+def _is_text(value: object) -> bool:
+    try:
+        return isinstance(value, str) and (value.isascii() or bool(value.encode()))
+    except UnicodeEncodeError:  # the escapes that stand for bytes that are not UTF-8
+        return False

@@ -1,0 +1,99 @@
+"""`verify`: what is damaged in a workspace, and what to do about it. Nothing is changed."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tracejury.core import seals
+from tracejury.core.errors import InputError
+from tracejury.core.seals import MANIFEST, Damage
+from tracejury.core.store.integrity import inspect_store
+from tracejury.core.workspace import STORE_FILE, root_of
+from tracejury.probing.probe import WEIGHTS
+
+_RESTORE = "restore the workspace from a backup; figures from this store may be wrong"
+_RESULTS = {
+    "experiments": "run its experiment again, which reuses the stored traces and labels",
+    "observations": "delete it, and run `tracejury observe` again",
+    "comparisons": "delete it, and run `tracejury rubric compare` again",
+}
+
+
+@dataclass(frozen=True)
+class Fault:
+    where: str
+    problem: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class Verification:
+    """`checked` counts superseded labels too. `notes` are about what may be no damage."""
+
+    checked: dict[str, int]
+    damage: list[Fault]
+    notes: list[str]
+
+
+def verify_workspace(directory: str | Path, exports: Sequence[Path] = ()) -> Verification:
+    root = root_of(directory)
+    for folder in exports:
+        if not folder.is_dir():
+            raise InputError(f"{folder} is not a folder; name one that an export made")
+    store = inspect_store(root / STORE_FILE)
+    faults, artifacts = [Fault(*each, _RESTORE) for each in store.damage], 0
+    for damage, fix in _artifacts(root, exports):
+        artifacts += 1
+        faults += (Fault(*each, fix) for each in damage)
+    notes = [
+        f"The experiment {name} has traces and no result: it is unfinished, or its file was "
+        "removed. Run it again to get one."
+        for name in store.experiments
+        if not (root / "artifacts" / "experiments" / f"{name}.json").exists()
+    ]
+    return Verification({**store.checked, "artifacts": artifacts}, faults, notes)
+
+
+def _artifacts(root: Path, exports: Sequence[Path]) -> Iterator[tuple[Iterable[Damage], str]]:
+    """For each artifact, its damage and the remedy."""
+    artifacts = root / "artifacts"
+    for folder in _matching(artifacts, "probes/*/"):
+        if _matching(folder, "*"):  # a save that failed leaves an empty folder
+            yield _probe(folder), "restore it from a backup, or run `tracejury probe train` again"
+    for kind, fix in _RESULTS.items():
+        for path in _matching(artifacts, f"{kind}/*.json"):
+            yield seals.damage_to_sealed(path), fix
+    for path in _matching(artifacts, "studies/*.json"):
+        yield seals.damage_to_sealed(path), "restore it from a backup, or delete it"
+    for path in _matching(artifacts, "activations/*/*.safetensors"):
+        yield seals.damage_to_files(path.parent, {path.name: path.stem}), "delete it; it is a cache"
+    for folder in _matching(artifacts, "adapters/*/*/"):
+        yield seals.damage_to_folder(folder), "delete its folder; `steer eval` makes it again"
+    near = filter(_is_export, (*_matching(root, "*/"), *_matching(artifacts, "*/")))
+    for folder in dict.fromkeys(each.resolve() for each in (*near, *exports)):
+        yield seals.damage_to_folder(folder), "delete its folder, and export it again"
+
+
+def _matching(folder: Path, pattern: str) -> list[Path]:
+    """Without hidden names, which is what files have until they are whole."""
+    return sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
+
+
+def _probe(folder: Path) -> Iterable[Damage]:
+    if damage := list(seals.damage_to_sealed(folder / MANIFEST)):
+        return damage
+    expected = json.loads((folder / MANIFEST).read_bytes())["weights_hash"]
+    return seals.damage_to_files(folder, {WEIGHTS: expected})
+
+
+def _is_export(folder: Path) -> bool:
+    """By any two marks in its manifest, which one changed byte cannot hide; else by its spans."""
+    with suppress(OSError), (folder / MANIFEST).open("rb") as file:
+        start = file.read(200)
+        marks = (seals.OPENING, b'"tracejury', b'_spans"', b'_adapter"')
+        return sum(mark in start for mark in marks) >= 2
+    with suppress(OSError), (folder / "train.jsonl").open("rb") as file:
+        return (folder / "train.parquet").exists() and b'"hard_negative"' in file.readline(100_000)
+    return False
