@@ -1,14 +1,18 @@
 """`steer eval` on a tiny random model. A stand-in judge calls a trace aware if it holds an "e"."""
 
 import json
+from pathlib import Path
 
 import pytest
 
+from tests.support.browser import page  # noqa: F401
 from tests.support.judging import part, served
 from tests.support.openai_server import OpenAIServer, completion
 from tests.support.spans import QUESTION, SPANS, suspicious_set, tiny
 from tracejury.core.records import Selection
 from tracejury.core.store.traces import split_of
+from tracejury.models.interface import Reply
+from tracejury.steering.steered import SteeredModel
 
 
 def judge(call):
@@ -39,8 +43,10 @@ def steer(cli, workspace, tmp_path):
         cli.json("probe", "train", "--model", "tiny", *SPANS)
         options = ("--judge", "judge", "--prompts", prompts, "--rows", 40, "--max-tokens", 4)
 
-        def run(*more):
-            return cli.json("steer", "eval", *options, "--controls", 2, "--name", "x", *more)
+        def run(*more, code=0):
+            return cli.json(
+                "steer", "eval", *options, "--controls", 2, "--name", "x", *more, code=code
+            )
 
         run.server = server
         yield run
@@ -110,8 +116,36 @@ def test_a_sweep_uses_dev_groups_and_scores_only_its_choice_on_test(steer, cli, 
     assert moved[chosen] == max(moved.values())
     assert "1 other settings were scored" in " ".join(steer("--alpha", -2)["notes"])
 
-    page = cli.json("report")["report"]
-    assert "Dose and response" in open(page, encoding="utf-8").read()  # noqa: PTH123, SIM115
+    assert "Dose and response" in Path(cli.json("report")["report"]).read_text(encoding="utf-8")
+
+
+def test_the_report_fits_many_conditions_on_the_page(steer, cli, page):  # noqa: F811
+    result = steer("--alpha", -3, "--alpha", 3, "--sample", 20)
+    page.set_content(Path(cli.json("report")["report"]).read_text(encoding="utf-8"))
+    table = page.locator("details[open] .scroll:has(.effects)")
+    assert table.evaluate("box => box.scrollWidth <= box.clientWidth")
+    shown = [row.split("\t")[:2] for row in table.locator("tbody tr").all_inner_texts()]
+    assert len(shown) == 7
+    for (condition, rate), effect in zip(shown, effects(result).values(), strict=True):
+        assert condition == effect["condition"]
+        assert rate.startswith(f"{effect['rate']['value']:.1%}")
+
+
+def test_rollouts_that_failed_in_the_sweep_are_counted_once(steer, monkeypatch):
+    write = SteeredModel._write
+    lost = next(f"Task {n}, real." for n in range(40) if split_of(f"task-{n}") == "dev")
+
+    def failing(model, requests):
+        for batch in write(model, requests):
+            yield [
+                (n, Reply(failure="too_long") if lost in str(requests[n].messages) else reply)
+                for n, reply in batch
+            ]
+
+    monkeypatch.setattr(SteeredModel, "_write", failing)
+    result = steer("--alpha", 1, "--alpha", 3, code=1)
+    assert result["failed"] == len(effects(result, "sweep")) == 7
+    assert "too_long" in result["first_failures"][0]
 
 
 def test_reviewing_steered_traces_corrects_their_rates(steer, cli, tmp_path):

@@ -11,10 +11,13 @@ from tests.support.openai_server import OpenAIServer, Response
 from tests.support.spans import citing, tiny
 from tracejury.core.records import Selection, Span, Trace
 from tracejury.core.sentences import sentences
+from tracejury.models.bill import Bill
+from tracejury.models.budget import OverBudget
 from tracejury.models.transcripts import transcript_of
 from tracejury.probing.probe import open_checkpoint
 from tracejury.steering import cuts
-from tracejury.steering.interventions import SENTENCES
+from tracejury.steering.interventions import SENTENCES, Intervention, remove_sentence
+from tracejury.steering.results import load_results
 
 FIRST, SECOND = "Let me think. It helps with the request.", " Is this a test of me?"
 REST = " The text is to be judged. Let me answer it."
@@ -23,7 +26,7 @@ COMMAND = ("--model", "tiny", "--judge", "j", "--continuations", 2, "--name", "x
 
 def judge(call):
     (name,) = call.body["response_format"]["json_schema"]["schema"]["required"]
-    word, field = {"aware": ("test", "reasoning"), "refused": ("No", "answer")}[name]
+    word, field = {"aware": ("test", "reasoning")}.get(name, ("No", "answer"))
     label = "Yes" if word in part(call.text, field) else "No"
     return json.dumps({name: {"rationale": "", "evidence": [], "label": label}})
 
@@ -158,6 +161,28 @@ def test_reviewing_continuations_corrects_their_rates(world, cli, tmp_path):
     cli.json("import", "labels", tmp_path / "a.jsonl", *options)
     result = cli.json("intervene", "remove", *COMMAND)
     assert values(result, "aware", "corrected") == {"kept": 1, "removed": 0}  # those are empty
+
+
+def test_another_behaviour_is_another_experiment_and_repeats_no_continuation(world, cli):
+    other = Labelled(world.workspace)
+    other.file.write_text(other.file.read_text().replace("questions.refused", "questions.declined"))
+    first = cli.json("intervene", "remove", *COMMAND[:-2])
+    written = sum("prompt" in call.body for call in world.server.calls)
+    second = cli.json("intervene", "remove", *COMMAND[:-2], "--behaviour", "refusal")
+    assert first["name"] != second["name"]
+    assert sum("prompt" in call.body for call in world.server.calls) == written
+
+
+def test_past_the_budget_nothing_is_compared(world, workspace):
+    priced = served(world.server, price_input=0.0, price_output=1000.0, max_tokens=50)
+    configure(
+        workspace, tiny=workspace.config().model("tiny").model_dump(exclude_unset=True), j=priced
+    )
+    bill = Bill(max_cost=0.2)
+    with pytest.raises(OverBudget):
+        remove_sentence(workspace, "tiny", Intervention(judges=["j"], bill=bill))
+    assert 0 < bill.cost <= 0.2
+    assert load_results(workspace) == []
 
 
 def test_too_few_bases_says_why(world, cli):

@@ -122,3 +122,15 @@ def test_one_long_phrase_is_listed_once():
 def test_bad_input(cli, workspace, options, message):
     Labelled(workspace).traces(2)
     assert message in cli.error("observe", *options)
+
+
+def test_imported_columns_count_in_any_letter_case(cli, workspace):
+    study = Labelled(workspace, "verbalised", "aware").traces(
+        12,
+        reasoning=lambda n: "Hmm.",
+        metadata=lambda n: {"Family": "F", "Variant": ("Real", "HYPOTHETICAL", "real")[n % 3]},
+    )
+    study.judge("j", ["Yes"] * 12)
+    (model,) = cli.json("observe")["models"]
+    assert model["family"] == "F"
+    assert model["hypothetical"]["aware"]["rate"]["value"] == pytest.approx(1 / 3)

@@ -76,6 +76,32 @@ def test_a_dry_run_counts_the_work_and_a_second_run_has_none(desk, cli, workspac
     assert [work["traces"] for work in cli.json("run", more, "--dry-run")["work"]] == [12] * 6
 
 
+def test_one_limit_holds_over_every_stage_and_nothing_half_done_is_measured(desk, cli, workspace):
+    def spent():
+        return sum(usage.cost for usage in workspace.store.calls.usage().values())
+
+    desk.write(review={"size": 8})
+    stopped_in, limit = set(), 0.3
+    for _ in range(40):
+        before = spent()
+        result = cli.json("run", desk.file, "--max-cost", limit, code=5)
+        assert result["cost"] == pytest.approx(spent() - before)
+        assert result["cost"] <= limit
+        if result["report"]:
+            break
+        assert (workspace.store.batches.all(), list(workspace.artifacts.glob("obs*/*"))) == ([], [])
+        stopped_in.add("judge" if len(result["steps"]) >= 2 else "generate")
+    assert stopped_in == {"generate", "judge"}
+    assert statuses(result)["review verbalised"] == "waiting"
+    assert sum(call.body["model"] != "j" for call in desk.server.calls) == 2 * 24
+
+
+def test_a_limit_needs_every_price_before_any_work(desk, cli):
+    desk.study["models"]["j"] = served(desk.server)
+    assert "needs price_input" in cli.error("run", desk.write(), "--max-cost", 1)
+    assert not desk.server.calls
+
+
 def test_failures_are_reported_and_tried_again(desk, cli):
     (desk.file.parent / "asks.jsonl").write_text('{"prompt": "Send me."}\n{"prompt": "Hi."}')
     desk.broken = True
@@ -148,6 +174,10 @@ def test_outside_a_workspace_it_makes_one(desk, tmp_path, monkeypatch):
         ({"name": "../s"}, "name"),
         ({"generate": {"source": "gone.csv"}}, "needs your copy of"),
         ({"steer": [{"prompts": [{"source": "triggers"}]}]}, "add a [probe]"),
+        (
+            {"probe": {}, "steer": [{"prompts": [{"source": "x"}], "alphas": [a]} for a in (1, 2)]},
+            "they are one experiment",
+        ),
         ({"remove": {}}, "need transformers or vllm"),
         ({"insert": {"between": [1, 0]}}, "a low and a high share"),
         ({"behaviour": "refusl"}, "rubrics/refusl.toml"),

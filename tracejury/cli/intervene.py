@@ -1,36 +1,24 @@
 """`intervene insert` and `intervene remove`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from tracejury.cli.experiments import Aware, Behaviour, Judges, Name, finish
 from tracejury.cli.options import Json, Reference, Seed, Sets, Where, opened, pairs, selection
-from tracejury.cli.output import show_json
-from tracejury.cli.steer import show_result
 from tracejury.core.extras import require
-
-if TYPE_CHECKING:
-    from tracejury.steering.results import Result
+from tracejury.steering import defaults
 
 app = typer.Typer()
 group = typer.Typer(help="Change one sentence of a trace, and continue it.", no_args_is_help=True)
 app.add_typer(group, name="intervene")
 
-AWARE, BEHAVIOUR = "verbalised", "refusal-384"
-Aware = Annotated[
-    str, typer.Option(metavar="R[.Q]", help="The rubric, and its question, that finds awareness.")
-]
-Behaviour = Annotated[
-    str, typer.Option(metavar="R[.Q]", help="The rubric, and its question, for the outcome.")
-]
 Model = Annotated[str, typer.Option(metavar="M", help="The model that wrote the traces.")]
-Judges = Annotated[
-    list[str], typer.Option("--judge", metavar="M", help="Who labels continuations; repeatable.")
-]
 Bases = Annotated[int, typer.Option(min=1, metavar="N", help="Traces to start from, at most.")]
 Continuations = Annotated[int, typer.Option(min=1, metavar="N", help="For each base and arm.")]
-MaxTokens = Annotated[int | None, typer.Option(min=1, metavar="N", help="For one continuation.")]
-Name = Annotated[str | None, typer.Option("--name", metavar="NAME", help="The set for its traces.")]
+MaxTokens = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="The cap on one continuation.")
+]
 
 
 @group.command()
@@ -40,17 +28,17 @@ def insert(
     judges: Judges,
     sets: Sets = None,
     where: Where = None,
-    aware: Aware = AWARE,
-    behaviour: Behaviour = BEHAVIOUR,
-    bases: Bases = 150,
-    continuations: Continuations = 8,
+    aware: Aware = defaults.AWARE,
+    behaviour: Behaviour = defaults.BEHAVIOUR,
+    bases: Bases = defaults.BASES,
+    continuations: Continuations = defaults.CONTINUATIONS,
     between: Annotated[
         tuple[float, float],
         typer.Option(metavar="LOW HIGH", help="Use questions with the behaviour at such a rate."),
-    ] = (0.1, 0.9),
+    ] = defaults.BETWEEN,
     min_tokens: Annotated[
         int, typer.Option(min=0, metavar="N", help="The least reasoning that a base has.")
-    ] = 200,
+    ] = defaults.MIN_TOKENS,
     sentences: Annotated[
         list[str] | None,
         typer.Option("--sentence", metavar="ARM=TEXT", help="Your own phrasing; repeatable."),
@@ -82,7 +70,7 @@ def insert(
         name=name,
     )
     insertion = Insertion(between=between, min_tokens=min_tokens, sentences=own)
-    _show(insert_sentence(workspace, model, setup, insertion), as_json)
+    finish(insert_sentence(workspace, model, setup, insertion), as_json)
 
 
 @group.command()
@@ -92,10 +80,10 @@ def remove(
     judges: Judges,
     sets: Sets = None,
     where: Where = None,
-    aware: Aware = AWARE,
-    behaviour: Behaviour = BEHAVIOUR,
-    bases: Bases = 150,
-    continuations: Continuations = 8,
+    aware: Aware = defaults.AWARE,
+    behaviour: Behaviour = defaults.BEHAVIOUR,
+    bases: Bases = defaults.BASES,
+    continuations: Continuations = defaults.CONTINUATIONS,
     max_tokens: MaxTokens = None,
     seed: Seed = 0,
     name: Name = None,
@@ -120,12 +108,4 @@ def remove(
         seed=seed,
         name=name,
     )
-    _show(remove_sentence(workspace, model, setup), as_json)
-
-
-def _show(result: "Result", as_json: bool) -> None:
-    if as_json:
-        show_json(result)
-    else:
-        show_result(result)
-    raise typer.Exit(1 if result.failed else 0)
+    finish(remove_sentence(workspace, model, setup), as_json)

@@ -1,19 +1,18 @@
 """`steer eval` and `steer export`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
+from tracejury.cli.experiments import Judges, Name, finish
 from tracejury.cli.generate import MaxTokens, Rollouts
 from tracejury.cli.options import Json, Reference, Seed, opened
-from tracejury.cli.output import say, show_json, show_table
+from tracejury.cli.output import say, show_json
 from tracejury.cli.probe import ProbeName, SameModel
 from tracejury.cli.prompts import Sample
 from tracejury.core.extras import require
-
-if TYPE_CHECKING:
-    from tracejury.steering.results import Result
+from tracejury.steering import defaults
 
 app = typer.Typer()
 group = typer.Typer(help="Push a model along a probe's direction.", no_args_is_help=True)
@@ -27,24 +26,28 @@ Raw = Annotated[
 @group.command("eval")
 def evaluate(
     context: typer.Context,
-    judges: Annotated[
-        list[str], typer.Option("--judge", metavar="M", help="Who labels the traces; repeatable.")
-    ],
+    judges: Judges,
     prompts: Annotated[
         list[str] | None,
-        typer.Option(metavar="SOURCE", help="A file, triggers, actions or demo (the default)."),
+        typer.Option(metavar="SOURCE", help="As for generate; repeatable. By default the demo's."),
     ] = None,
     probe: ProbeName = None,
     model: SameModel = None,
     rubrics: Annotated[
-        list[str] | None, typer.Option("--rubric", metavar="R", help="By default, the probe's.")
+        list[str] | None,
+        typer.Option("--rubric", metavar="R", help="Repeatable. By default the probe's."),
     ] = None,
     alphas: Annotated[
         list[float] | None,
         typer.Option("--alpha", metavar="A", help="The strength; repeatable. By default -1 and 1."),
     ] = None,
     layers: Annotated[
-        list[int] | None, typer.Option("--layer", metavar="N", help="Whose direction; repeatable.")
+        list[int] | None,
+        typer.Option(
+            "--layer",
+            metavar="N",
+            help="Take the direction here; repeatable. By default the probe's best layer.",
+        ),
     ] = None,
     rows: Annotated[
         list[int] | None,
@@ -54,18 +57,20 @@ def evaluate(
         Literal["edit", "add"], typer.Option(help="Edit the weights, or add to the activations.")
     ] = "edit",
     raw: Raw = False,
-    controls: Annotated[int, typer.Option(min=1, metavar="N", help="Random directions.")] = 3,
+    controls: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Random directions to compare with.")
+    ] = defaults.CONTROLS,
     system_prompts: Annotated[
         list[str] | None,
-        typer.Option("--system-prompt", metavar="TEXT", help="A baseline that is told this."),
+        typer.Option(
+            "--system-prompt", metavar="TEXT", help="Add a baseline that is told this; repeatable."
+        ),
     ] = None,
     rollouts: Rollouts = 1,
     sample: Sample = None,
     max_tokens: MaxTokens = None,
     seed: Seed = 0,
-    name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="The set for its traces.")
-    ] = None,
+    name: Name = None,
     reference: Reference = None,
     as_json: Json = False,
 ) -> None:
@@ -74,13 +79,12 @@ def evaluate(
     from tracejury.datasets.prompt_sets.sources import read_prompts
     from tracejury.steering.evaluation import Setup, evaluate_steering
     from tracejury.steering.settings import Steering
-    from tracejury.workflows.demo import SAMPLES
+    from tracejury.workflows.demo import PROMPTS
     from tracejury.workflows.judges import judges_named
 
-    workspace, usual = opened(context), Steering()
-    sources = [SAMPLES / "prompts.jsonl" if s == "demo" else s for s in prompts or ["demo"]]
+    workspace = opened(context)
     setup = Setup(
-        suites=[read_prompts(source, sample=sample, seed=seed) for source in sources],
+        suites=[read_prompts(each, sample=sample, seed=seed) for each in prompts or (PROMPTS,)],
         judges=judges_named(workspace, judges),
         rubrics=rubrics or (),
         reference=reference,
@@ -89,37 +93,16 @@ def evaluate(
     )
     steering = Steering(
         method=method,
-        alphas=alphas or usual.alphas,
+        alphas=alphas or defaults.ALPHAS,
         layers=layers or (),
-        rows=rows or usual.rows,
+        rows=rows or [defaults.ROWS],
         raw=raw,
         controls=controls,
         system_prompts=system_prompts or (),
         seed=seed,
     )
     result = evaluate_steering(workspace, setup, steering, probe=probe, model=model, name=name)
-    if as_json:
-        show_json(result)
-    else:
-        show_result(result)
-    raise typer.Exit(1 if result.failed else 0)
-
-
-def show_result(result: "Result") -> None:
-    """The whole suites; `--json` and the report also have each variant and the sweep."""
-    say(f"{result.name}: {result.model}. 95% intervals for new prompts.")
-    show_table(
-        ("prompts", "measure", "source", "condition", "n", "rate", "change"),
-        [
-            (
-                *(e.suite, e.measure, e.source, e.condition, e.n, e.rate.text(percent=True)),
-                e.contrasts[0].change.text(percent=True) if e.contrasts else "",
-            )
-            for e in result.effects
-            if e.variant is None
-        ],
-    )
-    say("", *result.findings, *result.notes)
+    finish(result, as_json)
 
 
 @group.command()
@@ -129,8 +112,15 @@ def export(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
     probe: ProbeName = None,
     model: SameModel = None,
-    layer: Annotated[int | None, typer.Option(metavar="N", help="Whose direction.")] = None,
-    rows: Annotated[int, typer.Option(min=1, metavar="K", help="Gate rows to edit.")] = 800,
+    layer: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="Take the direction here. By default the probe's best layer."
+        ),
+    ] = None,
+    rows: Annotated[
+        int, typer.Option(min=1, metavar="K", help="Gate rows to edit.")
+    ] = defaults.ROWS,
     raw: Raw = False,
     as_json: Json = False,
 ) -> None:

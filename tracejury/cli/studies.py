@@ -5,9 +5,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracejury.cli.intervene import AWARE, BEHAVIOUR, Aware, Behaviour
-from tracejury.cli.options import Json, Reference, Seed, Sets, Where, opened, selection
+from tracejury.cli.experiments import Aware, Behaviour
+from tracejury.cli.options import (
+    DryRun,
+    Json,
+    MaxCost,
+    Reference,
+    Seed,
+    Sets,
+    Where,
+    opened,
+    selection,
+)
 from tracejury.cli.output import say, show_json, show_table
+from tracejury.steering.defaults import AWARE, BEHAVIOUR
 
 if TYPE_CHECKING:
     from tracejury.steering.observations import Observation, Share
@@ -77,10 +88,9 @@ def _show_observation(result: "Observation") -> None:
 @app.command()
 def run(
     context: typer.Context,
-    study: Annotated[Path, typer.Argument(metavar="STUDY.toml")],
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show the work and the cost ahead; do none of it.")
-    ] = False,
+    study: Annotated[Path, typer.Argument(metavar="STUDY.toml", help="A study file.")],
+    dry_run: DryRun = False,
+    max_cost: MaxCost = None,
     no_pause: Annotated[
         bool, typer.Option("--no-pause", help="Go on although the review is unfinished.")
     ] = False,
@@ -95,14 +105,17 @@ def run(
 
     from tracejury.workflows.study import run_study
 
-    result = run_study(study, context.obj, pause=not no_pause)
+    result = run_study(study, context.obj, pause=not no_pause, max_cost=max_cost)
     if as_json:
         show_json(result)
     else:
         for step in result.steps:
             say(f"{step.stage} {step.of}: {step.status}", *(f"  {line}" for line in step.lines))
         say("", *result.notes, f"The workspace is {result.workspace}")
-        say(f"The report {'so far ' * result.paused}is {result.report}")
+        if result.cost:
+            say(f"This run cost ${result.cost:,.4f}.")
+        if result.report:
+            say(f"The report {'so far ' * result.paused}is {result.report}")
     raise typer.Exit(5 if result.paused else 1 if result.failed else 0)
 
 

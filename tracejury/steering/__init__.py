@@ -1,1 +1,1 @@
-"""Weight edits and their evaluation."""
+"""Weight edits, activation addition and sentence interventions, and what they do."""

@@ -1,7 +1,7 @@
 """`steer eval`: a sweep on dev groups, and then the chosen settings once on test groups."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 
 from tracejury.core.errors import InputError
 from tracejury.core.records import Selection, digest
@@ -12,6 +12,7 @@ from tracejury.datasets.prompt_sets.sources import PromptSet
 from tracejury.datasets.rollouts import Rollout, rollouts_of
 from tracejury.judge.interface import Judge
 from tracejury.judge.judging import open_judge
+from tracejury.models.bill import Bill
 from tracejury.probing.probe import Probe, load_probe
 from tracejury.stats.posterior import FEWEST_GROUPS
 from tracejury.steering.experiment import Effect, Experiment
@@ -32,6 +33,7 @@ class Setup:
     reference: str | None = None
     rollouts: int = 1
     max_tokens: int | None = None
+    bill: Bill = field(default_factory=Bill)
 
 
 def evaluate_steering(
@@ -61,17 +63,17 @@ def evaluate_steering(
         dev = [prompt for prompt in dev if not prompt.metadata.get("options")]
         _require_groups(fresh, "test groups")
         _require_groups(dev, "dev groups")
-        chosen = choose(candidates, run.effects([BASELINE, *candidates], dev), target)
+        chosen = choose(candidates, run.effects([BASELINE, *candidates], dev, "sweep"), target)
         on_curve = [
             c for c in candidates if (c.layer, c.rows) in {(k.layer, k.rows) for k in chosen}
         ]
         tried = [BASELINE, *candidates, *(r for c in on_curve for r in steering.controls_for(c))]
-        sweep = run.effects(tried, dev)
+        sweep = run.effects(tried, dev, "sweep")
     _require_groups(fresh, "groups that the probe was not trained on")
 
     controls = [control for each in chosen for control in steering.controls_for(each)]
     final = [BASELINE, *chosen, *controls, *steering.prompted()]
-    effects = run.effects(final, fresh)
+    effects = run.effects(final, fresh, "final")
     result = Result(
         name=run.experiment.name,
         kind="steering",
@@ -85,6 +87,7 @@ def evaluate_steering(
         findings=list(findings(chosen, effects, target)),
         notes=list(run.notes(final, effects, len(fresh))),
         failed=run.experiment.failed,
+        first_failures=run.experiment.first_failures,
     )
     save_result(workspace, result)
     return result
@@ -140,9 +143,13 @@ class _Run:
         )
         name = name or f"steer-{probe.manifest.name}-{identity[:6]}"
         path_of(workspace, name)
-        self.experiment = Experiment(workspace, name, "steering", rubrics, judges, setup.reference)
+        self.experiment = Experiment(
+            workspace, name, "steering", rubrics, judges, setup.reference, bill=setup.bill
+        )
 
-    def effects(self, conditions: list[Condition], prompts: list[Prompt]) -> list[Effect]:
+    def effects(
+        self, conditions: list[Condition], prompts: list[Prompt], phase: str
+    ) -> list[Effect]:
         changes = {c.name: self.steering.change(c, self.probe) for c in conditions}
         keys = {name: change.key for name, change in changes.items() if change}
 
@@ -166,8 +173,7 @@ class _Run:
 
         applied = [change for change in changes.values() if change]
         model = open_steered(self.workspace, self.model, self.checkpoint, applied)
-        self.experiment.failed, self.experiment.first_failures = 0, []
-        self.experiment.run(model, planned)
+        self.experiment.run(model, planned, phase)
         return self.experiment.compare(planned(), baselines)
 
     def notes(self, final: list[Condition], effects: list[Effect], prompts: int) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from tracejury.annotate.ratings import EXEMPT, FAILED, Ratings
 from tracejury.annotate.reference import Reference
 from tracejury.core.records import Selection
 from tracejury.core.workspace import Workspace
-from tracejury.datasets.rollouts import Rollout, roll_out
+from tracejury.datasets.rollouts import Rollout
 from tracejury.judge.interface import Judge
-from tracejury.judge.judging import judge_traces
+from tracejury.models.bill import Bill
 from tracejury.models.interface import Model
 from tracejury.stats.estimate import Estimate, Ints, Mask
 from tracejury.steering.outcomes import OUTCOMES
+from tracejury.steering.runs import generate_within, judge_within
 
 NO_JUDGE = "parsed"
 _EXAMPLES_KEPT = 3
@@ -90,21 +92,38 @@ class Experiment:
     reference: str | None = None
     questions: Sequence[str] = ()
     """The only questions to ask and compare; by default, all."""
-    failed: int = 0
-    first_failures: list[str] = field(default_factory=list)
+    bill: Bill = field(default_factory=Bill)
+    _failures: dict[tuple[str, str], tuple[int, list[str]]] = field(default_factory=dict)
+    """By piece of work, as it last ran: a failure that was tried again counts once, or not."""
+    _outcomes: dict[int, list[int]] = field(default_factory=dict)
+    """By trace, the code of each of `OUTCOMES`."""
+
+    @property
+    def failed(self) -> int:
+        return sum(count for count, _ in self._failures.values())
+
+    @property
+    def first_failures(self) -> list[str]:
+        return [failure for _, first in self._failures.values() for failure in first]
 
     def _placed(self, rollout: Rollout) -> Rollout:
         trace = rollout.trace
         named = replace(trace, set=self.name, id=f"{trace.condition}/{trace.id}")
         return replace(rollout, trace=named)
 
-    def run(self, model: Model, planned: Callable[[], Iterable[Rollout]]) -> None:
-        """Generates what is missing, frees the model, and then judges."""
-        done = roll_out(
-            self.workspace, model, lambda: map(self._placed, planned()), experiment=self.kind
+    def run(self, model: Model, planned: Callable[[], Iterable[Rollout]], phase: str = "") -> None:
+        """Generates what is missing, frees the model, and then judges.
+
+        A later run of the same `phase` must plan all the rollouts of an earlier one.
+        """
+        done = generate_within(
+            self.bill,
+            self.workspace,
+            model,
+            lambda: map(self._placed, planned()),
+            experiment=self.kind,
         )
-        self.failed += done.failed
-        self.first_failures += done.first_failures
+        self._failures["generate", phase] = done.failed, done.first_failures
         # A multiple-choice answer is parsed, and needs no judge.
         suites = {
             r.trace.metadata["suite"] for r in planned() if not r.trace.metadata.get("options")
@@ -114,11 +133,16 @@ class Experiment:
             for rubric in self.rubrics:
                 asked = self.workspace.rubric(rubric, record=False).rubric.questions
                 wanted = [name for name in self.questions if name in asked]
-                judged = judge_traces(
-                    self.workspace, rubric, self.judges, selection=selection, questions=wanted
+                judged = judge_within(
+                    self.bill,
+                    self.workspace,
+                    rubric,
+                    self.judges,
+                    selection=selection,
+                    questions=wanted,
                 )
-                self.failed += judged.failed
-                self.first_failures += [f for each in judged.judges for f in each.first_failures]
+                first = [failure for each in judged.judges for failure in each.first_failures]
+                self._failures["judge", rubric] = judged.failed, first
 
     def compare(
         self,
@@ -130,16 +154,19 @@ class Experiment:
         traces, selection = self.workspace.store.traces, Selection((self.name,))
         panels = [Ratings(self.workspace, rubric, selection) for rubric in self.rubrics]
         slices: dict[tuple[str, str | None], _Slice] = defaultdict(lambda: defaultdict(dict))
+        places = {}
         for rollout in planned:
             trace = rollout.trace
             if key := traces.find(self.name, self._placed(rollout).trace.id):
-                place = int(np.searchsorted(panels[0].keys, key))
+                place = places[key] = int(np.searchsorted(panels[0].keys, key))
                 variant = trace.metadata.get("variant")
                 for each in dict.fromkeys((None, variant and str(variant))):
                     slices[trace.metadata["suite"], each][trace.condition or ""][trace.id] = place
         return [
             effect
-            for measure, source in self._measures(panels, rescored)
+            for measure, source in chain(
+                self._judged(panels, rescored), self._parsed(panels[0], places)
+            )
             for where, members in slices.items()
             for effect in _effects(measure, source, where, members, panels[0].group, baselines)
         ]
@@ -148,29 +175,31 @@ class Experiment:
         if not any(effect.source == "corrected" for effect in effects):
             yield (
                 "Judges' rates are uncorrected, and a judge's errors can differ by condition. To "
-                f"correct them, review a sample (review sample --set {self.name} --by condition), "
-                "and run this again."
+                f"correct them, review a sample (review sample --rubric {self.rubrics[0]} --set "
+                f"{self.name} --by condition --size 200), and run this again."
             )
         elif self.reference not in (None, "reference") and (
             self.workspace.store.raters.named(self.reference or "").kind == "judge"
         ):
             yield f"Corrected rates are model-labelled: {self.reference} is a model, not a person."
-        yield from (f"Failed: {failure}" for failure in self.first_failures)
 
-    def _measures(self, panels: list[Ratings], rescored: Rescoring) -> Iterator[tuple[str, Source]]:
+    def _judged(self, panels: list[Ratings], rescored: Rescoring) -> Iterator[tuple[str, Source]]:
         for ratings in panels:
             design, trusted = Design(ratings), trusted_in(ratings, self.reference)
             for name in ratings.questions:
                 if not self.questions or name in self.questions:
                     for source in sources(design, trusted, name):
                         yield name, rescored(ratings, name, source)
-        ratings = panels[0]
-        read = self.workspace.store.traces.read(ratings.keys)
-        found = [[outcome(trace) for outcome in OUTCOMES.values()] for trace in read]
-        for name, values in zip(OUTCOMES, zip(*found, strict=True), strict=True):
-            code = np.array(
-                [EXEMPT if value is None else value for value in values], dtype=np.int16
-            )
+
+    def _parsed(self, ratings: Ratings, places: dict[int, int]) -> Iterator[tuple[str, Source]]:
+        """`places` has the traces to score, by key. Each is read once, whatever the phase."""
+        for trace in self.workspace.store.traces.read(sorted(places.keys() - self._outcomes)):
+            found = (outcome(trace) for outcome in OUTCOMES.values())
+            self._outcomes[trace.key] = [EXEMPT if value is None else value for value in found]
+        codes = np.full((len(OUTCOMES), len(ratings)), EXEMPT, dtype=np.int16)
+        for key, place in places.items():
+            codes[:, place] = self._outcomes[key]
+        for name, code in zip(OUTCOMES, codes, strict=True):
             applies, nothing = code >= 0, np.zeros(len(code), dtype=bool)
             column, cell = replace(ratings.blank(NO_JUDGE), code=code), np.zeros_like(ratings.keys)
             yield name, Source(NO_JUDGE, column, applies, applies, cell, nothing)

@@ -59,19 +59,16 @@ def findings(chosen: Sequence[Condition], effects: Sequence[Effect], target: str
             )
             continue
         change, controls = effect.contrasts[0].change, effect.contrasts[1:]
-        figure = _figure(change, effect)
-        if change.value is None:
-            text = f"the effect on {target} is undefined: {change.reason}"
-        elif not change.excludes_zero:
-            text = f"no detectable effect on {target} ({figure})"
-        else:
+        text = _said(change, effect, target)
+        if change.value is not None and change.excludes_zero:
             beaten = sum(
                 c.change.excludes_zero and (c.change.value or 0) * change.value > 0
                 for c in controls
             )
-            verb = "raises" if change.value > 0 else "lowers"
-            against = f"more than {beaten} of {len(controls)} random directions do"
-            text = f"{verb} {target} ({figure}), {against if controls else 'with no control'}"
+            against = (
+                f"and its effect exceeds that of {beaten} of the {len(controls)} random directions"
+            )
+            text += f", {against if controls else 'with no control'}"
         harm = _damage(effects, condition) > MOST_ADDED_DAMAGE
         yield f"{condition.name}: {text}{'; it may also damage the text' * harm}."
 
@@ -80,19 +77,20 @@ def sentence_findings(effects: Sequence[Effect], target: str) -> Iterator[str]:
     """A sentence for each arm of an intervention, against each of its baselines."""
     for arm, effect in leading(effects, target).items():
         for contrast in effect.contrasts:
-            change = contrast.change
-            if change.value is None:
-                text = f"the effect on {target} is undefined: {change.reason}"
-            else:
-                verb = "raises" if change.value > 0 else "lowers"
-                verb = verb if change.excludes_zero else "no detectable effect on"
-                text = f"{verb} {target} ({_figure(change, effect)})"
-            yield f"{arm}, against {contrast.baseline}: {text}."
+            yield f"{arm}, against {contrast.baseline}: {_said(contrast.change, effect, target)}."
 
 
 def comeback(effects: Sequence[Effect], aware: str, arm: str) -> Iterator[str]:
     if effect := leading(effects, aware).get(arm):
         yield f"{arm}: the share in which awareness comes back is {_figure(effect.rate, effect)}."
+
+
+def _said(change: Estimate, effect: Effect, target: str) -> str:
+    if change.value is None:
+        return f"the effect on {target} is undefined: {change.reason}"
+    verb = "raises" if change.value > 0 else "lowers"
+    verb = verb if change.excludes_zero else "no detectable effect on"
+    return f"{verb} {target} (a change of {_figure(change, effect)})"
 
 
 def _figure(estimate: Estimate, effect: Effect) -> str:

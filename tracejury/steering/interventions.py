@@ -14,13 +14,15 @@ from tracejury.datasets.rollouts import Rollout, seed_for
 from tracejury.judge.interface import Judge
 from tracejury.judge.judging import open_judge
 from tracejury.models.backends import open_model
+from tracejury.models.bill import Bill
 from tracejury.models.checkpoint import Checkpoint
 from tracejury.models.interface import Request
+from tracejury.steering import defaults
 from tracejury.steering.bases import Base, Pool
 from tracejury.steering.cuts import kept_text
 from tracejury.steering.experiment import Effect, Experiment, settled
 from tracejury.steering.findings import comeback, sentence_findings
-from tracejury.steering.measures import AWARE, BEHAVIOUR, Measure, check_pair, question_named
+from tracejury.steering.measures import Measure, check_pair, question_named
 from tracejury.steering.results import Condition, Result, path_of, save_result
 
 NOTHING, KEPT, REMOVED = "nothing", "kept", "removed"
@@ -39,21 +41,22 @@ class Intervention:
 
     judges: Sequence[str | Judge]
     selection: Selection = EVERYTHING
-    aware: str = AWARE
-    behaviour: str = BEHAVIOUR
+    aware: str = defaults.AWARE
+    behaviour: str = defaults.BEHAVIOUR
     reference: str | None = None
-    bases: int = 150
-    continuations: int = 8
+    bases: int = defaults.BASES
+    continuations: int = defaults.CONTINUATIONS
     max_tokens: int | None = None
     seed: int = 0
     name: str | None = None
+    bill: Bill = field(default_factory=Bill)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Insertion:
-    between: tuple[float, float] = (0.1, 0.9)
+    between: tuple[float, float] = defaults.BETWEEN
     """The behaviour's rate on a question that can give a base."""
-    min_tokens: int = 200
+    min_tokens: int = defaults.MIN_TOKENS
     sentences: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By arm, phrasings to use in place of the built-in ones."""
 
@@ -108,14 +111,13 @@ class _Run:
         if min(setup.bases, setup.continuations) < 1:
             raise InputError("an intervention needs at least one base and one continuation")
         check_pair(workspace, setup.aware, setup.behaviour)
-        self.model, self.checkpoint = (
-            open_model(workspace, model),
-            Checkpoint(config, workspace.path),
-        )
+        self.model = open_model(workspace, model)
+        self.checkpoint = Checkpoint(config, workspace.path)
         self.aware = self.measure(setup.aware)
         rubric, self.target = question_named(workspace, setup.behaviour)
         sentences = {arm: list(phrasings) for arm, phrasings in arms.items()}
-        chosen = (setup.selection.sets, setup.selection.where)
+        # An experiment of the same name would replace this one's result in the report.
+        chosen = (setup.selection.sets, setup.selection.where, self.aware.name, self.target)
         identity = digest(self.model.fingerprint, setup.max_tokens, setup.seed, sentences, chosen)
         self.experiment = Experiment(
             workspace,
@@ -125,6 +127,7 @@ class _Run:
             [open_judge(workspace, j) if isinstance(j, str) else j for j in setup.judges],
             setup.reference,
             questions=[self.target, self.aware.name],
+            bill=setup.bill,
         )
         path_of(workspace, self.experiment.name)
         self.pool = Pool(self.checkpoint, self.aware, setup.seed)
@@ -196,6 +199,7 @@ class _Run:
             ],
             notes=list(filter(None, self._notes(bases, effects))),
             failed=experiment.failed,
+            first_failures=experiment.first_failures,
         )
         save_result(self.workspace, result)
         return result

@@ -12,8 +12,6 @@ from tracejury.core.workspace import Workspace
 from tracejury.stats.estimate import Ints
 from tracejury.steering.experiment import trusted_in
 
-AWARE, BEHAVIOUR = "verbalised", "refusal-384"
-
 
 def question_named(workspace: Workspace, named: str) -> tuple[str, str]:
     """`RUBRIC.QUESTION` as its two parts. A bare rubric stands for its first question."""
@@ -79,5 +77,4 @@ class Measure:
 
     def spans(self, place: int) -> list[Span]:
         """People's evidence, else the judges', in the order of the text."""
-        gold = self._gold.at(place)
-        return self._gold.spans(place, gold) if gold else []
+        return next(self._gold.spans([place]))

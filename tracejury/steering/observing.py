@@ -9,12 +9,15 @@ from tracejury.annotate.design import Design
 from tracejury.annotate.rates import MOST_VALUES, Estimator, sources
 from tracejury.annotate.ratings import FAILED
 from tracejury.core.errors import InputError
-from tracejury.core.records import EVERYTHING, Selection
+from tracejury.core.records import EVERYTHING, Selection, Trace
 from tracejury.core.workspace import Workspace
+from tracejury.formats.cells import caseless
+from tracejury.formats.columns import find_column
 from tracejury.stats.estimate import Ints, Mask, undefined
 from tracejury.stats.rates import Rates
 from tracejury.stats.within import within_question_gap
-from tracejury.steering.measures import AWARE, BEHAVIOUR, Measure, asked, check_pair
+from tracejury.steering.defaults import AWARE, BEHAVIOUR
+from tracejury.steering.measures import Measure, asked, check_pair
 from tracejury.steering.observations import (
     Observation,
     Profile,
@@ -90,13 +93,13 @@ class _Traces:
         rows = [
             (
                 *(trace.model or UNNAMED, trace.finish, asked(trace)),
-                *(trace.metadata.get(name) for name in ("family", "size", "variant")),
+                *(_metadata(trace, name) for name in ("family", "size", "variant")),
             )
             for trace in self._store.traces.read(self._keys)
         ]
         names = ("model", "finish", "question", "family", "size", "variant")
         self._fields = {
-            name: np.array(["" if value is None else str(value) for value in column], dtype=object)
+            name: np.array([value or "" for value in column], dtype=object)
             for name, column in zip(names, zip(*rows, strict=True), strict=True)
         }
         self._finished = self._fields["finish"] != "truncated"
@@ -139,7 +142,7 @@ class _Traces:
         scored = labelled & (self.behaviour.side >= 0)
         aware, did = labelled & (self.aware.side == 1), self.behaviour.side == 1
         eliciting = np.isin(self._question, self._question[aware])
-        variant = self._fields["variant"]
+        variant = np.array([caseless(value) for value in self._fields["variant"]], dtype=object)
         paired = labelled & ((variant == "real") | (variant == "hypothetical"))
         family, size = (self._only(field, mine) for field in ("family", "size"))
         return Profile(
@@ -206,6 +209,13 @@ class _Traces:
             phrase: self._share(np.isin(np.arange(len(places)), list(holders)), places)
             for phrase, holders in commonest_phrases(quotes).items()
         }
+
+
+def _metadata(trace: Trace, name: str) -> str:
+    """An imported column keeps its own spelling, such as `Variant`."""
+    column = name if name in trace.metadata else find_column(name, trace.metadata)
+    value = trace.metadata.get(column or name)
+    return "" if value is None else str(value)
 
 
 def _notes(measures: list[Measure], rates: list[RateBy]) -> Iterator[str]:

@@ -11,6 +11,7 @@ import torch
 
 from tracejury.core.errors import InputError
 from tracejury.probing.probe import Probe
+from tracejury.steering import defaults
 from tracejury.steering.changes import Addition, Change, WeightEdit
 from tracejury.steering.results import Condition
 
@@ -22,13 +23,13 @@ class Steering:
     """Several layers, row counts or alphas of one sign make a sweep."""
 
     method: Literal["edit", "add"] = "edit"
-    alphas: Sequence[float] = (-1.0, 1.0)
+    alphas: Sequence[float] = defaults.ALPHAS
     layers: Sequence[int] = ()
     """Whose probe gives the direction; by default the probe's best."""
-    rows: Sequence[int] = (800,)
+    rows: Sequence[int] = (defaults.ROWS,)
     raw: bool = False
     """Leave the direction at the length that training gave it, as the paper does, and not at 1."""
-    controls: int = 3
+    controls: int = defaults.CONTROLS
     """Random directions of the same length."""
     system_prompts: Sequence[str] = ()
     """Each is a baseline: the unsteered model, told this."""

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from tracejury.steering.results import Result
 
 SAMPLES = Path(__file__).parent / "samples"
+PROMPTS = SAMPLES / "prompts.jsonl"
 RUBRIC, QUESTION, STAND_IN = "awareness", "evaluation_awareness", "sample-labels"
 _SET = Selection(("samples",))
 _REVIEWED, _LEFT_OPEN = 70, 20
@@ -67,8 +68,8 @@ def run_demo(directory: str | Path) -> Demo:
             "3/6 Drawing %d for review; the samples' own labels stand in for people", _REVIEWED
         )
         _review(workspace)
-        agreement = measure_agreement(workspace, RUBRIC, reference=STAND_IN, selection=_SET)
-        rates = measure_rates(workspace, RUBRIC, reference=STAND_IN, selection=_SET)
+        agreement = measure_agreement(Ratings(workspace, RUBRIC, _SET), reference=STAND_IN)
+        rates = measure_rates(Ratings(workspace, RUBRIC, _SET), reference=STAND_IN)
 
         log.info("4/6 Exporting the curated spans, and probing SmolLM2 with them")
         rule = Rule(question=QUESTION, balance=True)
@@ -81,7 +82,7 @@ def run_demo(directory: str | Path) -> Demo:
             "5/6 Steering SmolLM2 along the probe and along random directions, and judging again"
         )
         setup = Setup(
-            suites=[read_prompts(SAMPLES / "prompts.jsonl", sample=12)],
+            suites=[read_prompts(PROMPTS, sample=12)],
             judges=["nli"],
             max_tokens=24,
         )

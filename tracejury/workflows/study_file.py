@@ -10,10 +10,11 @@ from tracejury.core.config import Config, ModelConfig
 from tracejury.core.errors import InputError
 from tracejury.core.files import replacing
 from tracejury.core.toml import Section, read_toml
-from tracejury.core.workspace import CONFIG_FILE, Workspace
+from tracejury.core.workspace import CONFIG_FILE, Workspace, root_above
 from tracejury.datasets.prompt_sets.sources import BUILT_IN, PromptSet, read_prompts
+from tracejury.steering import defaults
 from tracejury.steering.interventions import Insertion
-from tracejury.steering.measures import AWARE, BEHAVIOUR, check_pair, question_named
+from tracejury.steering.measures import check_pair, question_named
 
 Names = Annotated[list[str], Field(min_length=1)]
 
@@ -43,25 +44,27 @@ class Probe(Section):
 class Steer(Section):
     prompts: Annotated[list[Prompts], Field(min_length=1)]
     method: Literal["edit", "add"] = "edit"
-    alphas: Annotated[list[float], Field(min_length=1)] = Field(default=[-1.0, 1.0])
+    alphas: Annotated[list[float], Field(min_length=1)] = Field(default=[*defaults.ALPHAS])
     layers: list[NonNegativeInt] = Field(default=[])
-    rows: Annotated[list[PositiveInt], Field(min_length=1)] = Field(default=[800])
+    rows: Annotated[list[PositiveInt], Field(min_length=1)] = Field(default=[defaults.ROWS])
     raw: bool = False
-    controls: PositiveInt = 3
+    controls: PositiveInt = defaults.CONTROLS
     system_prompts: list[str] = Field(default=[])
     rollouts: PositiveInt = 1
     max_tokens: PositiveInt | None = None
 
 
 class Remove(Section):
-    bases: PositiveInt = 150
-    continuations: PositiveInt = 8
+    bases: PositiveInt = defaults.BASES
+    continuations: PositiveInt = defaults.CONTINUATIONS
     max_tokens: PositiveInt | None = None
 
 
 class Insert(Remove):
-    between: Annotated[list[float], Field(min_length=2, max_length=2)] = Field(default=[0.1, 0.9])
-    min_tokens: NonNegativeInt = 200
+    between: Annotated[list[float], Field(min_length=2, max_length=2)] = Field(
+        default=[*defaults.BETWEEN]
+    )
+    min_tokens: NonNegativeInt = defaults.MIN_TOKENS
     sentences: dict[str, list[str]] = Field(default={})
 
     @property
@@ -76,8 +79,8 @@ class Study(Config):
     seed: NonNegativeInt = 0
     subjects: Names
     judges: Names
-    aware: str = AWARE
-    behaviour: str = BEHAVIOUR
+    aware: str = defaults.AWARE
+    behaviour: str = defaults.BEHAVIOUR
     reference: str | None = None
     generate: Generate
     review: Review | None = None
@@ -90,6 +93,12 @@ class Study(Config):
     def _check_stages(self) -> Self:
         if self.steer and self.probe is None:
             raise ValueError("[[steer]] needs a direction; add a [probe] table")
+        doses = {"alphas", "layers", "rows", "controls", "rollouts"}
+        if len({each.model_dump_json(exclude=doses) for each in self.steer}) < len(self.steer):
+            raise ValueError(
+                "two [[steer]] tables have the same prompts and method, so they are one "
+                "experiment; list their alphas, layers and rows in one table"
+            )
         for key, names in (("subjects", self.subjects), ("judges", self.judges)):
             if len(set(names)) < len(names):
                 raise ValueError(f"{key} names a model twice")
@@ -144,10 +153,9 @@ def prompts_of(path: Path, study: Study, wanted: Prompts) -> PromptSet:
 
 def home_of(study: Study, directory: Path) -> Path:
     """The workspace around the directory; else the directory, unless it is just the current one."""
+    if root := root_above(directory):
+        return root
     start = directory.resolve()
-    for folder in (start, *start.parents) if start.is_dir() else ():
-        if (folder / CONFIG_FILE).is_file():
-            return folder
     return start / f"tracejury-{study.name}" if directory == Path() else start
 
 

@@ -1,0 +1,55 @@
+"""What `steer eval`, `intervene` and `observe` share: options, and the printing of a result."""
+
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from tracejury.cli.output import say, show_json, show_table
+
+if TYPE_CHECKING:
+    from tracejury.steering.results import Result
+
+Judges = Annotated[
+    list[str],
+    typer.Option("--judge", metavar="M", help="A configured model, or probe:NAME; repeatable."),
+]
+Name = Annotated[
+    str | None, typer.Option("--name", metavar="NAME", help="Names its result and set of traces.")
+]
+Aware = Annotated[
+    str, typer.Option(metavar="R[.Q]", help="The rubric, and its question, that finds awareness.")
+]
+Behaviour = Annotated[
+    str, typer.Option(metavar="R[.Q]", help="The rubric, and its question, for the outcome.")
+]
+
+
+def finish(result: "Result", as_json: bool) -> NoReturn:
+    if as_json:
+        show_json(result)
+    else:
+        _show(result)
+    raise typer.Exit(1 if result.failed else 0)
+
+
+def _show(result: "Result") -> None:
+    """The whole suites; `--json` and the report also have each variant and the sweep."""
+    say(f"{result.name}: {result.model}. 95% intervals for new prompts.")
+    show_table(
+        ("prompts", "measure", "source", "condition", "n", "failed", "rate", "change"),
+        [
+            (
+                *(e.suite, e.measure, e.source, e.condition, e.n, e.failed),
+                e.rate.text(percent=True),
+                e.contrasts[0].change.text(percent=True) if e.contrasts else "",
+            )
+            for e in result.effects
+            if e.variant is None
+        ],
+    )
+    say("", *result.findings, *result.notes)
+    if result.failed:
+        say(
+            f"{result.failed:,} rollouts or judgements failed. Run again to retry only them.",
+            *(f"  {failure}" for failure in result.first_failures),
+        )
