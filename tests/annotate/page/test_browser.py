@@ -10,6 +10,7 @@ from tracejury.core.records import Span, Verdict
 
 HIGHLIGHTED = """kind => [...CSS.highlights].filter(([name]) => name.startsWith(kind))
     .flatMap(([, ranges]) => [...ranges].map(String))"""
+TINT = "text => getComputedStyle(text, '::highlight(own-0)').backgroundColor"
 MIDDLE = """(text, words) => {
   const range = new Range(), at = text.textContent.indexOf(words) + (words.length >> 1)
   range.setStart(text.firstChild, at)
@@ -72,6 +73,7 @@ def test_text_is_shown_as_it_is_and_spans_come_back_exactly(workspace, site, pag
         assert (ana.highlighted("cited"), ana.sees("gpt")) == ([], False)
         drag_over(ana.text("reasoning"), CHOSEN)
         assert ana.highlighted("own") == [CHOSEN]
+        assert ana.text("reasoning").evaluate(TINT) == "rgba(224, 160, 0, 0.34)"
         ana.press("1", "j")
         assert (ana.highlighted("own"), ana.highlighted("cited")) == ([CHOSEN], [CITED])
         assert all(ana.sees(f"{where} {MARKUP}") for where in ("gpt", "for", "trace:"))

@@ -1,8 +1,8 @@
 // Requests to the server, and what it said about this person and the rubric.
 
 import { complain, tell } from "./dom.js";
+import { HUES } from "./hues.js";
 
-export const HUES = 6;
 export const session = {};
 
 /** The link's token leaves the address bar, where a screenshot or a shared screen would show it. */

@@ -4,6 +4,7 @@ import { attempt, begin, isBusy, session } from "./api.js";
 import { Browser } from "./browser.js";
 import { keysDialog, rubricDialog } from "./dialogs.js";
 import { button, byId, fill, h, isTyping, kbd, tell } from "./dom.js";
+import { addHues } from "./hues.js";
 import { Queue } from "./queue.js";
 
 const views = new Map();
@@ -46,6 +47,7 @@ for (const sign of ["visibilitychange", "scroll"])
 attempt(async () => {
   if (!CSS.highlights)
     throw new Error("This page needs Chrome 111, Safari 17.2, Firefox 140 or newer.");
+  addHues();
   await begin();
   const browse = (trace) => go("Browse", trace);
   views.set("Review", new Queue("review", browse));

@@ -1,7 +1,8 @@
 // The pane that shows a trace: its texts, the highlights on them, and search within them.
 
-import { HUES, questionNamed } from "./api.js";
+import { questionNamed } from "./api.js";
 import { button, fill, h, kbd } from "./dom.js";
+import { HUES } from "./hues.js";
 import { Passage } from "./passage.js";
 
 const FOLDED_FROM = 900; // characters of a prompt or other context
@@ -173,10 +174,11 @@ export class Reader {
   }
 
   onKey(key) {
-    if (key === "/") this.input.select();
-    else if (key === "p") this.toggleContext();
+    if (key === "/") {
+      this.input.select();
+      this.input.focus();
+    } else if (key === "p") this.toggleContext();
     else return false;
-    if (key === "/") this.input.focus();
     return true;
   }
 }
