@@ -1,4 +1,4 @@
-"""`export spans` and the group of exports."""
+"""`export labels`, `export spans` and the group of exports."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -16,6 +16,28 @@ MinQuality = Annotated[
     Literal["adjudicated", "reviewed", "unanimous", "any"],
     typer.Option(help="The least that a trace's label must be."),
 ]
+
+
+@group.command()
+def labels(
+    context: typer.Context,
+    rubric: RubricName,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="JSONL, or .csv, .tsv or .parquet.")],
+    sets: Sets = None,
+    where: Where = None,
+    as_json: Json = False,
+) -> None:
+    """Write the current labels, with their spans and failures."""
+    from tracejury.datasets.label_export import export_labels
+
+    result = export_labels(opened(context), out, rubric=rubric, selection=selection(sets, where))
+    if as_json:
+        return show_json(result)
+    return say(
+        f"Wrote {result.labels:,} labels under {result.rubric} to {result.path}"
+        + f", {result.failed:,} of them failures" * bool(result.failed)
+        + f", {result.stale:,} stale ones left out" * bool(result.stale)
+    )
 
 
 @group.command()

@@ -1,4 +1,4 @@
-"""`import traces`, `import labels` and `export labels`."""
+"""`import traces` and `import labels`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracejury.cli import exports
-from tracejury.cli.options import Json, RubricName, Sets, Where, opened, pairs, selection
+from tracejury.cli.options import Json, RubricName, opened, pairs
 from tracejury.cli.output import say, show_json
 from tracejury.core.errors import InputError
 from tracejury.core.records import RaterKind
@@ -141,27 +140,6 @@ def _show_labels(file: Path, result: "LabelImport") -> None:
             }
         ),
         "Raters: " + ", ".join(f"{name} ({count:,})" for name, count in result.raters.items()),
-    )
-
-
-@exports.group.command("labels")
-def export_labels(
-    context: typer.Context,
-    rubric: RubricName,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="JSONL, or .csv, .tsv or .parquet.")],
-    sets: Sets = None,
-    where: Where = None,
-    as_json: Json = False,
-) -> None:
-    """Write the current labels, with their spans and failures."""
-    from tracejury.datasets.label_export import export_labels
-
-    result = export_labels(opened(context), out, rubric=rubric, selection=selection(sets, where))
-    if as_json:
-        return show_json(result)
-    return say(
-        f"Wrote {result.labels:,} labels under {result.rubric} to {result.path}"
-        + _counts({"of them failures": result.failed, "stale ones left out": result.stale})
     )
 
 

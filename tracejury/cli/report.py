@@ -49,7 +49,9 @@ def report(
 @app.command()
 def demo(
     context: typer.Context,
-    directory: Annotated[Path | None, typer.Argument(metavar="[DIR]")] = None,
+    directory: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", help="By default ./tracejury-demo.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Run the whole loop on sample traces, with small real models and no key."""

@@ -18,7 +18,9 @@ app = typer.Typer()
 @app.command()
 def init(
     context: typer.Context,
-    directory: Annotated[Path | None, typer.Argument(metavar="[DIR]")] = None,
+    directory: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", help="By default this folder.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Make a workspace, with a config and the built-in rubrics."""
