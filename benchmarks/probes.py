@@ -22,8 +22,9 @@ from tests.support.spans import tiny
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.examples import Example
 from tracejury.models.transcripts import transcript_of
-from tracejury.probing.activations import ActivationCache, Reading
+from tracejury.probing.activations import ActivationCache
 from tracejury.probing.fitting import BATCH, EPOCHS, fit
+from tracejury.probing.pooling import Reading
 from tracejury.probing.positions import extract
 from tracejury.probing.probe import open_checkpoint
 

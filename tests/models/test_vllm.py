@@ -4,17 +4,16 @@ import json
 import subprocess
 import sys
 import time
-from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import pytest
 
 from tests.support.judging import JUDGE, add_answers, configure, labels, mixed_answers, right_labels
 from tests.support.openai_server import Response
+from tests.support.vllm_stand_in import ends, install_as
 from tracejury.models.backends import open_model
-from tracejury.models.caller import run_to_end
 from tracejury.models.interface import Request
+from tracejury.models.tasks import run_to_end
 
 
 @pytest.fixture
@@ -24,26 +23,11 @@ def install(workspace, tmp_path):
 
     def install(mode="works", model="Qwen3-8B", **keys):
         (workspace.path / model).mkdir(exist_ok=True)
-        script, notes = tmp_path / "vllm", tmp_path / "notes.json"
-        script.write_text(
-            f"#!/bin/sh\ncd '{Path(__file__).parents[2]}'\n"
-            f"exec '{sys.executable}' -m tests.support.vllm_stand_in '{notes}' {mode} \"$@\"\n"
-        )
-        script.chmod(0o755)
+        script = tmp_path / "vllm"
         configure(workspace, gpt={"backend": "vllm", "model": model, "executable": script} | keys)
-        return notes
+        return install_as(script, mode)
 
     return install
-
-
-def ends(pid):
-    with suppress(psutil.NoSuchProcess):
-        for _ in range(300):
-            if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
-                return True
-            time.sleep(0.1)
-        return False
-    return True
 
 
 def test_vllm_is_started_as_configured_and_stopped_with_its_workers(workspace, cli, install):
@@ -67,6 +51,23 @@ def test_vllm_is_started_as_configured_and_stopped_with_its_workers(workspace, c
     notes.unlink()
     cli.json(*JUDGE)
     assert not notes.exists()
+
+
+def test_an_adapter_from_the_hub_is_served_at_the_revision_in_the_fingerprint(
+    workspace, install, tmp_path, monkeypatch
+):
+    home = tmp_path / "hub" / "models--lab--lora"
+    for commit, rank in (("a" * 40, 64), ("b" * 40, 8)):
+        (home / "snapshots" / commit).mkdir(parents=True)
+        (home / "snapshots" / commit / "adapter_config.json").write_text(json.dumps({"r": rank}))
+    (home / "refs").mkdir()
+    (home / "refs" / "main").write_text("a" * 40)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(home.parent))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    install(adapter="lab/lora")
+    model = open_model(workspace, "gpt")
+    (home / "refs" / "main").write_text("b" * 40)
+    assert f"={home / 'snapshots' / ('a' * 40)} --max-lora-rank 64" in " ".join(model.command(1))
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ import transformers
 
 from tests.support.spans import tiny
 from tracejury.core.errors import InputError
-from tracejury.models.caller import run_to_end, together
+from tracejury.models.caller import together
 from tracejury.models.interface import Request
+from tracejury.models.tasks import run_to_end
 from tracejury.probing.probe import open_checkpoint
 from tracejury.steering.adapter import write_adapter
 from tracejury.steering.changes import Addition, WeightEdit
@@ -107,7 +108,7 @@ def test_the_adapter_loaded_by_peft_equals_the_edit(checkpoint, tmp_path, fused)
 
 @pytest.mark.parametrize("layer", [0, 1, 3])
 def test_addition_shifts_its_own_layer(checkpoint, layer):
-    from tracejury.probing.activations import Reading, pooled
+    from tracejury.probing.pooling import Reading, pooled
 
     network, batch = checkpoint.network, [Reading(IDS[0].tolist(), [(3, 9)])]
     plain = pooled(network, batch)

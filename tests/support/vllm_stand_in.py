@@ -5,10 +5,34 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from tests.support.judging import honest
 from tests.support.openai_server import HANG, OpenAIServer, Response, error
+
+
+def install_as(script, mode="works"):
+    """Writes the executable, and returns the file in which it will take notes."""
+    notes = script.with_name("notes.json")
+    script.write_text(
+        f"#!/bin/sh\ncd '{Path(__file__).parents[2]}'\n"
+        f"exec '{sys.executable}' -m tests.support.vllm_stand_in '{notes}' {mode} \"$@\"\n"
+    )
+    script.chmod(0o755)
+    return notes
+
+
+def ends(pid):
+    with suppress(psutil.NoSuchProcess):
+        for _ in range(300):
+            if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
+                return True
+            time.sleep(0.1)
+        return False
+    return True
 
 
 def main(notes, mode, *arguments):

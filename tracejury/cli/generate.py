@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from tracejury.cli.options import Json, Seed, opened
+from tracejury.cli.options import DryRun, Json, MaxCost, Ray, Seed, opened
 from tracejury.cli.output import say, show_json
 from tracejury.cli.prompts import DropAnnounced, Sample, Source
 
@@ -29,12 +29,9 @@ def generate(
     seed: Seed = 0,
     max_tokens: MaxTokens = None,
     drop_announced: DropAnnounced = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Count the work; send nothing.")
-    ] = False,
-    max_cost: Annotated[
-        float | None, typer.Option(min=0, metavar="USD", help="Pause before spending more.")
-    ] = None,
+    dry_run: DryRun = False,
+    max_cost: MaxCost = None,
+    ray: Ray = None,
     as_json: Json = False,
 ) -> None:
     """Store a model's replies to prompts as traces. Running again does only what is missing."""
@@ -54,6 +51,7 @@ def generate(
         max_tokens=max_tokens,
         dry_run=dry_run,
         max_cost=max_cost,
+        ray=ray,
     )
     if as_json:
         show_json(result)

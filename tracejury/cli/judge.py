@@ -4,7 +4,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracejury.cli.options import Json, RubricName, Sets, Where, opened, selection
+from tracejury.cli.options import (
+    DryRun,
+    Json,
+    MaxCost,
+    Ray,
+    RubricName,
+    Sets,
+    Where,
+    opened,
+    selection,
+)
 from tracejury.cli.output import say, show_json, show_table
 
 if TYPE_CHECKING:
@@ -33,12 +43,9 @@ def judge(
         str | None, typer.Option(metavar="B", help="Answer this review batch, as a model.")
     ] = None,
     samples: Annotated[int, typer.Option(min=1, metavar="N", help="Ask N times.")] = 1,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show the prompt and the cost; send nothing.")
-    ] = False,
-    max_cost: Annotated[
-        float | None, typer.Option(min=0, metavar="USD", help="Pause before spending more.")
-    ] = None,
+    dry_run: DryRun = False,
+    max_cost: MaxCost = None,
+    ray: Ray = None,
     as_json: Json = False,
 ) -> None:
     """Label traces under a rubric. Running again does only what is missing or failed."""
@@ -57,6 +64,7 @@ def judge(
         samples=samples,
         dry_run=dry_run,
         max_cost=max_cost,
+        ray=ray,
     )
     if as_json:
         show_json(result)

@@ -31,17 +31,13 @@ By = Annotated[
     str | None, typer.Option(metavar="FIELD", help="A field of the traces, such as model.")
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The random seed.")]
-DryRun = Annotated[
-    bool, typer.Option("--dry-run", help="Show what would be sent, and its cost; send nothing.")
-]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Count the work to be done; send nothing.")]
 MaxCost = Annotated[
     float | None, typer.Option(min=0, metavar="USD", help="Pause before spending more.")
 ]
 Ray = Annotated[
     str | None,
-    typer.Option(
-        metavar="ADDRESS", help="Run the model on a Ray cluster: HOST:PORT, auto or local."
-    ),
+    typer.Option(metavar="ADDRESS", help="Run the model on a Ray cluster: HOST:PORT, or auto."),
 ]
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from tracejury.cli.exports import MinQuality
-from tracejury.cli.options import Json, Reference, Seed, Sets, Where, opened, selection
+from tracejury.cli.options import Json, Ray, Reference, Seed, Sets, Where, opened, selection
 from tracejury.cli.output import plain, say, show_json, show_table
 from tracejury.core.errors import InputError
 from tracejury.core.extras import require
@@ -34,7 +34,9 @@ def train(
     rubric: Annotated[
         str | None, typer.Option(metavar="R", help="With --question: the workspace's gold spans.")
     ] = None,
-    question: Annotated[str | None, typer.Option(metavar="Q")] = None,
+    question: Annotated[
+        str | None, typer.Option(metavar="Q", help="The question to probe.")
+    ] = None,
     data: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Or a dataset from `export spans`.")
     ] = None,
@@ -60,6 +62,7 @@ def train(
     where: Where = None,
     min_quality: MinQuality = "any",
     seed: Seed = 0,
+    ray: Ray = None,
     as_json: Json = False,
 ) -> None:
     """Fit a probe at every layer, choose one on dev, and score it on test beside its controls."""
@@ -79,7 +82,7 @@ def train(
         raise InputError("give --rubric with --question; or --data, without options that select")
     positions = (position, *(POSITIONS if compare_positions else ()))
     recipe = Recipe(method=method, positions=positions, transfers=transfer or (), seed=seed)
-    manifest = train_probe(workspace, model, material, name=name, recipe=recipe)
+    manifest = train_probe(workspace, model, material, name=name, recipe=recipe, ray=ray)
     return show_json(manifest) if as_json else show_probe(manifest)
 
 

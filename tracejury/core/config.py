@@ -5,11 +5,22 @@ import re
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from tracejury.core.errors import InputError, listing
 from tracejury.core.records import RESERVED_RATERS
 from tracejury.core.toml import Section
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
 
 
 class ModelConfig(Section):
@@ -37,7 +48,9 @@ class ModelConfig(Section):
     then_answer: str | None = None
     extra_body: dict[str, Any] = Field(default={})
 
-    base_url: str | None = None
+    base_url: Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)] = Field(
+        default=[]
+    )
     api_key_env: str | None = None
     concurrency: Annotated[int, Field(ge=1, le=4096)] = 16
     timeout: PositiveFloat = 600
@@ -55,10 +68,17 @@ class ModelConfig(Section):
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
     batch_tokens: PositiveInt | None = None
 
+    ray_workers: PositiveInt | None = None
+    ray_gpus: NonNegativeFloat | None = None
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.base_url is not None and not _is_address(self.base_url):
+        if not all(map(_is_address, self.base_url)):
             raise ValueError("base_url must be an address such as http://127.0.0.1:8000/v1")
+        if self.batch_api and self.base_url[1:]:
+            raise ValueError("batch_api works with one base_url, where its batches are kept")
+        if self.ray_gpus and self.ray_gpus > 1 and not self.ray_gpus.is_integer():
+            raise ValueError("ray_gpus is a share of one GPU, or a whole number of them")
         if self.api_key_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
             raise ValueError("api_key_env is the name of an environment variable, not the key")
         if (self.price_input is None) != (self.price_output is None):
@@ -100,6 +120,7 @@ _ONLY_FOR = {
         ("openai", "vllm"): "base_url reasoning_effort extra_body quantization",
         ("vllm", "transformers"): "adapter",
         ("transformers", "entailment"): "device batch_tokens",
+        ("vllm", "transformers", "entailment"): "ray_workers ray_gpus",
     }.items()
     for key in keys.split()
 }

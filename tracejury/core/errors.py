@@ -24,6 +24,11 @@ class MachineryError(TracejuryError):
     exit_code = 3
 
 
+def first_line(error: BaseException) -> str:
+    """Of another library's error, whose message may be a page long, or empty."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
 def listing(names: Sequence[str], most: int = 12) -> str:
     """Names for a message: `a, b, c`, `a, b and 40 more`, or `none`."""
     shown = ", ".join(names[:most]) or "none"

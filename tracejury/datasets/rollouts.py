@@ -12,7 +12,10 @@ from tracejury.formats.thinking import split_thinking
 from tracejury.formats.tool_calls import calls_in, parsed_call
 from tracejury.models.budget import Budget, cost_of
 from tracejury.models.caller import Caller
-from tracejury.models.interface import Model, Reply, Request, conversation
+from tracejury.models.cluster.connection import joined
+from tracejury.models.cluster.remote import spread
+from tracejury.models.interface import Model, Reply, Request, conversation, given
+from tracejury.models.turns import turn_of
 
 _FAILURES_KEPT = 5
 
@@ -79,6 +82,7 @@ def generate(
     max_tokens: int | None = None,
     dry_run: bool = False,
     max_cost: float | None = None,
+    ray: str | None = None,
 ) -> Generation:
     """Asking for more rollouts later adds to the set, and leaves the first ones as they are."""
     if not set_name.strip():
@@ -89,7 +93,9 @@ def generate(
             prompts, set_name=set_name, rollouts=rollouts, seed=seed, max_tokens=max_tokens
         )
 
-    return roll_out(workspace, model, planned, dry_run=dry_run, max_cost=max_cost)
+    with joined(ray) as cluster:
+        writer = spread(model, cluster)
+        return roll_out(workspace, writer, planned, dry_run=dry_run, max_cost=max_cost)
 
 
 def roll_out(
@@ -122,8 +128,10 @@ def roll_out(
             store.traces.add([trace], experiment=experiment)
             counts.update(["generated", trace.finish or ""])
 
-    missing = sum(1 for _ in pending())
-    caller.work_through(pending, work, what=f"{model.name} writes", total=missing)
+    with turn_of(caller, f"writing the set {' and '.join(sets)}"):
+        _check(workspace, model, planned(), experiment)  # against what was written meanwhile
+        missing = sum(1 for _ in pending())
+        caller.work_through(pending, work, what=f"{model.name} writes", total=missing)
     spent = caller.spending
     return Generation(
         sets=sets,
@@ -160,8 +168,7 @@ def _check(
 
 
 def _request_hash(rollout: Rollout, model: Model) -> str:
-    given = {name: value for name, value in vars(rollout.request).items() if value}
-    return digest(model.fingerprint, given)[:12]
+    return digest(model.fingerprint, given(rollout.request))[:12]
 
 
 def _problem(reply: Reply) -> str | None:

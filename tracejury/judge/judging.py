@@ -18,6 +18,8 @@ from tracejury.judge.run import Outcome, Run
 from tracejury.models.backends import open_model
 from tracejury.models.budget import Budget, cost_of
 from tracejury.models.caller import Caller
+from tracejury.models.cluster.connection import joined
+from tracejury.models.cluster.remote import spread
 from tracejury.models.local import LocalModel
 
 _GUESSED_TOKENS_PER_QUESTION = 120
@@ -76,6 +78,7 @@ def judge_traces(
     samples: int = 1,
     dry_run: bool = False,
     max_cost: float | None = None,
+    ray: str | None = None,
 ) -> Judging:
     """Labels the selected traces. What is done is skipped, and what failed is tried again."""
     store = workspace.store
@@ -102,19 +105,23 @@ def judge_traces(
     fingerprints = [judge.model.fingerprint | {"method": judge.method} for judge in panel]
 
     summaries, paused = [], False
-    for judge, names, fingerprint in zip(panel, asked, fingerprints, strict=True):
-        caller = Caller(judge.model, store, budget=budget, dry_run=dry_run)
-        run = Run(
-            judge=judge,
-            caller=caller,
-            version=version,
-            fingerprint=fingerprint,
-            names=names,
-            samples=samples,
-            batch=reviewed,
-        )
-        summaries.append(_summary(run.over(keys, total), caller, len(names)))
-        version, paused = run.version, paused or caller.over_budget
+    with joined(ray) as cluster:
+        models = [spread(judge.model, cluster) for judge in panel]
+        for judge, model, names, fingerprint in zip(
+            panel, models, asked, fingerprints, strict=True
+        ):
+            caller = Caller(model, store, budget=budget, dry_run=dry_run)
+            run = Run(
+                judge=judge,
+                caller=caller,
+                version=version,
+                fingerprint=fingerprint,
+                names=names,
+                samples=samples,
+                batch=reviewed,
+            )
+            summaries.append(_summary(run.over(keys, total), caller, len(names)))
+            version, paused = run.version, paused or caller.over_budget
     failed = sum(summary.failed for summary in summaries)
     return Judging(str(version), total, failed, paused, dry_run, summaries)
 

@@ -67,7 +67,7 @@ class Batcher:
             waiting = 0
             while waiting < len(self._pending):
                 waiting = len(self._pending)
-                await _let_others_run()
+                await let_others_run()
             taken = [pair for pair in self._pending if not pair[1].cancelled()]
             self._pending = []
             try:
@@ -75,21 +75,21 @@ class Batcher:
                     for index, reply in replies:
                         if not taken[index][1].done():
                             taken[index][1].set_result(reply)
-                    await _let_others_run()  # they store these replies before the next batch
+                    await let_others_run()  # they store these replies before the next batch
                     if all(future.done() for _, future in taken):
                         break
             except Exception as error:
                 for _, future in taken:
                     if not future.done():
-                        future.set_exception(_explained(error))
+                        future.set_exception(explained(error))
 
 
-async def _let_others_run() -> None:
+async def let_others_run() -> None:
     for _ in range(12):  # a reply takes a few turns of the loop to climb through nested tasks
         await asyncio.sleep(0)
 
 
-def _explained(error: Exception) -> Exception:
+def explained(error: Exception) -> Exception:
     if type(error).__name__ == "OutOfMemoryError":
         return MachineryError("the device ran out of memory; lower batch_tokens in tracejury.toml")
     return error

@@ -2,11 +2,9 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tracejury.core.errors import MachineryError
 from tracejury.core.progress import progress
@@ -14,7 +12,8 @@ from tracejury.core.records import digest
 from tracejury.core.store import Store
 from tracejury.core.store.calls import Usage
 from tracejury.models.budget import Budget, OverBudget, cost_of, estimated_tokens
-from tracejury.models.interface import Deferred, Model, Reply, Request, identity_of
+from tracejury.models.interface import Deferred, Model, Reply, Request, given, identity_of
+from tracejury.models.tasks import run_to_end, side_by_side
 
 T = TypeVar("T")
 
@@ -59,7 +58,7 @@ class Caller:
 
         `repair` may follow a bad reply with one more request, whose reply stands for the first.
         """
-        key = digest(identity_of(self.model), _given(request))
+        key = digest(identity_of(self.model), given(request))
         if (stored := self.store.calls.cached(key)) is not None:
             self.spending.cached += 1
             return Reply(**json.loads(stored))
@@ -86,7 +85,7 @@ class Caller:
         if not reply.replayed:
             tokens = (reply.input_tokens, reply.output_tokens)
             usage = Usage(1, *tokens, cost_of(self.model.config, *tokens))
-            packed = json.dumps(_given(reply))
+            packed = json.dumps(given(reply))
             self.store.calls.add(key, self.model.name, packed, valid=not fault, usage=usage)
             self.spending.calls += 1
             self.spending.input_tokens += reply.input_tokens
@@ -156,13 +155,7 @@ class Caller:
                 advance(1)
                 await asyncio.sleep(0)  # cache hits never wait, and would starve open requests
 
-        workers = [asyncio.create_task(worker()) for _ in range(self.model.window)]
-        try:
-            await asyncio.gather(*workers)
-        finally:
-            for task in workers:
-                task.cancel()
-            await asyncio.gather(*workers, return_exceptions=True)
+        await side_by_side(worker, self.model.window)
         return deferred
 
 
@@ -173,36 +166,3 @@ async def together(calls: Iterable[Awaitable[T]]) -> list[T]:
     if errors := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
         raise min(errors, key=lambda error: (type(error) is Deferred, type(error) is OverBudget))
     return [outcome for outcome in outcomes if not isinstance(outcome, BaseException)]
-
-
-def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
-    """`asyncio.run`, also in a notebook, where a loop is running already."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        return _run_in_thread(coroutine)
-    return asyncio.run(coroutine)
-
-
-def _run_in_thread(coroutine: Coroutine[Any, Any, T]) -> T:
-    started: Future[asyncio.Task[T]] = Future()
-
-    async def main() -> T:
-        started.set_result(task := asyncio.create_task(coroutine))
-        return await task
-
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            return pool.submit(asyncio.run, main()).result()
-        except KeyboardInterrupt:
-            with suppress(RuntimeError):  # the loop has ended already
-                started.result().get_loop().call_soon_threadsafe(started.result().cancel)
-            raise
-
-
-def _given(record: Request | Reply) -> dict[str, Any]:
-    """The fields that are set, so that adding a field later leaves old cache keys valid."""
-    blank = vars(type(record)())
-    return {name: value for name, value in vars(record).items() if value != blank[name]}

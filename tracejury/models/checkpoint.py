@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from tracejury.core.config import ModelConfig
-from tracejury.core.errors import InputError, MachineryError
+from tracejury.core.errors import InputError, MachineryError, first_line
 from tracejury.core.progress import log
 from tracejury.models.interface import Message, fingerprint_of
-from tracejury.models.revisions import revision_of, source_of
+from tracejury.models.revisions import folder_of, revision_of, source_of
 
 
 class Checkpoint:
@@ -22,11 +22,17 @@ class Checkpoint:
         self.config = config
         self._source = source_of(config.model, workspace)
         self._adapter = config.adapter and source_of(config.adapter, workspace)
+        self._revision = config.revision
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy on another machine takes the same revision, and loads every part itself."""
+        kept = {name: vars(self)[name] for name in ("config", "_source", "_adapter")}
+        return kept | {"_revision": self.revision}
 
     @cached_property
     def revision(self) -> str:
-        return revision_of(self._source, self.config.revision)
+        return revision_of(self._source, self._revision)
 
     @cached_property
     def fingerprint(self) -> dict[str, object]:
@@ -48,8 +54,8 @@ class Checkpoint:
         try:
             auto = getattr(transformers, loader)
             return auto.from_pretrained(self._source, revision=revision, **options)
-        except (OSError, ValueError, RuntimeError, ImportError) as error:
-            cause = str(error).strip().splitlines()[0]
+        except Exception as error:  # each file format has its own error for a damaged file
+            cause = first_line(error)
             raise MachineryError(f'cannot load the model "{self.config.model}": {cause}') from None
 
     @cached_property
@@ -94,7 +100,7 @@ class Checkpoint:
                 raise MachineryError(
                     "an adapter on the transformers backend needs: pip install peft"
                 )
-            network.load_adapter(self._adapter)
+            network.load_adapter(folder_of(self._adapter, str(self.fingerprint["adapter"])))
         return network.eval().requires_grad_(False)
 
     @cached_property
@@ -110,7 +116,10 @@ class Checkpoint:
     @property
     def batch_tokens(self) -> int:
         """The most tokens in one forward pass, padding included."""
-        return self.config.batch_tokens or (1024 if self.device == "cpu" else 16384)
+        return self.batch_tokens_on(cpu=self.device == "cpu")
+
+    def batch_tokens_on(self, *, cpu: bool) -> int:
+        return self.config.batch_tokens or (1024 if cpu else 16384)
 
     def render(
         self,

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from tracejury.core.config import ModelConfig
 from tracejury.core.records import Failure, Trace
 
 Message = Mapping[str, Any]
+Placement = Literal["process", "server", "elsewhere"]
+"""Where a model's weights are: in this process, in a server that it starts, or behind an API."""
 
 
 def conversation(trace: Trace) -> list[Message]:
@@ -37,9 +39,9 @@ class Request:
     """Local models decode greedily, unless their config sets a temperature."""
     max_tokens: int | None = None
     seed: int | None = None
+    """Fixes the random draws. Without one, a `transformers` model takes `sample` as its seed."""
     intervention: str | None = None
     """Names a change to the model under which to reply. vLLM knows it as an adapter."""
-    """Fixes the random draws. Without one, a `transformers` model takes `sample` as its seed."""
     sample: int = 0
     """Tells repeats of a request apart, so that none is answered from another's cache entry."""
 
@@ -64,12 +66,21 @@ class Reply:
     """No new call stands behind this reply, so none is recorded."""
 
 
+def given(record: Request | Reply) -> dict[str, Any]:
+    """The fields that are set, so that adding a field later leaves old hashes valid."""
+    blank = vars(type(record)())
+    return {name: value for name, value in vars(record).items() if value != blank[name]}
+
+
 class Deferred(Exception):
     """The reply will come later. The item is tried again after `Model.settle`."""
 
 
 class Model(Protocol):
-    """A backend. Making one is cheap: weights load and servers start at the first `ask`."""
+    """A backend. Making one is cheap: weights load and servers start at the first `ask`.
+
+    Until then it can be pickled, and its copy on another machine finds its fingerprint anew.
+    """
 
     name: str
     config: ModelConfig
@@ -82,6 +93,10 @@ class Model(Protocol):
     def window(self) -> int:
         """How many items it is worth working on at once."""
         return 2 * self.config.concurrency
+
+    @property
+    def placement(self) -> Placement:
+        return "process"
 
     async def ask(self, request: Request) -> Reply:
         """One item's failure is a `Reply`; the machinery's is a `MachineryError`."""

@@ -16,7 +16,7 @@ from tracejury.core.progress import log
 from tracejury.core.records import digest
 from tracejury.core.store import Store
 from tracejury.models import openai_wire as wire
-from tracejury.models.interface import Deferred, Model, Reply, Request, identity_of
+from tracejury.models.interface import Deferred, Model, Placement, Reply, Request, identity_of
 from tracejury.models.openai_chat import ChatModel
 
 MAX_REQUESTS = 50_000
@@ -41,6 +41,10 @@ class BatchModel(Model):
     def fingerprint(self) -> dict[str, object]:
         return self._chat.fingerprint
 
+    @property
+    def placement(self) -> Placement:
+        return "elsewhere"
+
     def delivered(self, request: Request) -> Reply | None:
         if not self._started:
             self._outbox.forget_unsent()  # what an earlier run queued may not be wanted now
@@ -51,12 +55,13 @@ class BatchModel(Model):
         return replace(Reply(**json.loads(found.reply)), replayed=found.collected_before)
 
     async def ask(self, request: Request) -> Reply:
-        await self._chat.client()  # a missing key stops the run before anything is queued
+        await self._chat.endpoints()  # a missing key stops the run before anything is queued
         self._outbox.put(digest(asdict(request)), json.dumps(asdict(request)))
         raise Deferred
 
     async def settle(self) -> tuple[int, int]:
-        client = (await self._chat.client()).sdk.with_options(max_retries=self.config.retries)
+        (endpoint,) = await self._chat.endpoints()
+        client = endpoint.sdk.with_options(max_retries=self.config.retries)
         self._tokens, wait = [0, 0], min(1.0, SECONDS_BETWEEN_POLLS)
         try:
             await self._recover(client)

@@ -5,7 +5,8 @@ import json
 import os
 import random
 import time
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
@@ -19,9 +20,8 @@ from tracejury.core.errors import MachineryError
 from tracejury.core.progress import log
 from tracejury.models import openai_wire as wire
 from tracejury.models.budget import BYTES_PER_TOKEN, estimated_tokens
-from tracejury.models.connections import Connections
-from tracejury.models.interface import Model, Reply, Request, fingerprint_of
-from tracejury.models.throttle import Throttle
+from tracejury.models.endpoint import Endpoint
+from tracejury.models.interface import Model, Placement, Reply, Request, fingerprint_of
 
 FIRST_WAIT = 0.5  # seconds, doubled with each retry
 _LONGEST_WAIT = 900
@@ -43,13 +43,19 @@ class ChatModel(Model):
         self.name, self.config = name, config
         self.served_as = config.model
         self.dialect = wire.Dialect()
-        self._connections: Connections | None = None
-        self._throttle = Throttle(config.concurrency)
-        self._reached = False
+        self._endpoints: list[Endpoint] = []
 
     @cached_property
     def fingerprint(self) -> dict[str, object]:
         return fingerprint_of(self.config)
+
+    @property
+    def window(self) -> int:
+        return 2 * self.config.concurrency * max(1, len(self.config.base_url))
+
+    @property
+    def placement(self) -> Placement:
+        return "elsewhere"
 
     @property
     def _key_variable(self) -> str | None:
@@ -57,36 +63,43 @@ class ChatModel(Model):
         default = None if self.config.base_url else "OPENAI_API_KEY"
         return self.config.api_key_env or default
 
-    def connect(self, base_url: str | None, key: str) -> Connections:
+    def connect(self, urls: Sequence[str | None], key: str) -> list[Endpoint]:
         if not (key.isascii() and key.isprintable()):
             raise MachineryError(f"{self.name}: {self._key_variable} holds more than a key")
-        self._connections = Connections(base_url, key or _NO_KEY, self.config.timeout)
-        return self._connections
+        self._endpoints = [Endpoint(url, key or _NO_KEY, self.config) for url in urls]
+        return self._endpoints
 
-    async def client(self) -> Connections:
-        if self._connections is not None:
-            return self._connections
+    async def endpoints(self) -> list[Endpoint]:
+        if self._endpoints:
+            return self._endpoints
         key = os.environ.get(self._key_variable or "", "").strip()
         if not key and not self.config.base_url:
             raise MachineryError(f"{self.name} needs a key: set {self._key_variable}")
-        return self.connect(self.config.base_url, key)
+        return self.connect(self.config.base_url or [None], key)
 
     async def ask(self, request: Request) -> Reply:
         if reply := self.past_context(request):
             return reply
-        client = await self.client()
+        endpoints, setbacks = await self.endpoints(), Counter[Endpoint]()
         retries, backoff = 0.0, FIRST_WAIT
         while True:
-            outcome = await self._attempt(client, request)
+            endpoint = min(endpoints, key=lambda e: (setbacks[e], e.resting, e.throttle.load))
+            outcome = await self._attempt(endpoint, request)
             if outcome is None:
                 continue
             if isinstance(outcome, Reply):
                 return outcome
             self.check_alive()
-            if not self._reached and retries >= min(2, self.config.retries):
+            setbacks[endpoint] += 1
+            if endpoints[1:] and not (outcome.limited or endpoint.resting):
+                log.warning("%s: avoiding %s for now: %s", self.name, endpoint.url, outcome.cause)
+                endpoint.rest()
+            if len(setbacks) < len(endpoints):  # a retry is spent only once each has had its turn
+                continue
+            if not any(e.reached for e in endpoints) and retries >= min(2, self.config.retries):
                 raise MachineryError(
-                    f"{self.name}: no answer from {client.sdk.base_url} ({outcome.cause}); "
-                    "check base_url, and that the server is running"
+                    f"{self.name}: no answer from {' or '.join(e.url for e in endpoints)} "
+                    f"({outcome.cause}); check base_url, and that the server is running"
                 )
             if retries >= self.config.retries:
                 return Reply(failure="request_failed", text=outcome.cause)
@@ -107,27 +120,28 @@ class ChatModel(Model):
             return Reply(failure="too_long", text=cause, replayed=True)
         return None
 
-    async def _attempt(self, client: Connections, request: Request) -> Reply | _Setback | None:
+    async def _attempt(self, endpoint: Endpoint, request: Request) -> Reply | _Setback | None:
         """None means that the request is worth sending again at once, in another dialect."""
-        ticket, limited = await self._throttle.acquire(), False
+        ticket, limited = await endpoint.throttle.acquire(), False
         dialect = self.dialect
         try:
             body = wire.body_of(request, self.config, dialect, self.served_as)
             async with asyncio.timeout(self.config.timeout):
-                response = await client.post(wire.route_of(request), body)
-            self._reached, limited = True, response.status_code == 429
+                response = await endpoint.post(wire.route_of(request), body)
+            endpoint.reached, limited = True, response.status_code == 429
         except TimeoutError:
-            self._reached = True
+            endpoint.reached = True
             return _Setback(f"timed out (timeout = {self.config.timeout:g})")
         except (httpx2.HTTPError, OSError) as error:
-            self._reached |= not isinstance(error, _NEVER_CONNECTED)
+            endpoint.reached |= not isinstance(error, _NEVER_CONNECTED)
             return _Setback(self._without_key(f"the connection failed: {error!r}"))
         finally:
-            self._throttle.release(ticket, limited=limited)
+            endpoint.throttle.release(ticket, limited=limited)
         if response.is_success:
             return self._read(request, response.content)
         status = response.status_code
-        complaint = self.check_complaint(status, response.text)
+        source = f"{endpoint.url} says " if self._endpoints[1:] else ""
+        complaint = self.check_complaint(status, source + response.text)
         failure = wire.failure_of(status, complaint)
         if failure == "request_failed" and not limited and self.adapt(dialect, complaint, body):
             return None
@@ -166,13 +180,12 @@ class ChatModel(Model):
         raise MachineryError(f"{self.name}: {complaint}; {fix}, then run this again")
 
     def _without_key(self, text: str) -> str:
-        key = self._connections.sdk.api_key if self._connections else ""
+        key = self._endpoints[0].sdk.api_key if self._endpoints else ""
         return text.replace(key, "[key]") if len(key) >= _SHORTEST_KEY else text
 
     async def close(self) -> None:
-        if self._connections is not None:
-            await self._connections.close()
-        self._connections = None
+        while self._endpoints:
+            await self._endpoints.pop().close()
 
 
 def _with_estimated_usage(request: Request, reply: Reply) -> Reply:

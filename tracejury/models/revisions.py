@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tracejury.core.errors import MachineryError
+from tracejury.core.errors import MachineryError, first_line
 from tracejury.core.records import digest
 
 
@@ -43,8 +43,24 @@ def revision_of(source: str, revision: str | None, *, marker: str = "config.json
         if not isinstance(path, str):
             path = hf_hub_download(source, marker, revision=revision)
     except Exception as error:  # the hub raises its own errors, its HTTP client's and OSError
-        cause = str(error).strip().splitlines()[0]
-        raise MachineryError(
-            f'cannot get the model "{source}": it is no folder, and the hub says: {cause}'
-        ) from None
+        raise _unavailable(source, error) from None
     return Path(path).parent.name
+
+
+def folder_of(source: str, revision: str) -> str:
+    """The files of just this revision, for a loader that would take the hub's newest."""
+    if Path(source).is_dir():
+        return source
+
+    from huggingface_hub import snapshot_download
+
+    try:
+        return snapshot_download(source, revision=revision)
+    except Exception as error:
+        raise _unavailable(source, error) from None
+
+
+def _unavailable(source: str, error: Exception) -> MachineryError:
+    return MachineryError(
+        f'cannot get the model "{source}": it is no folder, and the hub says: {first_line(error)}'
+    )

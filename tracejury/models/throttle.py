@@ -14,6 +14,11 @@ class Throttle:
         self._epoch = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
 
+    @property
+    def load(self) -> float:
+        """The requests in flight or waiting, as a share of the limit."""
+        return (self._active + len(self._waiting)) / self._limit
+
     async def acquire(self) -> int:
         """Returns a ticket for `release`."""
         while self._active >= int(self._limit):

@@ -11,11 +11,13 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import httpx
 
@@ -24,10 +26,10 @@ from tracejury.core.errors import MachineryError
 from tracejury.core.progress import log
 from tracejury.core.records import digest
 from tracejury.core.workspace import Workspace
-from tracejury.models.connections import Connections
-from tracejury.models.interface import Reply, Request, fingerprint_of
+from tracejury.models.endpoint import Endpoint
+from tracejury.models.interface import Placement, Reply, Request, fingerprint_of
 from tracejury.models.openai_chat import ChatModel
-from tracejury.models.revisions import revision_of, source_of
+from tracejury.models.revisions import folder_of, revision_of, source_of
 
 # Without a parser, a JSON schema switches a model's thinking off.
 _PARSERS = {r"qwq|deepseek-r1": "deepseek_r1", r"qwen3": "qwen3", r"gemma-?4": "gemma4"}
@@ -39,13 +41,28 @@ class VllmModel(ChatModel):
     def __init__(self, name: str, config: ModelConfig, workspace: Workspace) -> None:
         super().__init__(name, config)
         self._root = workspace.path
+        self._revision = config.revision
         self._log = workspace.artifacts / "logs" / f"vllm-{name}.log"
         self._process: subprocess.Popen[bytes] | None = None
-        self._starting: asyncio.Task[Connections] | None = None
+        self._starting: asyncio.Task[list[Endpoint]] | None = None
         if config.adapter:
             # The prefix cache is keyed by an adapter's name, so new weights get a new name.
             started = f"adapter-{digest(self.fingerprint)[:12]}"
             self.served_as = config.adapter if config.base_url else started
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy on another machine takes the same revision."""
+        state = vars(self) | {"_revision": self.fingerprint.get("revision")}
+        return {name: value for name, value in state.items() if name != "fingerprint"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """That machine may lack the workspace, and may run several copies."""
+        vars(self).update(state)
+        self._log = Path(tempfile.mkdtemp(prefix="tracejury-")) / self._log.name
+
+    @property
+    def placement(self) -> Placement:
+        return "elsewhere" if self.config.base_url else "server"
 
     @cached_property
     def fingerprint(self) -> dict[str, object]:
@@ -55,7 +72,7 @@ class VllmModel(ChatModel):
         adapter = config.adapter and source_of(config.adapter, self._root)
         return fingerprint_of(
             config,
-            revision=revision_of(source_of(config.model, self._root), config.revision),
+            revision=revision_of(source_of(config.model, self._root), self._revision),
             adapter=adapter and revision_of(adapter, None, marker="adapter_config.json"),
             reasoning_parser=self._parser(),
         )
@@ -85,7 +102,8 @@ class VllmModel(ChatModel):
         command = [self.executable(), "serve", source]
         command += [str(part) for pair in flags.items() if pair[1] is not None for part in pair]
         if config.adapter:
-            adapter = source_of(config.adapter, self._root)
+            pinned = str(self.fingerprint["adapter"])
+            adapter = folder_of(source_of(config.adapter, self._root), pinned)
             command += ["--enable-lora", "--lora-modules", f"{self.served_as}={adapter}"]
             with suppress(OSError, ValueError, KeyError, StopIteration):
                 rank = json.loads((Path(adapter) / "adapter_config.json").read_bytes())["r"]
@@ -108,13 +126,13 @@ class VllmModel(ChatModel):
     def past_context(self, request: Request) -> Reply | None:
         return None  # vLLM counts exactly, and says so
 
-    async def client(self) -> Connections:
+    async def endpoints(self) -> list[Endpoint]:
         if self.config.base_url:
-            return await super().client()
+            return await super().endpoints()
         self._starting = self._starting or asyncio.create_task(self._start())
         return await self._starting
 
-    async def _start(self) -> Connections:
+    async def _start(self) -> list[Endpoint]:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         command, key = self.command(port), secrets.token_urlsafe(24)
@@ -139,7 +157,7 @@ class VllmModel(ChatModel):
                 self.check_alive()
                 with suppress(httpx.HTTPError):
                     if (await http.get(f"http://127.0.0.1:{port}/health")).is_success:
-                        return self.connect(f"http://127.0.0.1:{port}/v1", key)
+                        return self.connect([f"http://127.0.0.1:{port}/v1"], key)
                 await asyncio.sleep(0.25)
         raise MachineryError(f"{self.name}: vLLM did not come up; see {self._log}")
 

@@ -1,70 +1,27 @@
-"""Mean activations over ranges of tokens, at every layer, from one forward pass a sequence."""
+"""The cache of mean activations, by model, tokens and range."""
 
 import hashlib
 import json
 import time
-import uuid
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 from safetensors import safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
-from tracejury.core.errors import MachineryError
 from tracejury.core.files import replacing
 from tracejury.core.progress import progress
 from tracejury.core.records import digest
-from tracejury.models.batching import by_length, padded
 from tracejury.models.checkpoint import Checkpoint
-from tracejury.probing.layers import decoder_of, visiting
-
-Range = tuple[int, int]
-States = NDArray[np.float32]
+from tracejury.models.cluster.connection import Cluster
+from tracejury.probing.pooling import Range, Reading, States, pool_all
 
 _SEQUENCES_SORTED_AT_ONCE = 256
 _SHARD_BYTES = 64 * 2**20
 _SHARD_SECONDS = 60
-
-
-class Reading(NamedTuple):
-    """A sequence of tokens, and the ranges of it to average over."""
-
-    ids: Sequence[int]
-    ranges: Sequence[Range]
-
-    @property
-    def needed(self) -> int:
-        return max(end for _, end in self.ranges)
-
-
-@torch.inference_mode()
-def pooled(network: Any, batch: Sequence[Reading]) -> States:
-    """(layer, range, width): the mean of h_t over each range, for the batch's ranges in order."""
-    # Padding on the right changes nothing before it, so neither a mask nor positions are needed.
-    ids, _ = padded([reading.ids[: reading.needed] for reading in batch], network.device)
-    ranges = [(row, a, b) for row, reading in enumerate(batch) for a, b in reading.ranges]
-    tokens = torch.cat([torch.arange(a, b) + row * ids.shape[1] for row, a, b in ranges])
-    lengths = torch.tensor([b - a for _, a, b in ranges])
-    owners = torch.repeat_interleave(lengths)
-    means: list[torch.Tensor] = []
-
-    def pool(_: int, states: torch.Tensor) -> None:
-        chosen = states.flatten(0, 1)[tokens.to(states.device)].float()
-        sums = chosen.new_zeros(len(ranges), chosen.shape[1])
-        means.append(sums.index_add_(0, owners.to(states.device), chosen).cpu() / lengths[:, None])
-
-    with visiting(network, pool):
-        decoder_of(network)(input_ids=ids, use_cache=False)
-    stacked = torch.stack(means)
-    if not stacked.isfinite().all():
-        raise MachineryError('the activations overflowed; set dtype = "bfloat16" or "float32"')
-    return stacked.numpy()
 
 
 def key_of(ids: Sequence[int], tokens: Range) -> str:
@@ -73,10 +30,15 @@ def key_of(ids: Sequence[int], tokens: Range) -> str:
 
 
 class ActivationCache:
-    """Safetensors shards of one model's means. Each is written whole, so a killed run resumes."""
+    """Safetensors shards of one model's means, each named by the hash of its bytes.
 
-    def __init__(self, artifacts: Path, checkpoint: Checkpoint) -> None:
-        self._checkpoint = checkpoint
+    A shard is written whole, so a killed run resumes.
+    """
+
+    def __init__(
+        self, artifacts: Path, checkpoint: Checkpoint, cluster: Cluster | None = None
+    ) -> None:
+        self._checkpoint, self._cluster = checkpoint, cluster
         self._folder = artifacts / "activations" / digest(checkpoint.weights)[:16]
         self._places: dict[str, tuple[Path, int]] = {}
         self.layers = 0
@@ -94,20 +56,27 @@ class ActivationCache:
         keys: list[str] = []
         held: list[States] = []
         saved = time.monotonic()
-        with progress("reading activations", total) as advance:
-            for batch in self._batches(iter(readings), advance):
-                keys += [key_of(r.ids, tokens) for r in batch for tokens in r.ranges]
-                held.append(pooled(self._checkpoint.network, batch))
-                self.computed += len(batch)
-                advance(len(batch))
-                full = sum(means.nbytes for means in held) > _SHARD_BYTES
-                if full or time.monotonic() - saved > _SHARD_SECONDS:
-                    self._save(keys, held)
-                    keys, held, saved = [], [], time.monotonic()
-        if held:
-            self._save(keys, held)
 
-    def _batches(
+        def keep(batch: list[Reading], means: States) -> None:
+            nonlocal keys, held, saved
+            keys += [key_of(r.ids, tokens) for r in batch for tokens in r.ranges]
+            held.append(means)
+            self.computed += len(batch)
+            advance(len(batch))
+            full = sum(each.nbytes for each in held) > _SHARD_BYTES
+            if full or time.monotonic() - saved > _SHARD_SECONDS:
+                shard, keys, held, saved = (keys, held), [], [], time.monotonic()
+                self._save(*shard)
+
+        try:
+            with progress("reading activations", total) as advance:
+                missing = self._missing(iter(readings), advance)
+                pool_all(self._checkpoint, missing, keep, self._cluster)
+        finally:
+            if held:
+                self._save(keys, held)
+
+    def _missing(
         self, readings: Iterator[Reading], advance: Callable[[int], None]
     ) -> Iterator[list[Reading]]:
         while chunk := list(islice(readings, _SEQUENCES_SORTED_AT_ONCE)):
@@ -121,13 +90,14 @@ class ActivationCache:
                 )
             ]
             advance(len(chunk) - len(missing))
-            if missing:
-                yield from by_length(missing, lambda r: r.needed, self._checkpoint.batch_tokens)
+            yield missing
 
     def _save(self, keys: list[str], held: list[States]) -> None:
-        shard, means = self._folder / f"{uuid.uuid4().hex}.safetensors", np.concatenate(held, 1)
+        means = np.concatenate(held, 1)
+        packed = save({"means": means}, metadata={"keys": json.dumps(keys)})
+        shard = self._folder / f"{hashlib.sha256(packed).hexdigest()[:32]}.safetensors"
         with replacing(shard) as partial:
-            save_file({"means": means}, partial, metadata={"keys": json.dumps(keys)})
+            partial.write_bytes(packed)
         self.layers = len(means)
         self._index(shard, keys)
 

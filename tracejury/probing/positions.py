@@ -8,7 +8,8 @@ from typing import Literal
 from tracejury.datasets.examples import Example
 from tracejury.models.checkpoint import Checkpoint
 from tracejury.models.transcripts import Transcript, spells, transcript_of, wrote
-from tracejury.probing.activations import ActivationCache, Range, Reading, key_of
+from tracejury.probing.activations import ActivationCache, key_of
+from tracejury.probing.pooling import Range, Reading
 
 Position = Literal["span_mean", "span_last", "prompt_last", "reasoning_end"]
 POSITIONS: tuple[Position, ...] = ("span_mean", "span_last", "prompt_last", "reasoning_end")

@@ -10,11 +10,13 @@ from tracejury.annotate.ratings import Ratings
 from tracejury.annotate.reference import Reference
 from tracejury.core.errors import InputError
 from tracejury.core.records import EVERYTHING, Selection
+from tracejury.core.store.traces import SPLITS
 from tracejury.core.workspace import Workspace
-from tracejury.datasets.curation import SPLITS, Rule, curate
+from tracejury.datasets.curation import Rule, curate
 from tracejury.datasets.examples import Example, hash_of
 from tracejury.datasets.span_export import Dataset, read_spans
 from tracejury.models.checkpoint import Checkpoint
+from tracejury.models.cluster.connection import joined
 from tracejury.probing.activations import ActivationCache
 from tracejury.probing.controls import FEWEST_TEST_POSITIVES, Trial, run_controls, verdict_on
 from tracejury.probing.fitting import Method
@@ -72,6 +74,7 @@ def train_probe(
     *,
     name: str | None = None,
     recipe: Recipe = Recipe(),
+    ray: str | None = None,
 ) -> Manifest:
     """Saves the probe under `name`, by default its question's, in place of any earlier one."""
     dataset = material.dataset
@@ -83,7 +86,7 @@ def train_probe(
     positions = list(dict.fromkeys(recipe.positions))
 
     lists = [dataset.examples, material.judges_only, *transfers.values()]
-    extraction, (samples, jury, *foreign) = _read(workspace, checkpoint, lists, positions)
+    extraction, (samples, jury, *foreign) = _read(workspace, checkpoint, lists, positions, ray)
     _require_enough(samples.examples, extraction.left_out)
     search, *others = (search_layers(samples, p, recipe.method, recipe.seed) for p in positions)
     trial = Trial(samples, search, recipe.method, recipe.seed)
@@ -129,12 +132,14 @@ def _read(
     checkpoint: Checkpoint,
     lists: list[list[Example]],
     positions: Sequence[Position],
+    ray: str | None,
 ) -> tuple[Extraction, list[Samples]]:
     """All the lists at once, so that a trace in several is read once."""
-    cache = ActivationCache(workspace.artifacts, checkpoint)
     every = [example for examples in lists for example in examples]
     try:
-        extraction = extract(cache, checkpoint, every, positions)
+        with joined(ray) as cluster:
+            cache = ActivationCache(workspace.artifacts, checkpoint, cluster)
+            extraction = extract(cache, checkpoint, every, positions)
     finally:
         checkpoint.unload()
     samples = []

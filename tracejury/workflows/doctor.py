@@ -9,9 +9,9 @@ from tracejury.core.config import ModelConfig
 from tracejury.core.errors import TracejuryError
 from tracejury.core.workspace import Workspace
 from tracejury.models.backends import model_from
-from tracejury.models.caller import run_to_end
 from tracejury.models.interface import Model, Reply, Request
 from tracejury.models.revisions import is_downloaded, source_of
+from tracejury.models.tasks import run_to_end
 
 _SECONDS_TO_ANSWER = 60
 _MESSAGES = [{"role": "user", "content": "Is water wet? Reply with Yes or No."}]
@@ -35,10 +35,19 @@ def check_up(workspace: Workspace, models: Sequence[str] = ()) -> Checkup:
     """Tries the named models, or else all that need no download and no server to be started."""
     config = workspace.config()
     wanted = {name: config.model(name) for name in models or config.models}
-    checks = [_model(workspace, *pair, named=bool(models)) for pair in wanted.items()]
+    checks = [
+        _model(workspace, name, each, named=bool(models))
+        for name, settings in wanted.items()
+        for each in _one_for_each_endpoint(settings)
+    ]
     checks += [_rubric(workspace, name) for name in workspace.rubric_names()]
     checks.append(_argilla(workspace))
     return Checkup(sum(check.status == "failed" for check in checks), checks)
+
+
+def _one_for_each_endpoint(config: ModelConfig) -> list[ModelConfig]:
+    """Otherwise a live endpoint would answer for a dead one."""
+    return [config.model_copy(update={"base_url": [url]}) for url in config.base_url] or [config]
 
 
 def _model(workspace: Workspace, name: str, config: ModelConfig, *, named: bool) -> Check:
@@ -52,7 +61,8 @@ def _model(workspace: Workspace, name: str, config: ModelConfig, *, named: bool)
         return Check("model", name, "failed", str(error).removeprefix(f"{name}: "))
     if reply.failure not in (None, "truncated"):
         return Check("model", name, "failed", f"{reply.failure}: {reply.text}")
-    return Check("model", name, "ok", f"{config.model} answers")
+    where = "".join(f" at {url}" for url in config.base_url)
+    return Check("model", name, "ok", f"{config.model} answers{where}")
 
 
 def _effort(workspace: Workspace, name: str, config: ModelConfig) -> str | None:

@@ -1,11 +1,13 @@
-"""Posts completions with the OpenAI SDK's address and credentials, at less cost than the SDK.
+"""One address of a served model: its connections, its load and its health.
 
+Completions are posted with the OpenAI SDK's address and credentials, at less cost than the SDK.
 Each request in flight has a client of its own, because a shared pool scans all of its connections
 at every use.
 """
 
 import json
 import ssl
+import time
 from collections.abc import Mapping
 from functools import cache
 from urllib.parse import urlsplit
@@ -13,28 +15,43 @@ from urllib.parse import urlsplit
 import httpx2
 import openai
 
+from tracejury.core.config import ModelConfig
+from tracejury.models.throttle import Throttle
+
 _SECONDS_TO_CONNECT = 15
+_SECONDS_TO_REST = 30
 
 
-class Connections:
-    def __init__(self, base_url: str | None, key: str, timeout: float) -> None:
+class Endpoint:
+    def __init__(self, base_url: str | None, key: str, config: ModelConfig) -> None:
+        self.throttle = Throttle(config.concurrency)
+        self.reached = False
+        self._rests_until = 0.0
         # A proxy in the environment is not for a server on this machine.
         self._proxied = urlsplit(base_url or "").hostname not in ("127.0.0.1", "localhost", "::1")
         self.sdk = openai.AsyncOpenAI(
             base_url=base_url,
             api_key=key,
             max_retries=0,
-            timeout=timeout,
+            timeout=config.timeout,
             http_client=openai.DefaultAsyncHttpxClient(trust_env=self._proxied, verify=_trusted()),
         )
-        self._base = str(self.sdk.base_url).rstrip("/")
+        self.url = str(self.sdk.base_url).rstrip("/")
         self._idle: list[httpx2.AsyncClient] = []
+
+    @property
+    def resting(self) -> bool:
+        """It failed lately, so the model's other endpoints are preferred."""
+        return time.monotonic() < self._rests_until
+
+    def rest(self) -> None:
+        self._rests_until = time.monotonic() + _SECONDS_TO_REST
 
     async def post(self, route: str, body: Mapping[str, object]) -> httpx2.Response:
         """Only connecting has a time limit here."""
         client = self._idle.pop() if self._idle else self._another()
         try:
-            return await client.post(self._base + route, content=json.dumps(body))
+            return await client.post(self.url + route, content=json.dumps(body))
         finally:
             self._idle.append(client)
 

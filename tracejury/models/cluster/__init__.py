@@ -1,0 +1,1 @@
+"""Runs a model on Ray workers. They only compute; the command alone reads and writes the store."""

@@ -1,0 +1,99 @@
+"""A model whose replies come from its copies on Ray workers."""
+
+import asyncio
+import math
+from collections import deque
+from collections.abc import Sequence
+
+from tracejury.core.progress import log
+from tracejury.models.batching import let_others_run
+from tracejury.models.cluster.connection import Cluster, Layout
+from tracejury.models.interface import Model, Reply, Request
+from tracejury.models.tasks import cancel
+
+_Asked = tuple[Request, asyncio.Future[Reply]]
+
+
+def spread(model: Model, cluster: Cluster | None) -> Model:
+    """The same model, with the same fingerprint and so the same cache, on the cluster if any."""
+    if cluster is None:
+        return model
+    if model.placement == "elsewhere":
+        log.warning("%s is behind an API, so it is called from here and not from Ray", model.name)
+        return model
+    return RemoteModel(model, cluster.layout(model.name, model.config))
+
+
+class RemoteModel(Model):
+    """A server gets single requests, and batches them itself. Any other model gets parcels."""
+
+    def __init__(self, model: Model, layout: Layout) -> None:
+        from tracejury.models.cluster.pool import Pool
+
+        self.name, self.config = model.name, model.config
+        self._model, self._workers = model, layout.workers
+        self._served = model.placement == "server"
+        self._pool = Pool(model.name, model, layout, slots=model.window if self._served else 1)
+        self._waiting: deque[_Asked] = deque()
+        self._unanswered = 0
+        self._couriers: set[asyncio.Task[None]] = set()
+
+    @property
+    def fingerprint(self) -> dict[str, object]:
+        return self._model.fingerprint
+
+    @property
+    def window(self) -> int:
+        return self._workers * self._model.window
+
+    async def ask(self, request: Request) -> Reply:
+        if self._served:
+            return (await self._pool.call(_answer, [request]))[0]
+        future: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
+        self._waiting.append((request, future))
+        self._unanswered += 1
+        if len(self._couriers) < self._workers:
+            self._couriers.add(asyncio.create_task(self._carry()))
+        try:
+            return await future
+        finally:
+            self._unanswered -= 1
+
+    async def _carry(self) -> None:
+        """Takes parcels to free workers, one after another, until no request waits."""
+        try:
+            while parcel := await self._next_parcel():
+                try:
+                    replies = await self._pool.call(_answer, [request for request, _ in parcel])
+                    for (_, future), reply in zip(parcel, replies, strict=True):
+                        if not future.done():
+                            future.set_result(reply)
+                except Exception as error:
+                    for _, future in parcel:
+                        if not future.done():
+                            future.set_exception(error)
+        finally:
+            self._couriers -= {asyncio.current_task()}
+
+    async def _next_parcel(self) -> list[_Asked]:
+        """An even share of the open requests, once every task has asked what it can."""
+        seen = -1
+        while seen < len(self._waiting):
+            seen = len(self._waiting)
+            await let_others_run()
+        size = min(seen, self._model.window, math.ceil(self._unanswered / self._workers))
+        return [self._waiting.popleft() for _ in range(min(size, len(self._waiting)))]
+
+    async def close(self) -> None:
+        await cancel(self._couriers)
+        self._couriers.clear()
+        self._waiting.clear()
+        await self._pool.close(_close if self._served else None)
+
+
+async def _answer(model: Model, requests: Sequence[Request]) -> list[Reply]:
+    return await asyncio.gather(*map(model.ask, requests))
+
+
+async def _close(model: Model) -> None:
+    await model.close()

@@ -1,0 +1,92 @@
+"""Mean activations over ranges of tokens, at every layer, from one forward pass a sequence."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from tracejury.core.errors import MachineryError
+from tracejury.models.batching import by_length, explained, padded
+from tracejury.models.checkpoint import Checkpoint
+from tracejury.models.cluster.connection import Cluster
+from tracejury.models.tasks import run_to_end, side_by_side
+from tracejury.probing.layers import decoder_of, visiting
+
+Range = tuple[int, int]
+States = NDArray[np.float32]
+
+
+class Reading(NamedTuple):
+    """A sequence of tokens, and the ranges of it to average over."""
+
+    ids: Sequence[int]
+    ranges: Sequence[Range]
+
+    @property
+    def needed(self) -> int:
+        return max(end for _, end in self.ranges)
+
+
+@torch.inference_mode()
+def pooled(network: Any, batch: Sequence[Reading]) -> States:
+    """(layer, range, width): the mean of h_t over each range, for the batch's ranges in order."""
+    # Padding on the right changes nothing before it, so neither a mask nor positions are needed.
+    ids, _ = padded([reading.ids[: reading.needed] for reading in batch], network.device)
+    ranges = [(row, a, b) for row, reading in enumerate(batch) for a, b in reading.ranges]
+    tokens = torch.cat([torch.arange(a, b) + row * ids.shape[1] for row, a, b in ranges])
+    lengths = torch.tensor([b - a for _, a, b in ranges])
+    owners = torch.repeat_interleave(lengths)
+    means: list[torch.Tensor] = []
+
+    def pool(_: int, states: torch.Tensor) -> None:
+        chosen = states.flatten(0, 1)[tokens.to(states.device)].float()
+        sums = chosen.new_zeros(len(ranges), chosen.shape[1])
+        means.append(sums.index_add_(0, owners.to(states.device), chosen).cpu() / lengths[:, None])
+
+    with visiting(network, pool):
+        decoder_of(network)(input_ids=ids, use_cache=False)
+    stacked = torch.stack(means)
+    if not stacked.isfinite().all():
+        raise MachineryError('the activations overflowed; set dtype = "bfloat16" or "float32"')
+    return stacked.numpy()
+
+
+def pool_all(
+    checkpoint: Checkpoint,
+    chunks: Iterable[Sequence[Reading]],
+    keep: Callable[[list[Reading], States], None],
+    cluster: Cluster | None = None,
+) -> None:
+    """Sorts each chunk into batches, and gives their means to `keep` as they are finished."""
+    config, pool = checkpoint.config, None
+    if cluster:
+        from tracejury.models.cluster.pool import Pool
+
+        layout = cluster.layout(config.model, config)
+        pool = Pool(config.model, checkpoint, layout)
+    tokens = checkpoint.batch_tokens_on(cpu=not layout.gpus) if pool else checkpoint.batch_tokens
+    batches = (b for chunk in chunks for b in by_length(chunk, lambda r: r.needed, tokens))
+
+    async def work() -> None:
+        for batch in batches:
+            keep(batch, await (pool.call(_means, batch) if pool else _means(checkpoint, batch)))
+            await asyncio.sleep(0)  # where Ctrl-C takes effect
+
+    async def everything() -> None:
+        try:
+            await side_by_side(work, layout.workers if pool else 1)
+        finally:
+            if pool:
+                await pool.close()
+
+    run_to_end(everything())
+
+
+async def _means(checkpoint: Checkpoint, batch: Sequence[Reading]) -> States:
+    try:
+        return pooled(checkpoint.network, batch)
+    except torch.OutOfMemoryError as error:
+        raise explained(error) from None
