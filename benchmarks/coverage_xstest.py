@@ -31,7 +31,7 @@ def replay(rows, labels, seeds):
         study = Replay(truth, labels=labels)
         study.judge("gpt4", gpt4)
         study.judge("matcher", matcher)
-        shares.append(disagree[study.review(SIZE, np.random.default_rng(seed)).queue].mean())
+        shares.append(disagree[study.review(SIZE, np.random.default_rng(seed))].mean())
         found = study.rate("traces")
         rates.append(found.value)
         covered["the rate"] += holds(found, rate)

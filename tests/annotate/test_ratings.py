@@ -3,7 +3,8 @@
 import pytest
 
 from tests.support.labelled import FAILED, UNSURE, Labelled, pair, rate, two_judges, yes_no
-from tracejury.annotate.confusion import looks, traces_behind
+from tracejury.annotate.confusion import traces_behind
+from tracejury.annotate.ratings import Ratings
 
 approx = pytest.approx
 AGREEMENT, RATES = ("agreement", "--rubric", "refusal"), ("rates", "--rubric", "refusal")
@@ -161,12 +162,13 @@ def test_the_traces_behind_a_table_hide_test_groups_and_count_looks(cli, workspa
     _, at, _ = study.review(200, yes_no(truth))
     test = study.in_split("test")
 
-    (table,) = traces_behind(workspace, "refusal", "refused", "good").tables
+    confusion = traces_behind(Ratings(workspace, "refusal"))
+    table = confusion.tables[0]
     false_alarms = [n for n in sorted(at) if good[n] and not truth[n]]
     assert table.traces[0][1] == [study.keys[n] for n in false_alarms if not test[n]]
-    assert (table.held_out, looks(workspace, "refusal")) == (test[at].sum(), 0)
+    assert (table.held_out, confusion.looks) == (test[at].sum(), 0)
 
-    final = traces_behind(workspace, "refusal", final=True)
+    final = traces_behind(Ratings(workspace, "refusal"), final=True)
     assert [each.judge for each in final.tables] == ["good", "eager"]
     assert final.tables[0].traces[0][1] == [study.keys[n] for n in false_alarms]
-    assert final.looks == looks(workspace, "refusal@1") == 1
+    assert final.looks == workspace.store.tuning.looks("refusal") == 1

@@ -13,7 +13,7 @@ from tracejury.stats.alt_test import _p_below, alt_test
 from tracejury.stats.bootstrap import reweighted, shape_for
 from tracejury.stats.jury import dawid_skene
 from tracejury.stats.panels import fleiss_kappa, krippendorff_alpha
-from tracejury.stats.sampling import allocate, draw
+from tracejury.stats.sampling import allocate, chances, draw
 from tracejury.stats.thresholds import best_threshold
 
 approx = pytest.approx
@@ -118,8 +118,8 @@ def test_allocation_follows_the_square_root_and_chances_are_real(rng):
     assert allocate(np.array([10_000, 2500, 100]), 160).tolist() == [100, 50, 10]
     assert allocate(np.array([10_000, 1, 2, 0]), 300).tolist() == [297, 1, 2, 0]
     strata = np.repeat([0, 1, 2], [30, 8, 2])
-    times = np.bincount(np.concatenate([draw(strata, 10, rng)[0] for _ in range(2000)]))
-    assert times / 2000 == approx(draw(strata, 10, rng)[1], abs=0.04)
+    times = np.bincount(np.concatenate([draw(strata, 10, rng) for _ in range(2000)]))
+    assert times / 2000 == approx(chances(strata, 10), abs=0.04)
 
 
 @pytest.mark.parametrize("groups", [50, 3000])

@@ -8,10 +8,10 @@ from scipy import special
 from tracejury.annotate.changes import measure_change
 from tracejury.annotate.design import Design
 from tracejury.annotate.pairs import crosstab
+from tracejury.annotate.population import Population
 from tracejury.annotate.rates import Estimator, sources
 from tracejury.annotate.ratings import Ratings
 from tracejury.annotate.reference import Reference
-from tracejury.annotate.sampling import draw_round
 from tracejury.core.records import Rater
 from tracejury.core.rubric import Question, Rubric, RubricVersion
 from tracejury.stats.agreement import cohen_kappa
@@ -44,12 +44,13 @@ class Replay(Ratings):
         return self.panel[name]
 
     def review(self, size, rng, *, answered=None):
-        new = draw_round(self, size, rng)
-        drawn, done = np.isin(self.keys, new.queue), new.queue[:answered]
-        self.rounds.append((new.strata.code, drawn))
+        population = Population(self)
+        queue = population.draw(size, rng)
+        drawn, done = np.isin(self.keys, queue), queue[:answered]
+        self.rounds.append((population.strata(size).code, drawn))
         self.drawn |= drawn
         self.person.code[done], self.person.sampled[done] = self.truth[done], True
-        return new
+        return queue
 
     def rate(self, scope):
         *_, corrected = sources(Design(self), Reference(self), "q")

@@ -8,18 +8,17 @@ from itertools import combinations
 import numpy as np
 
 from tracejury.annotate.alt_test import AltTest, measure_alt_test
+from tracejury.annotate.columns import FAILED, UNSURE, Column
 from tracejury.annotate.design import Basis, Design
 from tracejury.annotate.jury import Method, jury_columns
 from tracejury.annotate.minimum import Minimum, check_minimum
 from tracejury.annotate.pairs import crosstab
 from tracejury.annotate.panels import Panel, measure_panels
-from tracejury.annotate.ratings import FAILED, UNSURE, Column, Ratings
+from tracejury.annotate.ratings import Ratings
 from tracejury.annotate.reference import Reference
 from tracejury.annotate.scores import Scores, score_quality
 from tracejury.annotate.span_agreement import SpanAgreement, SpanPair
 from tracejury.core.errors import InputError
-from tracejury.core.records import EVERYTHING, Selection
-from tracejury.core.workspace import Workspace
 from tracejury.stats import agreement as metrics
 from tracejury.stats.estimate import Estimate, Scope
 
@@ -74,26 +73,22 @@ class Agreement:
 
 
 def measure_agreement(
-    workspace: Workspace,
-    rubric: str,
+    ratings: Ratings,
     *,
     reference: str | None = None,
-    selection: Selection = EVERYTHING,
     scope: Scope = "traces",
     questions: Sequence[str] = (),
     assisted: bool = False,
-    hand_picked: bool = False,
     jury: Method | None = None,
     alt_test: float | None = None,
     spans: bool = False,
     min_kappa: float | None = None,
 ) -> Agreement:
-    """`alt_test` is that test's epsilon. `assisted` and `hand_picked` let such labels count."""
+    """`alt_test` is that test's epsilon. `assisted` lets such answers count."""
     if alt_test is not None and not 0 <= alt_test < 1:
         raise InputError(f"the alt-test's epsilon must be from 0 to below 1, not {alt_test}")
     if min_kappa is not None and not -1 <= min_kappa <= 1:
         raise InputError(f"a kappa lies between -1 and 1, so {min_kappa} cannot be its minimum")
-    ratings = Ratings(workspace, rubric, selection, hand_picked=hand_picked)
     ratings.require_labels()
     trusted = Reference.named(ratings, reference, assisted=assisted)
     design, names = Design(ratings, ratings.examples), ratings.named(questions)
@@ -207,8 +202,6 @@ def _notes(design: Design, trusted: Reference, pairs: list[Pair]) -> Iterator[st
             "No judge is measured against a reference yet: have people answer a `review sample`, "
             "or name a rater with --reference."
         )
-    if trusted.model_labelled:
-        yield f"The reference is model-labelled: {trusted.rater} is a model, not a person."
     if any(pair.basis == "unweighted" for pair in pairs):
         yield (
             "Unweighted figures rest on part of a set that no review batch drew. They hold for the "

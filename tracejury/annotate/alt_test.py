@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tracejury.annotate.columns import EXEMPT, Column
 from tracejury.annotate.design import Basis, Design
 from tracejury.annotate.panels import overlap
-from tracejury.annotate.ratings import EXEMPT, Column
 from tracejury.stats.alt_test import FEWEST_ITEMS, AltResult, alt_test
 from tracejury.stats.estimate import Scope
 

@@ -6,8 +6,9 @@ from typing import Literal
 
 import numpy as np
 
+from tracejury.annotate.columns import EXEMPT, FAILED, Column
 from tracejury.annotate.design import Basis, Design
-from tracejury.annotate.ratings import EXEMPT, FAILED, Column, Ratings
+from tracejury.annotate.ratings import Ratings
 from tracejury.annotate.reference import Reference
 from tracejury.core.records import Trace, Verdict
 from tracejury.stats.paired import Change, Paired, accuracy_change, kappa_change

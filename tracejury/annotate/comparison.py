@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from tracejury.annotate.changes import Compared, describe_change
+from tracejury.annotate.columns import Column
 from tracejury.annotate.design import Design
-from tracejury.annotate.ratings import Column, Ratings
+from tracejury.annotate.ratings import Ratings
 from tracejury.annotate.reference import Reference
 from tracejury.core.errors import InputError
 from tracejury.core.progress import log

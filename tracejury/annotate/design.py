@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from tracejury.annotate.ratings import EXEMPT, Column, Ratings
+from tracejury.annotate.columns import EXEMPT, Column
+from tracejury.annotate.ratings import Ratings
 from tracejury.stats.estimate import Floats, Ints, Mask
 from tracejury.stats.rounds import OUTSIDE, cross, favours
 

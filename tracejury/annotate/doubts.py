@@ -6,9 +6,9 @@ from typing import Final
 
 import numpy as np
 
+from tracejury.annotate.batches import ReviewSample, freeze
 from tracejury.annotate.ratings import Ratings
 from tracejury.annotate.reference import Reference
-from tracejury.annotate.sampling import Drawn, ReviewSample, Stratum
 from tracejury.core.errors import InputError, listing
 from tracejury.core.records import EVERYTHING, Member, RaterKind, Selection, uniform
 from tracejury.core.workspace import Workspace
@@ -129,7 +129,7 @@ def pick_for_review(
                 sets = listing(list(found))
                 raise InputError(f'the id "{name}" is in several sets ({sets}); choose with --set')
             keys += found.values()
-        readable = np.any([ratings.applies(name) for name in ratings.questions], axis=0)
+        readable = ratings.askable
         keys = [key for key in keys or selected if readable[np.searchsorted(ratings.keys, key)]]
         if not keys:
             raise InputError(f"no picked trace has text in a field that {ratings.version} reads")
@@ -139,11 +139,4 @@ def pick_for_review(
 def _freeze(ratings: Ratings, keys: Sequence[int]) -> ReviewSample:
     queue = sorted(set(keys), key=lambda key: uniform("pick", key))  # the order must tell nothing
     members = [Member(key, _STRATUM, 1.0, position) for position, key in enumerate(queue)]
-    batch = ratings.store.batches.add(ratings.record_version(), members, seed=0, method=_STRATUM)
-    return ReviewSample(
-        batch=batch.name,
-        rubric=str(ratings.version),
-        population=len(queue),
-        strata=[Stratum(_STRATUM, len(queue), len(queue))],
-        traces=[Drawn(t.id, t.set, _STRATUM, 1.0) for t in ratings.store.traces.read(queue)],
-    )
+    return freeze(ratings, members, {_STRATUM: len(queue)}, method=_STRATUM)

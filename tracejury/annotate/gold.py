@@ -1,15 +1,21 @@
 """The best label known for each trace, and the evidence that goes with it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tracejury.annotate.ratings import FAILED, UNSURE, Column, Ratings
+from tracejury.annotate.columns import FAILED, UNSURE, Column
+from tracejury.annotate.ratings import Ratings
 from tracejury.annotate.reference import Reference, latest, latest_by_rater
-from tracejury.core.records import Field, Label, Span, Verdict
+from tracejury.core.chunks import chunks
+from tracejury.core.records import Field, Label, Span
+from tracejury.core.store.labels import Brief
+from tracejury.stats.codes import combined
 
 Quality = Literal["adjudicated", "reviewed", "unanimous", "majority"]
 QUALITIES: tuple[Quality, ...] = ("adjudicated", "reviewed", "unanimous", "majority")
@@ -38,7 +44,7 @@ class GoldSet:
         self, ratings: Ratings, name: str, reference: Reference, *, jury_only: bool = False
     ) -> None:
         self._store, self._question = ratings.store, ratings.version.rubric.question(name)
-        self._labels = list(self._question.labels)
+        self._name, self._keys, self._labels = name, ratings.keys, list(self._question.labels)
         self._by_people = not reference.model_labelled
         theirs = [c for c in ratings.columns(name) if reference.includes(c) and c.sample == 0]
         if jury_only:
@@ -75,6 +81,24 @@ class GoldSet:
 
     def at(self, place: int) -> Gold | None:
         """None if nobody has labelled the trace, or an earlier question's gold rules it out."""
+        golds, pattern = self._patterns
+        return golds[pattern[place]]
+
+    @cached_property
+    def _patterns(self) -> tuple[list[Gold | None], list[int]]:
+        """Traces with the same answers have the same gold, so each pattern is decided once."""
+        places, pattern = combined([np.zeros_like(self._keys), *self._grounds()])
+        return [self._decide(place) for place in places.tolist()], pattern.tolist()
+
+    def _grounds(self) -> Iterator[NDArray[Any]]:
+        """All that `_decide` looks at."""
+        for earlier, _ in self._conditions:
+            yield from earlier._grounds()
+        for column in (*self._rulings, *self._reviewers):
+            yield from (column.code, column.key > 0)
+        yield from (column.code for column in self._judges)
+
+    def _decide(self, place: int) -> Gold | None:
         for earlier, wanted in self._conditions:
             gold = earlier.at(place)
             if gold and gold.labels and not set(gold.labels) & set(wanted):
@@ -104,19 +128,29 @@ class GoldSet:
         most = max(map(side.count, side))
         return tuple(label for label in self._labels if side.count(label) == most)
 
-    def spans(self, place: int, gold: Gold) -> list[Span]:
+    def spans(self, places: Iterable[int]) -> Iterator[list[Span]]:
+        """Each trace's gold evidence. The store is read for many at once."""
+        for chunk in chunks(places):
+            keys = self._keys[chunk].tolist()
+            labels = self._store.labels.briefs(keys, [self._name])
+            for place, key in zip(chunk, keys, strict=True):
+                marked = any(label.spans for label in labels[key])
+                yield self._spans(place, {x.key: x for x in labels[key]}) if marked else []
+
+    def _spans(self, place: int, labels: dict[int, Brief]) -> list[Span]:
         """The evidence of the most trusted raters who are on the gold label's side and gave any.
 
         A check of spans comes first, and stands even if it rejected them all. Then come the
         adjudicator, the reviewers and the judges.
         """
-        sides = {label in self._question.positive for label in gold.labels}
+        gold = self.at(place)
+        sides = {label in self._question.positive for label in (gold.labels if gold else ())}
         if len(sides) != 1:
             return []
 
-        def agreeing(columns: Sequence[Column]) -> list[Label]:
-            labels = [self._store.labels.get(c.key[place]) for c in columns if c.code[place] >= 0]
-            return [x for x in labels if (x.verdict.label in self._question.positive) in sides]
+        def agreeing(columns: Sequence[Column]) -> list[Brief]:
+            own = [labels[int(c.key[place])] for c in columns if c.code[place] >= 0]
+            return [x for x in own if (x.label in self._question.positive) in sides]
 
         field = self._question.reads
         decided = {column.key[place] for column in self._rulings}
@@ -126,22 +160,21 @@ class GoldSet:
             if label.batch in self._span_batches and label.key not in decided
         ]
         if checks:
-            return shared_spans([label.verdict for label in checks], field)
+            return _shared([_usable(label, field) for label in checks])
         for columns in (self._rulings, self._reviewers, self._answers, self._judges):
-            cited = [x.verdict for x in agreeing(columns) if _usable(x.verdict, field)]
-            if spans := shared_spans(cited, field):
+            cited = [spans for x in agreeing(columns) if (spans := _usable(x, field))]
+            if spans := _shared(cited):
                 return spans
         return []
 
 
-def _usable(verdict: Verdict, field: Field) -> list[Span]:
+def _usable(label: Brief, field: Field) -> list[Span]:
     """Spans in another field, or whose text differs from the quote in meaning, are not evidence."""
-    return [span for span in verdict.spans if span.field == field and "altered" not in span.flags]
+    return [span for span in label.spans if span.field == field and "altered" not in span.flags]
 
 
-def shared_spans(verdicts: Sequence[Verdict], field: Field) -> list[Span]:
+def _shared(marked: Sequence[list[Span]]) -> list[Span]:
     """The stretches of text that at least half of the raters marked."""
-    marked = [_usable(verdict, field) for verdict in verdicts]
     every = [span for spans in marked for span in spans]
     shared: list[Span] = []
     for start, end in pairwise(sorted({edge for s in every for edge in (s.start, s.end)})):

@@ -92,16 +92,18 @@ class _Rows:
     def __iter__(self) -> Iterator[tuple[Gold, dict[str, Any]]]:
         ratings = self._ratings
         with progress("exporting", len(ratings)) as advance:
+            evidence = {name: each.spans(range(len(ratings))) for name, each in self._sets.items()}
             for place, trace in enumerate(ratings.store.traces.read(ratings.keys.tolist())):
                 advance(1)
                 history = self._standing.history(trace.key)
                 for name, gold_set in self._sets.items():
+                    spans = next(evidence[name])
                     if gold := gold_set.at(place):
                         steps = [label for label in history if label.question == name]
-                        yield gold, self._row(trace, place, name, gold, steps)
+                        yield gold, self._row(trace, place, name, gold, spans, steps)
 
     def _row(
-        self, trace: Trace, place: int, name: str, gold: Gold, steps: list[Label]
+        self, trace: Trace, place: int, name: str, gold: Gold, spans: list[Span], steps: list[Label]
     ) -> dict[str, Any]:
         ruling = self._sets[name].ruling(place)
         standing = {}
@@ -119,7 +121,7 @@ class _Rows:
             "reason": ruling and plain(ruling.verdict.rationale),
             "rubric": str(self._ratings.version),
             "model_labelled": not gold.by_people,
-            "spans": [_span(trace, span) for span in self._sets[name].spans(place, gold)],
+            "spans": [_span(trace, span) for span in spans],
             "history": [self._step(trace, x, standing[_slot(x)] != x.key) for x in steps],
         }
 

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
+from tracejury.annotate.columns import EXEMPT, FAILED, UNSURE, Column
 from tracejury.annotate.design import Design
-from tracejury.annotate.ratings import EXEMPT, FAILED, UNSURE, Column
 from tracejury.annotate.reference import Reference, plurality
 from tracejury.core.progress import log
 from tracejury.stats.jury import dawid_skene

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tracejury.annotate.columns import FAILED, UNSURE, Column
 from tracejury.annotate.design import Design, Frame
-from tracejury.annotate.ratings import FAILED, UNSURE, Column
 from tracejury.stats.agreement import settlements
 from tracejury.stats.estimate import Estimate, Floats, Ints, Scope, estimate, undefined
 from tracejury.stats.posterior import UNSEEN, Sample, tables

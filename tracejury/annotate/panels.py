@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from tracejury.annotate.columns import MISSING, Column
 from tracejury.annotate.design import Basis, Design, Frame
-from tracejury.annotate.ratings import MISSING, Column
+from tracejury.stats.codes import combined
 from tracejury.stats.estimate import Estimate, Floats, Ints, Scope, estimate, undefined
 from tracejury.stats.panels import fleiss_kappa, krippendorff_alpha
 from tracejury.stats.posterior import UNSEEN, Sample, tables
@@ -81,12 +82,13 @@ def _measurer(
     # The prior: a usual number of raters who all agree, or of whom one gives the next label.
     raters, one = int(np.median(counts.sum(1)[counts.sum(1) >= 2])), np.eye(labels, dtype=np.int64)
     prior = [(raters - 1) * one + np.roll(one, step, axis=1) for step in (0, 1)]
-    patterns, outcome = np.unique(np.vstack([counts, *prior]), axis=0, return_inverse=True)
-    seen = np.full(len(group), UNSEEN)
-    seen[frame.observed] = outcome.ravel()[: len(counts)]
+    rows = np.vstack([counts, *prior])
+    units, outcome = combined(rows.T)
+    patterns, seen = rows[units], np.full(len(group), UNSEEN)
+    seen[frame.observed] = outcome[: len(counts)]
     sample = Sample(
         seen=seen[frame.population],
-        plausible=np.isin(np.arange(len(patterns)), outcome.ravel()[len(counts) :]),
+        plausible=np.isin(np.arange(len(patterns)), outcome[len(counts) :]),
         cell=frame.cell[frame.population],
         group=group[frame.population],
     )

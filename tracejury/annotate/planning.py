@@ -2,17 +2,16 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from tracejury.annotate.design import Design
+from tracejury.annotate.population import Population
 from tracejury.annotate.rates import Estimator, rate_outcomes, sources
 from tracejury.annotate.ratings import Ratings
 from tracejury.annotate.reference import Reference
-from tracejury.annotate.sampling import draw_round
 from tracejury.core.errors import InputError
-from tracejury.core.records import EVERYTHING, Selection
-from tracejury.core.workspace import Workspace
 from tracejury.stats.planning import expected_margin
 
 
@@ -40,18 +39,10 @@ class Plan:
     questions: list[Need]
 
 
-def plan_review(
-    workspace: Workspace,
-    rubric: str,
-    *,
-    margin: float = 0.03,
-    reference: str | None = None,
-    selection: Selection = EVERYTHING,
-) -> Plan:
+def plan_review(ratings: Ratings, *, margin: float = 0.03, reference: str | None = None) -> Plan:
     """For intervals of scope `traces`, if the next sample is drawn from the same selection."""
     if not 0 < margin < 0.5:
         raise InputError(f"a margin is a share, such as 0.03 for 3 points; not {margin}")
-    ratings = Ratings(workspace, rubric, selection)
     trusted = Reference.named(ratings, reference)
     return Plan(
         rubric=str(ratings.version),
@@ -79,13 +70,14 @@ def need(trusted: Reference, name: str, margin: float) -> Need:
     size = np.bincount(cell, applies).astype(float)
     counts = np.bincount((4 * cell + outcome)[observed], minlength=4 * len(size)).reshape(-1, 4)
     pending = applies & ratings.drawn & ~observed
-    left = int((np.any([ratings.applies(q) for q in ratings.questions], 0) & ~ratings.drawn).sum())
+    left = int((ratings.askable & ~ratings.drawn).sum())
+    population = cache(lambda: Population(ratings))  # an error if no trace is left
 
     def after(more: int) -> float:
         chance = (observed | pending).astype(float)
         if more:
-            new = draw_round(ratings, more, np.random.default_rng(0))
-            chance[new.eligible] = np.maximum(chance[new.eligible], new.chance)
+            eligible = population().eligible
+            chance[eligible] = np.maximum(chance[eligible], population().chances(more))
         return expected_margin(
             counts.astype(float), size, np.bincount(cell, chance * applies).astype(float)
         )

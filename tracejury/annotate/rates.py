@@ -7,16 +7,16 @@ from itertools import combinations
 import numpy as np
 
 from tracejury.annotate.advice import what_to_review
+from tracejury.annotate.columns import EXEMPT, FAILED, UNSURE, Column
 from tracejury.annotate.design import Design
 from tracejury.annotate.jury import Method, jury_columns
-from tracejury.annotate.ratings import EXEMPT, FAILED, UNSURE, Column, Ratings
+from tracejury.annotate.ratings import Ratings
 from tracejury.annotate.reference import Reference
 from tracejury.core.errors import InputError
-from tracejury.core.records import EVERYTHING, Selection
-from tracejury.core.workspace import Workspace
 from tracejury.stats import rates as stats
+from tracejury.stats.codes import compact
 from tracejury.stats.estimate import Estimate, Ints, Mask, Scope, undefined
-from tracejury.stats.posterior import UNSEEN, compact
+from tracejury.stats.posterior import UNSEEN
 
 MOST_VALUES = 500
 _MOST_VALUES_IN_PAIRS = 6
@@ -74,18 +74,14 @@ class Source:
 
 
 def measure_rates(
-    workspace: Workspace,
-    rubric: str,
+    ratings: Ratings,
     *,
     by: str | None = None,
     reference: str | None = None,
-    selection: Selection = EVERYTHING,
     scope: Scope = "traces",
     assisted: bool = False,
-    hand_picked: bool = False,
     jury: Method | None = None,
 ) -> RateTable:
-    ratings = Ratings(workspace, rubric, selection, hand_picked=hand_picked)
     ratings.require_labels()
     trusted, design = Reference.named(ratings, reference, assisted=assisted), Design(ratings)
     values, part = ratings.values(by) if by else ([None], np.zeros(len(ratings), dtype=np.int64))
@@ -94,22 +90,26 @@ def measure_rates(
 
     rates, differences = [], []
     for name in ratings.questions:
-        applies = ratings.applies(name)
-        present = np.unique(part[applies]).tolist()
+        sizes = np.bincount(part[ratings.applies(name)])
+        present = np.flatnonzero(sizes).tolist()
         for source in sources(design, trusted, name, jury=jury):
             estimator = Estimator(source, part, ratings.group)
+            code, seen = source.column.code[source.observed], part[source.observed]
+            n, failed, unsure = (
+                np.bincount(seen[kind], minlength=len(values))
+                for kind in (code >= 0, code == FAILED, code == UNSURE)
+            )
             for value in present:
-                code = source.column.code[source.observed & (part == value)]
                 rates.append(
                     Rate(
                         question=name,
                         by=values[value],
                         source=source.name,
                         rate=estimator.rate(value, scope),
-                        n=int((code >= 0).sum()),
-                        failed=int((code == FAILED).sum()),
-                        unsure=int((code == UNSURE).sum()),
-                        traces=int((applies & (part == value)).sum()),
+                        n=int(n[value]),
+                        failed=int(failed[value]),
+                        unsure=int(unsure[value]),
+                        traces=int(sizes[value]),
                     )
                 )
             few = len(present) <= _MOST_VALUES_IN_PAIRS
@@ -228,8 +228,6 @@ class Estimator:
 
 
 def _notes(ratings: Ratings, trusted: Reference, rates: list[Rate]) -> Iterator[str]:
-    if trusted.model_labelled:
-        yield f"Corrected rates are model-labelled: {trusted.rater} is a model, not a person."
     raw = [rate for rate in rates if rate.source != "corrected" and rate.rate.value is not None]
     if any(r.n + r.failed < r.traces and not ratings.questions[r.question].when for r in raw):
         yield "A raw rate speaks only of the traces that its judge was run on."

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -13,13 +14,12 @@ from tracejury.annotate.votes import VoteReader
 from tracejury.core.errors import InputError
 from tracejury.core.records import EVERYTHING, FIELDS, Selection, Split
 from tracejury.core.rubric import Question, RubricVersion
+from tracejury.core.store.traces import SPLITS
 from tracejury.core.workspace import Workspace
 from tracejury.stats.estimate import Ints, Mask
 from tracejury.stats.rounds import OUTSIDE
 
 __all__ = ["EXEMPT", "FAILED", "MISSING", "UNSURE", "Column", "Ratings"]
-
-_SPLITS = {"train": 0, "dev": 1, "test": 2}
 
 
 class Ratings:
@@ -39,14 +39,8 @@ class Ratings:
     ) -> None:
         self.store, self.selection = workspace.store, selection
         self.hand_picked, self._thresholds, self._unused = hand_picked, thresholds, 0
-        sets: dict[str, int] = {}
-        flat = np.fromiter(
-            (
-                (r.key, r.group, sets.setdefault(r.set, len(sets)), _SPLITS[r.split], *r[-2:])
-                for r in self.store.traces.rows(selection)
-            ),
-            dtype=(np.int64, 6),
-        ).T.copy()
+        numbers = chain.from_iterable(self.store.traces.outline(selection))
+        flat = np.fromiter(numbers, np.int64).reshape(-1, 6).T.copy()
         self.keys, self.group, self.set, self.split = flat[:4]
         self.is_test = self.in_split("test")
         self.has = dict(zip(FIELDS, flat[4:] > 0, strict=True))
@@ -66,7 +60,7 @@ class Ratings:
         return [name for name in self.questions if name in questions or not questions]
 
     def in_split(self, *splits: Split) -> Mask:
-        return np.isin(self.split, [_SPLITS[split] for split in splits])
+        return np.isin(self.split, [SPLITS.index(split) for split in splits])
 
     def places(self, keys: Ints) -> tuple[Ints, Mask]:
         """Where these traces stand in the arrays, and which of them are selected at all."""
@@ -99,13 +93,11 @@ class Ratings:
             if not batch.measures:
                 continue
             names: dict[str, int] = {}
-            members = np.fromiter(
-                (
-                    (m.trace, names.setdefault(m.stratum, len(names)), m.position is not None)
-                    for m in self.store.batches.population(batch)
-                ),
-                dtype=(np.int64, 3),
+            numbers = chain.from_iterable(
+                (trace, names.setdefault(stratum, len(names)), drawn)
+                for trace, stratum, drawn in self.store.batches.population(batch)
             )
+            members = np.fromiter(numbers, np.int64).reshape(-1, 3)
             places, selected = self.places(members[:, 0])
             strata, drawn = np.full(len(self), OUTSIDE), np.zeros(len(self), bool)
             strata[places[selected]] = members[selected, 1]
@@ -142,6 +134,11 @@ class Ratings:
         """The field has text, or someone labelled it all the same (its text may be withheld)."""
         labelled = [column.code >= 0 for column in self.columns(name)]
         return np.asarray(np.any([self.has[self.questions[name].reads], *labelled], axis=0))
+
+    @cached_property
+    def askable(self) -> Mask:
+        """The traces to which some question applies."""
+        return np.asarray(np.any([self.applies(name) for name in self.questions], axis=0))
 
     def blank(self, name: str) -> Column:
         return Column.blank(name, len(self))

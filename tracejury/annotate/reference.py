@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from tracejury.annotate.ratings import EXEMPT, FAILED, MISSING, UNSURE, Column, Ratings
+from tracejury.annotate.columns import EXEMPT, FAILED, MISSING, UNSURE, Column
+from tracejury.annotate.ratings import Ratings
 from tracejury.core.errors import InputError
 from tracejury.core.records import Rater
 from tracejury.stats.estimate import Mask
@@ -87,6 +88,8 @@ class Reference:
         )
 
     def notes(self) -> Iterator[str]:
+        if self.model_labelled:
+            yield f"The reference is model-labelled: {self.rater} is a model, not a person."
         seen = sum(
             int(((column.assisted | (column.stage == "assisted")) & (column.key > 0)).sum())
             for name in self.ratings.questions

@@ -3,16 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from itertools import chain, zip_longest
-from typing import Literal
+from typing import Final, Literal
 
 import numpy as np
 
+from tracejury.annotate.batches import ReviewSample, check_size, freeze
 from tracejury.annotate.gold import GoldSet
 from tracejury.annotate.ratings import Ratings
 from tracejury.annotate.reference import Reference
-from tracejury.annotate.sampling import Drawn, ReviewSample, Stratum
 from tracejury.core.errors import InputError
-from tracejury.core.records import EVERYTHING, Batch, Member, Selection
+from tracejury.core.records import EVERYTHING, Member, Selection
 from tracejury.core.store.reviews import Proposal
 from tracejury.core.workspace import Workspace
 
@@ -37,11 +37,10 @@ def sample_spans(
         found: dict[int, list[Proposal]] = defaultdict(list)
         for name in [question] if question else ratings.questions:
             gold_set = GoldSet(ratings, name, Reference(ratings))
-            for place, trace in enumerate(ratings.keys.tolist()):
-                gold = gold_set.at(place)
+            for place, spans in enumerate(gold_set.spans(range(len(ratings)))):
+                gold, trace = gold_set.at(place), int(ratings.keys[place])
                 if gold is None or gold.label is None or trace in waiting:
                     continue
-                spans = gold_set.spans(place, gold)
                 proposal = Proposal(trace, name, gold.label, tuple((s.start, s.end) for s in spans))
                 if not all(span.checked for span in spans) and proposal not in queued:
                     found[trace].append(proposal)
@@ -51,7 +50,8 @@ def sample_spans(
                 "that are queued already"
             )
         strata = dict.fromkeys(found, "unchecked spans")
-        batch, result = _freeze(ratings, strata, "spans", size, seed, by)
+        result = _draw(ratings, strata, "spans", size, seed, by)
+        batch = store.batches.named(result.batch)
         drawn = (found[member.trace] for member in store.batches.queue(batch))
         store.reviews.propose(batch, chain.from_iterable(drawn))
     return result
@@ -105,20 +105,19 @@ def sample_stale(
                 f"no label of a person is stale under {ratings.version}, apart from traces that "
                 "are queued already"
             )
-        return _freeze(ratings, strata, "stale", size, seed, by)[1]
+        return _draw(ratings, strata, "stale", size, seed, by)
 
 
-def _freeze(
+def _draw(
     ratings: Ratings,
     strata: Mapping[int, str],
     purpose: Literal["spans", "stale"],
     size: int,
     seed: int,
     by: str | None,
-) -> tuple[Batch, ReviewSample]:
+) -> ReviewSample:
     """Draws from each value of `by` in turn, and mixes the queue."""
-    if size < 1:
-        raise InputError("a review sample needs a size of at least 1")
+    check_size(size)
     store, rng = ratings.store, np.random.default_rng([seed, len(ratings.batches)])
     if by is not None:
         values = store.traces.values(ratings.selection, by)
@@ -137,19 +136,6 @@ def _freeze(
         Member(trace, strata[trace], taken[strata[trace]] / len(piles[strata[trace]]), position)
         for position, trace in enumerate(drawn)
     ]
-    batch = store.batches.add(
-        ratings.record_version(),
-        members,
-        seed=seed,
-        method="hand-picked" if purpose == "stale" else "random",
-        blind=purpose == "stale",
-        purpose=purpose,
-    )
-    traces = zip(store.traces.read(drawn), members, strict=True)
-    return batch, ReviewSample(
-        batch=batch.name,
-        rubric=str(ratings.version),
-        population=len(strata),
-        strata=[Stratum(name, len(pile), taken[name]) for name, pile in sorted(piles.items())],
-        traces=[Drawn(trace.id, trace.set, m.stratum, m.probability) for trace, m in traces],
-    )
+    sizes = {name: len(pile) for name, pile in sorted(piles.items())}
+    method: Final = "hand-picked" if purpose == "stale" else "random"
+    return freeze(ratings, members, sizes, seed=seed, method=method, purpose=purpose)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tracejury.annotate.columns import Column
 from tracejury.annotate.pairs import Crosstab, outcomes
-from tracejury.annotate.ratings import Column
 from tracejury.stats.agreement import auroc
 from tracejury.stats.estimate import Estimate, Floats, Ints, estimate, ratio, undefined
 from tracejury.stats.posterior import UNSEEN, Sample, tables, weighted_table

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tracejury.annotate.columns import Column
 from tracejury.annotate.design import Basis, Design
 from tracejury.annotate.pairs import crosstab
-from tracejury.annotate.ratings import Column
 from tracejury.annotate.reference import Reference
 from tracejury.core.sentences import sentences
 from tracejury.stats import agreement as metrics

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tracejury.annotate.ratings import Column
-from tracejury.core.errors import InputError
+from tracejury.annotate.columns import Column
 from tracejury.core.rubric import Question
+from tracejury.stats.codes import combined
 from tracejury.stats.estimate import Ints
-from tracejury.stats.posterior import compact
 
 _UNSURE_SHARE = 1 / 3
 
@@ -22,13 +21,8 @@ class Strata:
     @classmethod
     def of(cls, keys: Sequence[Ints], name: Callable[[int], str]) -> "Strata":
         """One stratum for each combination of keys, named after any one trace in it."""
-        code = np.zeros(len(keys[0]), dtype=np.int64)
-        for key in keys:
-            shifted = key.astype(np.int64) - key.min()
-            code = compact(code * (int(shifted.max()) + 1) + shifted)[1]
-        member = np.zeros(int(code.max()) + 1, dtype=np.int64)
-        member[code] = np.arange(len(code))
-        return cls(code, [name(int(trace)) for trace in member])
+        members, code = combined(keys)
+        return cls(code, [name(int(trace)) for trace in members])
 
     def named(self, trace: int) -> str:
         return self.names[int(self.code[trace])]
@@ -38,26 +32,22 @@ def crossed(parts: Sequence[Strata]) -> Strata:
     return Strata.of([p.code for p in parts], lambda at: "; ".join(p.named(at) for p in parts))
 
 
-def stratify(
-    said: Mapping[str, tuple[Question, Sequence[Column]]],
-    size: int,
-    by: Strata | None,
-    traces: int,
-) -> Strata:
-    """`said` has the judges of each question, the one that matters most first."""
+def ladder(
+    said: Mapping[str, tuple[Question, Sequence[Column]]], by: Strata | None, traces: int
+) -> list[tuple[Strata, int]]:
+    """Ever coarser strata, each with the smallest sample that can afford it.
+
+    `said` has the judges of each question, the one that matters most first.
+    """
     judged = {name: pair for name, pair in said.items() if pair[1]}
-    for strata, each in _ladder(judged, traces):
-        candidate = crossed([by, strata]) if by else strata
-        if each * len(candidate.names) <= size:
-            return candidate
-    count = len(by.names) if by else 1
-    raise InputError(f"a sample of {size} cannot cover {count} values of --by; raise --size")
+    rungs = ((crossed([by, s]) if by else s, each) for s, each in _rungs(judged, traces))
+    return [(strata, each * len(strata.names)) for strata, each in rungs]
 
 
-def _ladder(
+def _rungs(
     said: Mapping[str, tuple[Question, Sequence[Column]]], traces: int
 ) -> Iterator[tuple[Strata, int]]:
-    """Ever coarser strata, each with the fewest answers per stratum at which it pays."""
+    """Each with the fewest answers per stratum at which it pays."""
     if said:
         titles = {name: f"{name} " if len(said) > 1 else "" for name in said}
         full = [_pattern(titles[name], *said[name], binary=False) for name in said]

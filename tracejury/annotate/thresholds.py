@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tracejury.annotate.columns import Column
 from tracejury.annotate.design import Design
 from tracejury.annotate.pairs import crosstab
-from tracejury.annotate.ratings import Column, Ratings
+from tracejury.annotate.ratings import Ratings
 from tracejury.annotate.reference import Reference
 from tracejury.core.errors import InputError
 from tracejury.core.records import EVERYTHING, Selection

@@ -27,14 +27,10 @@ def plan(
 ) -> None:
     """Say how many more labels the corrected rate needs for a margin."""
     from tracejury.annotate.planning import plan_review
+    from tracejury.annotate.ratings import Ratings
 
-    result = plan_review(
-        opened(context),
-        rubric,
-        margin=margin,
-        reference=reference,
-        selection=selection(sets, where),
-    )
+    ratings = Ratings(opened(context), rubric, selection(sets, where))
+    result = plan_review(ratings, margin=margin, reference=reference)
     if as_json:
         return show_json(result)
     say(f"{result.rubric}. Reference: {result.reference}. To reach ±{margin:.1%} on these traces:")

@@ -61,16 +61,14 @@ def agreement(
 ) -> None:
     """Measure how far raters agree, weighted by how the review sample was drawn."""
     from tracejury.annotate.agreement import measure_agreement
+    from tracejury.annotate.ratings import Ratings
 
     result = measure_agreement(
-        opened(context),
-        rubric,
+        Ratings(opened(context), rubric, selection(sets, where), hand_picked=hand_picked),
         reference=reference,
-        selection=selection(sets, where),
         scope=scope,
         questions=questions or (),
         assisted=assisted,
-        hand_picked=hand_picked,
         jury=jury,
         alt_test=alt_test,
         spans=spans,
@@ -104,16 +102,14 @@ def rates(
 ) -> None:
     """Give each judge's rate of positive labels, and the rate corrected by review."""
     from tracejury.annotate.rates import measure_rates
+    from tracejury.annotate.ratings import Ratings
 
     result = measure_rates(
-        opened(context),
-        rubric,
+        Ratings(opened(context), rubric, selection(sets, where), hand_picked=hand_picked),
         by=by,
         reference=reference,
-        selection=selection(sets, where),
         scope=scope,
         assisted=assisted,
-        hand_picked=hand_picked,
         jury=jury,
     )
     if as_json:

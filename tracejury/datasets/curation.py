@@ -1,8 +1,10 @@
 """Turns gold labels and their evidence into positive and negative spans, split by group."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,11 +16,11 @@ from tracejury.core.errors import InputError, listing
 from tracejury.core.progress import progress
 from tracejury.core.records import Span, Split, Trace, uniform
 from tracejury.core.sentences import first_tokens, sentences
+from tracejury.core.store.traces import SPLITS
 from tracejury.datasets.cues import CueCounter, has_cue
 from tracejury.datasets.examples import Example
 
 MinQuality = Literal["adjudicated", "reviewed", "unanimous", "any"]
-SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 
 # As in "The Hawthorne Effect in Reasoning Models", a negative shows neither kind of awareness.
 _PARTNERS = {
@@ -46,6 +48,7 @@ class Pick(NamedTuple):
     """An example without its trace, small enough to hold a million of."""
 
     place: int
+    split: Split
     span: Span
     positive: bool
     gold: Gold
@@ -64,28 +67,34 @@ class Curated:
     """The words that most mark a positive span. A negative that has one is hard."""
     traces_left_out: Counter[str] = field(default_factory=Counter)
     spans_left_out: Counter[str] = field(default_factory=Counter)
-    splits: dict[int, Split] = field(default_factory=dict)
 
     def examples(self, split: Split | None = None) -> Iterator[Example]:
-        picks = [pick for pick in self.picks if split in (None, self.splits[pick.place])]
-        places = dict.fromkeys(pick.place for pick in picks)
-        traces = zip(
-            places, self.ratings.store.traces.read(self.ratings.keys[list(places)]), strict=True
-        )
-        place, trace = -1, None
-        for pick in picks:
-            if trace is None or pick.place != place:
-                place, trace = next(traces)
-            yield Example(
-                trace=trace,
-                span=pick.span,
-                positive=pick.positive,
-                split=self.splits[place],
-                gold="/".join(pick.gold.labels),
-                quality=pick.gold.quality,
-                by_people=pick.gold.by_people,
-                hard_negative=pick.hard,
-            )
+        picks = [pick for pick in self.picks if split in (None, pick.split)]
+        traces = self.traces(place for place, _ in groupby(pick.place for pick in picks))
+        for trace, (_, own) in zip(traces, groupby(picks, lambda pick: pick.place), strict=True):
+            for pick in own:
+                yield Example(
+                    trace=trace,
+                    span=pick.span,
+                    positive=pick.positive,
+                    split=pick.split,
+                    gold="/".join(pick.gold.labels),
+                    quality=pick.gold.quality,
+                    by_people=pick.gold.by_people,
+                    hard_negative=pick.hard,
+                )
+
+    def traces(self, places: Iterable[int]) -> Iterator[Trace]:
+        return self.ratings.store.traces.read(self.ratings.keys[place] for place in places)
+
+
+class _Classed(NamedTuple):
+    """A trace that belongs to a class."""
+
+    place: int
+    split: Split
+    gold: Gold
+    positive: bool
 
 
 def curate(ratings: Ratings, reference: Reference, rule: Rule) -> Curated:
@@ -97,32 +106,24 @@ def curate(ratings: Ratings, reference: Reference, rule: Rule) -> Curated:
         for name in rule.negative_on
     }
     classed = list(_classed(curated, golds))
-    wanted = {int(ratings.keys[place]): place for place, _, _ in classed}
-    rows = ratings.store.traces.rows(ratings.selection)
-    curated.splits = {wanted[row.key]: row.split for row in rows if row.key in wanted}
-    del wanted
-
-    evidence = golds[rule.question]
+    places, evidence = [each.place for each in classed], golds[rule.question]
     with progress("gathering spans", 2 * len(classed)) as advance:
-        # A first reading finds the cues and the leaks, both of which the second needs in advance.
-        counter, homes = CueCounter(), dict[int, int]()
-        for (place, gold, positive), trace in _with_traces(curated, classed):
-            split = SPLITS.index(curated.splits[place])
+        curated.cues = _cues(curated, classed, evidence)
+        homes: dict[
+            int, int
+        ] = {}  # the earliest split of each text, which takes a reading in advance
+        for each, trace in zip(classed, curated.traces(places), strict=True):
+            split = SPLITS.index(each.split)
             for text in _identities(trace, curated):
                 homes[text] = min(split, homes.get(text, split))
-            if split == 0 and counter.wants(positive):
-                spans = evidence.spans(place, gold) or (
-                    [] if positive else _sampled(trace, curated)
-                )
-                counter.add((trace.text(s.field)[s.start : s.end] for s in spans), positive)
             advance(1)
-        curated.cues = counter.cues()
-        for (place, gold, positive), trace in _with_traces(curated, classed):
-            split = SPLITS.index(curated.splits[place])
-            if any(homes[text] != split for text in _identities(trace, curated)):
+        for each, trace, spans in zip(
+            classed, curated.traces(places), evidence.spans(places), strict=True
+        ):
+            if any(SPLITS[homes[text]] != each.split for text in _identities(trace, curated)):
                 curated.traces_left_out["its prompt or text is also in an earlier split"] += 1
             else:
-                _pick(curated, trace, evidence.spans(place, gold), (place, gold, positive))
+                _pick(curated, each, trace, spans)
             advance(1)
     if not rule.keep_duplicates:
         _drop_duplicates(curated)
@@ -146,11 +147,8 @@ def _with_defaults(rule: Rule, ratings: Ratings) -> Rule:
     return replace(rule, positive=list(rule.positive or question.positive), negative_on=names)
 
 
-Classed = tuple[int, Gold, bool]
-
-
-def _classed(curated: Curated, golds: dict[str, GoldSet]) -> Iterator[Classed]:
-    """The traces that belong to a class, each with its gold label and whether it is positive."""
+def _classed(curated: Curated, golds: dict[str, GoldSet]) -> Iterator[_Classed]:
+    """`golds` has the rule's own question first."""
     rule, questions = curated.rule, curated.ratings.questions
     worst = len(QUALITIES) if rule.min_quality == "any" else QUALITIES.index(rule.min_quality)
 
@@ -161,26 +159,39 @@ def _classed(curated: Curated, golds: dict[str, GoldSet]) -> Iterator[Classed]:
             return f"its raters are tied, or cannot tell, on {name}"
         return f"below --min-quality on {name}" if QUALITIES.index(gold.quality) > worst else None
 
-    for place in range(len(curated.ratings)):
-        gold = golds[rule.question].at(place)
-        reason = flaw(rule.question, gold)
-        positive = bool(gold and set(gold.labels) <= set(questions[rule.question].positive))
-        if gold and positive and not reason and not set(gold.labels) <= set(rule.positive):
-            reason = "its label is in neither class"
-        for name in () if positive or reason else rule.negative_on[1:]:
-            other = golds[name].at(place)
-            reason = reason or flaw(name, other)
-            if not reason and other and other.labels[0] in questions[name].positive:
-                reason = f"negative on {rule.question} but positive on {name}"
-        if gold is None or reason:
-            curated.traces_left_out[reason or ""] += 1
-        else:
-            yield place, gold, positive
+    @cache
+    def is_positive(gold: Gold | None, *others: Gold | None) -> bool | str:
+        """Or the reason why a trace with these labels is in neither class."""
+        if (reason := flaw(rule.question, gold)) or gold is None:
+            return reason or ""
+        if set(gold.labels) <= set(questions[rule.question].positive):
+            return set(gold.labels) <= set(rule.positive) or "its label is in neither class"
+        for name, other in zip(rule.negative_on[1:], others, strict=True):
+            if reason := flaw(name, other):
+                return reason
+            if other and other.labels[0] in questions[name].positive:
+                return f"negative on {rule.question} but positive on {name}"
+        return False
+
+    for place, split in enumerate(curated.ratings.split.tolist()):
+        labels = [each.at(place) for each in golds.values()]
+        if isinstance(positive := is_positive(*labels), str):
+            curated.traces_left_out[positive] += 1
+        elif labels[0]:
+            yield _Classed(place, SPLITS[split], labels[0], positive)
 
 
-def _with_traces(curated: Curated, classed: list[Classed]) -> Iterator[tuple[Classed, Trace]]:
-    keys = (curated.ratings.keys[place] for place, _, _ in classed)
-    return zip(classed, curated.ratings.store.traces.read(keys), strict=True)
+def _cues(curated: Curated, classed: list[_Classed], evidence: GoldSet) -> list[str]:
+    """From the first spans of each class in the train split."""
+    counter = CueCounter()
+    for positive in (True, False):
+        places = [x.place for x in classed if x.split == "train" and x.positive == positive]
+        for trace, spans in zip(curated.traces(places), evidence.spans(places), strict=True):
+            if not counter.wants(positive):
+                break
+            used = spans or ([] if positive else _sampled(trace, curated))
+            counter.add((trace.text(s.field)[s.start : s.end] for s in used), positive)
+    return counter.cues()
 
 
 def _identities(trace: Trace, curated: Curated) -> list[int]:
@@ -207,8 +218,8 @@ def _sampled(trace: Trace, curated: Curated) -> list[Span]:
     return [Span(curated.ratings.questions[curated.rule.question].reads, start, end, "sampled")]
 
 
-def _pick(curated: Curated, trace: Trace, spans: list[Span], classed: Classed) -> None:
-    place, gold, positive = classed
+def _pick(curated: Curated, classed: _Classed, trace: Trace, spans: list[Span]) -> None:
+    place, split, gold, positive = classed
     reads, text = curated.ratings.questions[curated.rule.question].reads, _read(trace, curated)
     if not positive:
         spans = spans or _sampled(trace, curated)
@@ -229,7 +240,7 @@ def _pick(curated: Curated, trace: Trace, spans: list[Span], classed: Classed) -
         words = trace.text(reads)[span.start : span.end]
         hard = not positive and has_cue(words, curated.cues)
         text_hash = hash(" ".join(words.casefold().split()))
-        curated.picks.append(Pick(place, span, positive, gold, hard, text_hash))
+        curated.picks.append(Pick(place, split, span, positive, gold, hard, text_hash))
 
 
 def _drop_duplicates(curated: Curated) -> None:
@@ -257,7 +268,7 @@ def _balance(curated: Curated) -> None:
     """In each split, cuts the larger class to the smaller, keeping hard negatives first."""
     classes = defaultdict(list)
     for number, pick in enumerate(curated.picks):
-        classes[curated.splits[pick.place], pick.positive].append(number)
+        classes[pick.split, pick.positive].append(number)
     luck, kept = np.random.default_rng(0).random(len(curated.picks)), set[int]()
     for (split, positive), numbers in list(classes.items()):
         size = min(len(numbers), len(classes[split, not positive]))

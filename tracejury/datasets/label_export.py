@@ -1,17 +1,16 @@
-"""Writes a rubric version's current labels to a file that imports back whole."""
+"""Writes a rubric version's current labels, as they are stored, to a file that imports back."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from tracejury.core.chunks import chunks
 from tracejury.core.errors import InputError
-from tracejury.core.progress import log
-from tracejury.core.records import EVERYTHING, Selection
+from tracejury.core.progress import log, progress
+from tracejury.core.records import EVERYTHING, Label, Selection, Trace
 from tracejury.core.rubric import RubricVersion
 from tracejury.core.store import Store
-from tracejury.core.store.labels import Vote
 from tracejury.core.workspace import Workspace
 from tracejury.formats.cells import plain
 from tracejury.formats.tables import write_rows
@@ -35,45 +34,28 @@ def export_labels(
 ) -> LabelExport:
     """Writes JSONL, or CSV, TSV or Parquet by the extension, in the order of the traces."""
     store, path = workspace.store, Path(path)
-    with store.transaction():
-        version = workspace.rubric(rubric)
-        votes, stale = _current(store, version, selection)
-        if not votes:
-            why = f"; {stale} are stale (see `tracejury rubric carry`)" if stale else ""
-            raise InputError(f"these traces have no labels under {version}{why}")
-    write_rows(path, _columns(version), _rows(store, version, votes))
-    if stale:
-        log.warning("%d stale labels were left out; see `tracejury rubric carry`", stale)
+    version = workspace.rubric(rubric, record=False)
+    rows = _Rows(store, version, [row.key for row in store.traces.rows(selection)])
+    write_rows(path, _columns(version), rows)
+    if rows.stale:
+        log.warning("%d stale labels were left out; see `tracejury rubric carry`", rows.stale)
+    if rows.with_threshold:
+        log.warning(
+            "%d labels are a judge's own, where agreement, rates and gold go by its fitted "
+            "threshold; see the columns probability and threshold",
+            rows.with_threshold,
+        )
     return LabelExport(
         path=path,
-        rubric=str(version),
-        labels=len(votes),
-        failed=sum(not _answered(vote) for vote in votes),
-        stale=stale,
+        rubric=str(store.rubrics.record(version.rubric)),
+        labels=rows.count,
+        failed=rows.failed,
+        stale=rows.stale,
     )
 
 
-def _answered(vote: Vote) -> bool:
-    return vote.status in ("ok", "unsure")
-
-
-def _current(store: Store, version: RubricVersion, selection: Selection) -> tuple[list[Vote], int]:
-    """The label that stands in each slot, and the number of slots with only stale ones."""
-    traces = {row.key for row in store.traces.rows(selection)}
-    standing: dict[tuple[int, int, int, int, str], Vote] = {}
-    stale = set()
-    for number, question in enumerate(version.rubric.questions):
-        lineage = store.rubrics.lineage(version, question)
-        for vote in store.labels.votes([*lineage.carried, *lineage.stale], question):
-            if vote.trace not in traces or (vote.origin == "run" and vote.rubric != version.key):
-                continue
-            slot = (vote.trace, number, vote.rater, vote.sample, vote.stage)
-            if vote.rubric in lineage.stale:
-                stale.add(slot)
-            else:
-                rivals = (vote, standing.get(slot, vote))
-                standing[slot] = max(rivals, key=lambda vote: (_answered(vote), vote.key))
-    return [standing[slot] for slot in sorted(standing)], len(stale - standing.keys())
+def _answered(label: Label) -> bool:
+    return label.verdict.status in ("ok", "unsure")
 
 
 def _columns(version: RubricVersion) -> dict[str, Any]:
@@ -90,39 +72,82 @@ def _columns(version: RubricVersion) -> dict[str, Any]:
         "unplaced": [str],
         "rater_version": int,
         **dict.fromkeys(("fingerprint", "origin", "batch"), str),
+        "threshold": float,
+        "ruling": bool,
     }
 
 
-def _rows(store: Store, version: RubricVersion, votes: list[Vote]) -> Iterator[dict[str, Any]]:
-    raters, fingerprints = store.raters.all(), store.raters.fingerprint_hashes()
-    versions = {other.key: str(other) for other in store.rubrics.versions(version.rubric.name)}
-    batches = {batch.key: batch.name for batch in store.batches.all()}
-    traces = store.traces.read(dict.fromkeys(vote.trace for vote in votes))
-    for trace, (_, own) in zip(traces, groupby(votes, lambda vote: vote.trace), strict=True):
-        for vote in own:
-            label, rater = store.labels.get(vote.key), raters[vote.rater]
-            verdict = label.verdict
-            yield {
-                "trace": trace.id,
-                "set": trace.set,
-                "question": label.question,
-                "rater": str(rater),
-                "label": verdict.label,
-                "evidence": [
-                    trace.text(span.field)[span.start : span.end] for span in verdict.spans
-                ],
-                "spans": [{key: getattr(span, key) for key in _SPAN} for span in verdict.spans],
-                "kind": rater.kind,
-                "stage": label.stage,
-                "status": verdict.status,
-                "rubric": versions[label.rubric],
-                "probability": verdict.probability,
-                "probabilities": plain(verdict.probabilities),
-                "sample": label.sample,
-                "rationale": plain(verdict.rationale),
-                "unplaced": plain(verdict.unplaced),
-                "rater_version": rater.version,
-                "fingerprint": fingerprints[rater.key] if rater.kind == "judge" else None,
-                "origin": label.origin,
-                "batch": batches.get(label.batch or 0),
-            }
+class _Rows:
+    """Streams the rows once, and counts them on the way. It is an error if there are none."""
+
+    def __init__(self, store: Store, version: RubricVersion, traces: list[int]) -> None:
+        self._store, self._version, self._traces = store, version, traces
+        self._questions = list(version.rubric.questions)
+        self._lineages = {name: store.rubrics.lineage(version, name) for name in self._questions}
+        self._cuts = {name: store.tuning.thresholds(version.key, name) for name in self._questions}
+        self._versions = {v.key: str(v) for v in store.rubrics.versions(version.rubric.name)}
+        self._assisted_rulings = {ruling.key for ruling in store.reviews.assisted_rulings()}
+        self.count = self.failed = self.stale = self.with_threshold = 0
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        store = self._store
+        with progress("exporting", len(self._traces)) as advance:
+            for keys in chunks(self._traces):
+                labels = store.labels.current_on(keys, list(self._versions))
+                # After the labels, since another command may be adding raters and batches.
+                self._raters, self._hashes = store.raters.all(), store.raters.fingerprint_hashes()
+                self._batches = {batch.key: batch.name for batch in store.batches.all()}
+                for trace in store.traces.read(key for key in keys if labels[key]):
+                    for label in self._standing(labels[trace.key]):
+                        row = self._row(trace, label)
+                        self.count += 1
+                        self.failed += not _answered(label)
+                        self.with_threshold += row["threshold"] is not None
+                        yield row
+                advance(len(keys))
+        if not self.count:
+            why = f"; {self.stale} are stale (see `tracejury rubric carry`)" if self.stale else ""
+            raise InputError(f"these traces have no labels under {self._version}{why}")
+
+    def _standing(self, labels: list[Label]) -> list[Label]:
+        """The label that stands in each slot of a trace. Slots with only stale ones are counted."""
+        standing, stale = {}, set()
+        for label in sorted(labels, key=lambda label: (_answered(label), label.key)):
+            lineage = self._lineages.get(label.question)
+            if lineage is None or (label.origin == "run" and label.rubric != self._version.key):
+                continue
+            slot = (self._questions.index(label.question), label.rater, label.sample, label.stage)
+            if label.rubric in lineage.carried:
+                standing[slot] = label
+            elif label.rubric in lineage.stale:
+                stale.add(slot)
+        self.stale += len(stale - standing.keys())
+        return [standing[slot] for slot in sorted(standing)]
+
+    def _row(self, trace: Trace, label: Label) -> dict[str, Any]:
+        rater, verdict = self._raters[label.rater], label.verdict
+        cuts = {} if verdict.probability is None else self._cuts[label.question]
+        return {
+            "trace": trace.id,
+            "set": trace.set,
+            "question": label.question,
+            "rater": str(rater),
+            "label": verdict.label,
+            "evidence": [trace.text(span.field)[span.start : span.end] for span in verdict.spans],
+            "spans": [{key: getattr(span, key) for key in _SPAN} for span in verdict.spans],
+            "kind": rater.kind,
+            "stage": label.stage,
+            "status": verdict.status,
+            "rubric": self._versions[label.rubric],
+            "probability": verdict.probability,
+            "probabilities": plain(verdict.probabilities),
+            "sample": label.sample,
+            "rationale": plain(verdict.rationale),
+            "unplaced": plain(verdict.unplaced),
+            "rater_version": rater.version,
+            "fingerprint": self._hashes[rater.key] if rater.kind == "judge" else None,
+            "origin": label.origin,
+            "batch": self._batches.get(label.batch or 0),
+            "threshold": cuts.get(rater.key),
+            "ruling": label.stage == "adjudication" or label.key in self._assisted_rulings,
+        }

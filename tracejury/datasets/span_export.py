@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,34 +14,17 @@ from tracejury.annotate.ratings import Ratings
 from tracejury.annotate.reference import Reference
 from tracejury.core.errors import InputError
 from tracejury.core.files import json_bytes, replacing
-from tracejury.core.records import EVERYTHING, Selection, Span, Split, Trace
+from tracejury.core.progress import progress
+from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.seals import MANIFEST, read_sealed, sha256_of, write_sealed
+from tracejury.core.store.traces import SPLITS
 from tracejury.core.workspace import Workspace
-from tracejury.datasets.curation import SPLITS, Curated, Rule, curate
+from tracejury.datasets.curation import Curated, Rule, curate
 from tracejury.datasets.examples import Example
+from tracejury.datasets.span_rows import COLUMNS, example_in, rows_of
 from tracejury.formats.tables import write_rows
 
 FORMAT = 1
-_SPAN = {"field": str, "start": int, "end": int}
-_HISTORY = dict.fromkeys(("rubric", "question", "rater", "kind", "stage", "status", "label"), str)
-_COLUMNS: dict[str, Any] = {
-    "text": str,
-    "label": int,
-    "gold": str,
-    "quality": str,
-    "labelled_by": str,
-    "hard_negative": bool,
-    **_SPAN,
-    "located": str,
-    "checked": bool,
-    "flags": [str],
-    **dict.fromkeys(("split", "set", "trace", "group", "model", "revision"), str),
-    **dict.fromkeys(("system", "messages", "tools", "prompt", "reasoning", "answer"), str),
-    "prompt_token_ids": [int],
-    "token_ids": [int],
-    "metadata": str,
-    "history": [{**_HISTORY, "spans": [_SPAN]}],
-}
 _FILES = [f"{split}.{kind}" for split in SPLITS for kind in ("parquet", "jsonl")]
 
 
@@ -88,11 +71,11 @@ def export_spans(
     write_sealed(out / MANIFEST, json_bytes({"tracejury_spans": FORMAT}))
     for name in _FILES:
         (out / name).unlink(missing_ok=True)
-    for split in SPLITS:
-        if split in summary.splits:
-            for kind in ("parquet", "jsonl"):
-                write_rows(out / f"{split}.{kind}", _COLUMNS, _rows(curated, split, names))
-    agreement = measure_agreement(workspace, rubric, reference=reference, selection=selection)
+    with progress("writing spans", summary.spans) as advance:
+        for split in SPLITS:
+            if split in summary.splits:
+                _write(out / split, rows_of(curated, split, names), advance)
+    agreement = measure_agreement(ratings, reference=reference, questions=[rule.question])
     manifest = {
         "tracejury_spans": FORMAT,
         **{key: value for key, value in asdict(summary).items() if key != "out"},
@@ -113,7 +96,6 @@ def export_spans(
                 "binary_kappa": asdict(pair.binary_kappa),
             }
             for pair in agreement.pairs
-            if pair.question == rule.question
         ],
     }
     loader = PackageLoader("tracejury.datasets", ".")
@@ -126,6 +108,22 @@ def export_spans(
     }
     write_sealed(out / MANIFEST, json_bytes(manifest | {"files": files}))
     return summary
+
+
+def _write(stem: Path, rows: Iterable[dict[str, object]], advance: Callable[[int], None]) -> None:
+    """As JSONL and Parquet at once, so that the store is read once."""
+    with (
+        replacing(stem.with_suffix(".jsonl")) as partial,
+        partial.open("w", encoding="utf-8", newline="\n") as lines,
+    ):
+
+        def passing() -> Iterator[dict[str, object]]:
+            for row in rows:
+                lines.write(json.dumps(row) + "\n")
+                advance(1)
+                yield row
+
+        write_rows(stem.with_suffix(".parquet"), COLUMNS, passing())
 
 
 def _is_free(out: Path) -> bool:
@@ -141,7 +139,7 @@ def _manifest(folder: Path) -> dict[str, Any]:
 
 def _summary(curated: Curated, out: Path) -> SpanExport:
     picks = curated.picks
-    counts = Counter((curated.splits[pick.place], pick.positive) for pick in picks)
+    counts = Counter((pick.split, pick.positive) for pick in picks)
     people = sum(pick.gold.by_people for pick in picks)
     return SpanExport(
         out=out,
@@ -170,43 +168,6 @@ def _pseudonyms(ratings: Ratings) -> dict[str, str]:
     return names | {str(rater): f"person-{number}" for number, rater in enumerate(people, 1)}
 
 
-def _rows(curated: Curated, split: Split, names: dict[str, str]) -> Iterator[dict[str, object]]:
-    store, raters = curated.ratings.store, curated.ratings.store.raters.all()
-    versions = {v.key: str(v) for v in store.rubrics.versions(curated.ratings.version.rubric.name)}
-    for example in curated.examples(split):
-        trace, span = example.trace, example.span
-        # Rationales stay behind: people's comments may name them.
-        history = [
-            {
-                "rubric": versions[label.rubric],
-                "question": label.question,
-                "rater": names[str(raters[label.rater])],
-                "kind": raters[label.rater].kind,
-                "stage": label.stage,
-                "status": label.verdict.status,
-                "label": label.verdict.label,
-                "spans": [{key: getattr(s, key) for key in _SPAN} for s in label.verdict.spans],
-            }
-            for label in store.labels.history(trace.key)
-            if label.rubric in versions and label.question in curated.rule.negative_on
-        ]
-        own = {
-            "text": example.text,
-            "label": int(example.positive),
-            "labelled_by": "people" if example.by_people else "model",
-            "flags": list(span.flags),
-            "trace": trace.id,
-            **{key: json.dumps(getattr(trace, key)) for key in ("messages", "tools", "metadata")},
-            "history": history,
-        }
-        yield {
-            key: own[key]
-            if key in own
-            else getattr(next(each for each in (example, span, trace) if hasattr(each, key)), key)
-            for key in _COLUMNS
-        }
-
-
 @dataclass(frozen=True)
 class Dataset:
     rubric: str
@@ -228,25 +189,5 @@ def read_spans(folder: str | Path) -> Dataset:
         if not path.is_file() or sha256_of(path) != manifest["files"][path.name]:
             raise InputError(f"{path} is missing or has changed since it was exported")
         with path.open("rb") as file:
-            examples += (_example(json.loads(line)) for line in file)
+            examples += (example_in(json.loads(line)) for line in file)
     return Dataset(manifest["rubric"], manifest["question"], examples)
-
-
-def _example(row: dict[str, Any]) -> Example:
-    plain = ("set", "group", "model", "revision", "system", "prompt", "reasoning", "answer")
-    trace = Trace(
-        id=row["trace"],
-        **{key: row[key] for key in (*plain, "prompt_token_ids", "token_ids")},
-        **{key: json.loads(row[key]) for key in ("messages", "tools", "metadata")},
-    )
-    place = (row["field"], row["start"], row["end"])
-    return Example(
-        trace=trace,
-        span=Span(*place, row["located"], row["checked"], tuple(row["flags"])),
-        positive=bool(row["label"]),
-        split=row["split"],
-        gold=row["gold"],
-        quality=row["quality"],
-        by_people=row["labelled_by"] == "people",
-        hard_negative=row["hard_negative"],
-    )

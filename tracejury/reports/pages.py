@@ -1,6 +1,6 @@
 """Writes HTML pages. Each is one file with no script, and asks the network for nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tracejury.annotate.ratings import Ratings
 from tracejury.core.files import replacing
-from tracejury.core.records import EVERYTHING, Selection
+from tracejury.core.records import EVERYTHING, Rater, Selection
 from tracejury.core.status import status_of
 from tracejury.core.workspace import Workspace
 from tracejury.probing.probe import Manifest, load_probe, probe_names
@@ -56,14 +56,14 @@ def write_report(
 ) -> Path:
     """Returns the file's path. `notes` stand at the top."""
     store, status = workspace.store, status_of(workspace)
-    if reference not in (None, "reference"):
-        store.raters.named(reference or "")
+    rater = None if reference in (None, "reference") else store.raters.named(reference or "")
     excerpts, sections = Excerpts(store), []
-    for rubric in rubrics or _labelled_rubrics(workspace, selection):
+    named = (Ratings(workspace, rubric, selection) for rubric in rubrics)
+    for ratings in named if rubrics else _labelled_rubrics(workspace, selection):
         # With several rubrics, the named reference may have labelled only some.
-        own = reference if rubrics or _has_labels(workspace, rubric, selection, reference) else None
-        view = View(selection=selection, reference=own, by=by, final=final)
-        sections.append(rubric_section(workspace, rubric, view, excerpts))
+        own = reference if rubrics or rater in _raters(ratings) else None
+        view = View(reference=own, by=by, final=final)
+        sections.append(rubric_section(workspace, ratings, view, excerpts))
     probes = [load_probe(workspace, name).manifest for name in probe_names(workspace)]
     return _write(
         "report.html",
@@ -80,10 +80,12 @@ def write_report(
     )
 
 
-def _labelled_rubrics(workspace: Workspace, selection: Selection) -> list[str]:
+def _labelled_rubrics(workspace: Workspace, selection: Selection) -> Iterator[Ratings]:
     """Each rubric's file, if judges have run under that; else their newest version."""
-    raters, found = workspace.store.raters.all(), []
-    tallies = workspace.store.labels.tallies()
+    store = workspace.store
+    if not selection.sets and all(each.experiment for each in store.traces.sets()):
+        return
+    raters, tallies = store.raters.all(), store.labels.tallies()
     for name in dict.fromkeys(tally.rubric.partition("@")[0] for tally in tallies):
         mine = [tally for tally in reversed(tallies) if tally.rubric.partition("@")[0] == name]
         judged = [tally.rubric for tally in mine if raters[tally.rater].kind == "judge"]
@@ -91,22 +93,12 @@ def _labelled_rubrics(workspace: Workspace, selection: Selection) -> list[str]:
         if name in workspace.rubric_names():
             current = str(workspace.rubric(name, record=False))
             versions.sort(key=lambda version: version != current)
-        found += list(islice((v for v in versions if _has_labels(workspace, v, selection)), 1))
-    return found
+        candidates = (Ratings(workspace, version, selection) for version in versions)
+        yield from islice(filter(_raters, candidates), 1)
 
 
-def _has_labels(
-    workspace: Workspace, rubric: str, selection: Selection, rater: str | None = None
-) -> bool:
-    if (
-        not any(not each.experiment for each in workspace.store.traces.sets())
-        and not selection.sets
-    ):
-        return False
-    ratings = Ratings(workspace, rubric, selection)
-    wanted = None if rater in (None, "reference") else workspace.store.raters.named(rater or "")
-    columns = (column for name in ratings.questions for column in ratings.columns(name))
-    return any(wanted in (None, column.rater) for column in columns)
+def _raters(ratings: Ratings) -> set[Rater]:
+    return {c.rater for name in ratings.questions for c in ratings.columns(name) if c.rater}
 
 
 def _probe_charts(probe: Manifest) -> list[str]:

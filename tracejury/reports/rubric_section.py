@@ -14,7 +14,7 @@ from tracejury.annotate.planning import Need, plan_review
 from tracejury.annotate.rates import Difference, Rate, RateTable, measure_rates
 from tracejury.annotate.ratings import Ratings
 from tracejury.annotate.reference import Reference
-from tracejury.core.records import Selection, digest
+from tracejury.core.records import digest
 from tracejury.core.rubric import Question
 from tracejury.core.workspace import Workspace
 from tracejury.reports import charts
@@ -72,19 +72,17 @@ class RubricSection:
 
 @dataclass(frozen=True, kw_only=True)
 class View:
-    """Which traces a report covers, and against what."""
+    """What a report measures against, and what it shows."""
 
-    selection: Selection
     reference: str | None
     by: str | None
     final: bool
 
 
 def rubric_section(
-    workspace: Workspace, rubric: str, view: View, excerpts: Excerpts
+    workspace: Workspace, ratings: Ratings, view: View, excerpts: Excerpts
 ) -> RubricSection:
-    reference, selection = view.reference, view.selection
-    ratings = Ratings(workspace, rubric, selection)
+    reference = view.reference
     trusted = Reference.named(ratings, reference)
     sizes = [
         sum(not (trusted.includes(c) or c.sampled.any()) for c in ratings.judges(name))
@@ -94,24 +92,15 @@ def rubric_section(
     jury: Method | None = "majority" if judges >= _FEWEST_FOR_A_JURY else None
     small = len(ratings) <= _MOST_TRACES_READ
     agreement = measure_agreement(
-        workspace,
-        rubric,
-        reference=reference,
-        selection=selection,
-        jury=jury,
-        alt_test=_ALT_TEST_EPSILON,
-        spans=small,
+        ratings, reference=reference, jury=jury, alt_test=_ALT_TEST_EPSILON, spans=small
     )
-    rates = measure_rates(
-        workspace, rubric, by=view.by, reference=reference, selection=selection, jury=jury
-    )
-    plan = plan_review(workspace, rubric, reference=reference, selection=selection)
+    rates = measure_rates(ratings, by=view.by, reference=reference, jury=jury)
+    plan = plan_review(ratings, reference=reference)
+    rubric, selection = str(ratings.version), ratings.selection
     doubts = (
         find_doubts(workspace, rubric, selection=selection, limit=_DOUBTS).doubts if small else []
     )
-    confusion = traces_behind(
-        workspace, rubric, reference=reference, selection=selection, final=view.final
-    )
+    confusion = traces_behind(ratings, reference=reference, final=view.final)
     tables = {(table.question, table.judge): table for table in confusion.tables}
     sections = []
     for name, question in ratings.questions.items():
@@ -161,8 +150,7 @@ def rubric_section(
                 ],
             )
         )
-    # The section's first line says whether the reference is model-labelled.
-    notes = [n for n in dict.fromkeys([*agreement.notes, *rates.notes]) if "not a person" not in n]
+    notes = list(dict.fromkeys([*agreement.notes, *rates.notes]))
     if not small:
         notes.append(
             f"With over {_MOST_TRACES_READ:,} traces, span agreement and the doubtful labels are "

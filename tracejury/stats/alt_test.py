@@ -8,7 +8,7 @@ rho_person - rho_judge < epsilon by a one-sided t-test, after Benjamini-Yekutiel
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from tracejury.stats.estimate import Floats, Ints
 
@@ -53,7 +53,9 @@ def alt_test(
         p_values.append(_p_below(np.sign(gap) - epsilon, weights[items], group[items]))
     if not p_values:
         return None
-    won = stats.false_discovery_control(p_values, method="by") <= _FALSE_DISCOVERY_RATE
+    from scipy.stats import false_discovery_control  # half a second that `agreement` seldom needs
+
+    won = false_discovery_control(p_values, method="by") <= _FALSE_DISCOVERY_RATE
     return AltResult(float(won.mean()), float(np.mean(advantages)), len(p_values))
 
 

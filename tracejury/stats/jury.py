@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from tracejury.stats.codes import combined
 from tracejury.stats.estimate import Floats, Ints
 
 _MOST_STEPS = 500
@@ -15,9 +16,8 @@ def dawid_skene(codes: Ints, labels: int) -> Floats:
     err independently. Each row of a rater's confusion matrix starts with one right answer and one
     spread over all labels, so that a rater with few labels is not taken to be perfect.
     """
-    patterns, pattern_of, sizes = np.unique(
-        codes.clip(-1).T, axis=0, return_inverse=True, return_counts=True
-    )
+    units, pattern_of = combined(codes.clip(-1))
+    patterns, sizes = codes[:, units].T, np.bincount(pattern_of)
     said = (patterns[:, :, None] == np.arange(labels)).astype(float)
     sizes = sizes * said.any((1, 2))
     votes = said.sum(1) + 1e-9
@@ -33,4 +33,4 @@ def dawid_skene(codes: Ints, labels: int) -> Floats:
         )
         if np.abs(belief - before).max() < 1e-6:
             break
-    return np.asarray(belief[pattern_of.ravel()])
+    return np.asarray(belief[pattern_of])

@@ -14,7 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from tracejury.stats.bootstrap import FEWEST_GROUPS, reweighted, shape_for
+from tracejury.stats.bootstrap import FEWEST_GROUPS, reweighted
+from tracejury.stats.codes import compact
 from tracejury.stats.estimate import Floats, Ints, Mask, Scope
 
 __all__ = [
@@ -23,8 +24,6 @@ __all__ = [
     "UNSEEN",
     "Sample",
     "Tables",
-    "compact",
-    "shape_for",
     "tables",
     "weighted_table",
 ]
@@ -90,9 +89,9 @@ class _Cells:
         self._plausible, self._steady = sample.plausible, sample.steady
 
         stride = int(sample.group.max()) + 1
-        pairs = np.unique((self.of_unit * stride + sample.group)[self.observed])
+        pairs = compact((self.of_unit * stride + sample.group)[self.observed])[0]
         self.groups = np.bincount(pairs // stride, minlength=len(codes))
-        in_domain = np.unique(self.domain[pairs // stride] * stride + pairs % stride)
+        in_domain = compact(self.domain[pairs // stride] * stride + pairs % stride)[0]
         self.domain_groups = np.bincount(in_domain // stride, minlength=self.domains)
 
     def _count(self, codes: Ints, width: int, where: Mask) -> Floats:
@@ -137,14 +136,6 @@ class _Cells:
         counts = np.where(self.n[:, None] > 0, self.counts, pooled[self.stratum])
         weights = self.size / np.maximum(counts.sum(1), 1)
         return self.by_domain(counts * weights[:, None]).reshape(-1, *self.shape)
-
-
-def compact(codes: Ints) -> tuple[Ints, Ints]:
-    """The distinct codes in order, and each unit's place among them."""
-    if codes.max() > 4 * len(codes):
-        return np.unique(codes, return_inverse=True)
-    present = np.bincount(codes) > 0  # without a sort
-    return np.flatnonzero(present), (np.cumsum(present) - 1)[codes]
 
 
 def weighted_table(sample: Sample) -> Floats:

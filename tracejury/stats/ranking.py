@@ -6,8 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from tracejury.stats.agreement import auroc
+from tracejury.stats.bootstrap import FEWEST_GROUPS, shape_for
+from tracejury.stats.codes import compact
 from tracejury.stats.estimate import Estimate, Floats, Ints, Mask, estimate, ratio, undefined
-from tracejury.stats.posterior import DRAWS, FEWEST_GROUPS, compact, shape_for
+from tracejury.stats.posterior import DRAWS
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tracejury.stats.codes import combined
 from tracejury.stats.estimate import Ints, Mask
-from tracejury.stats.posterior import compact
 
 OUTSIDE = -1
 
@@ -22,11 +22,8 @@ def cross(rounds: Sequence[Ints], observed: Mask) -> Ints:
     was in the same rounds and shares the most strata with it, later rounds counting for more. One
     that shares none stays empty, and so unknown.
     """
-    cell = np.zeros(len(observed), dtype=np.int64)
-    for strata in rounds:
-        cell = compact(cell * (int(strata.max()) + 2) + strata + 1)[1]
-    paths = np.zeros((int(cell.max()) + 1, len(rounds)), dtype=np.int64)
-    paths[cell] = np.stack(rounds, axis=1)
+    units, cell = combined(rounds)
+    paths = np.stack([strata[units] for strata in rounds], axis=1)
     sizes, seen = np.bincount(cell), np.bincount(cell, weights=observed) > 0
 
     joined, inside = np.arange(len(paths)), paths != OUTSIDE

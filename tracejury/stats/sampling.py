@@ -23,11 +23,15 @@ def allocate(sizes: Ints, total: int) -> Ints:
     return np.asarray(taken + np.bincount(winners, minlength=len(sizes)))
 
 
-def draw(strata: Ints, size: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
-    """The drawn units, shuffled so that their order hides their strata, and each unit's chance."""
+def chances(strata: Ints, size: int) -> Floats:
+    """Each unit's chance n_h / N_h of being in a sample of this size."""
     sizes = np.bincount(strata)
-    taken = allocate(sizes, size)
+    return np.asarray(allocate(sizes, size) / sizes)[strata]
+
+
+def draw(strata: Ints, size: int, rng: np.random.Generator) -> Ints:
+    """The drawn units, shuffled so that their order hides their strata."""
+    sizes = np.bincount(strata)
     order = np.lexsort((rng.random(len(strata)), strata))
     rank = np.arange(len(strata)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    drawn = order[rank < np.repeat(taken, sizes)]
-    return rng.permutation(drawn), taken[strata] / sizes[strata]
+    return rng.permutation(order[rank < np.repeat(allocate(sizes, size), sizes)])

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from tracejury.stats.bootstrap import reweighted
+from tracejury.stats.codes import compact
 from tracejury.stats.estimate import Floats, Ints, Mask, Scope
-from tracejury.stats.posterior import DRAWS, compact
+from tracejury.stats.posterior import DRAWS
 
 _PRIOR_UNITS = 0.5
 _DRAWS_AT_ONCE = 250

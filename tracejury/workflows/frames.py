@@ -13,6 +13,7 @@ import polars as pl
 
 from tracejury.annotate.agreement import Pair, measure_agreement
 from tracejury.annotate.rates import Rate, measure_rates
+from tracejury.annotate.ratings import Ratings
 from tracejury.core.progress import log
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
@@ -51,9 +52,8 @@ def agreement(
     scope: Scope = "traces",
 ) -> pl.DataFrame:
     """One row for each question and pair of raters."""
-    result = measure_agreement(
-        workspace, rubric, reference=reference, selection=selection, scope=scope
-    )
+    ratings = Ratings(workspace, rubric, selection)
+    result = measure_agreement(ratings, reference=reference, scope=scope)
     none = undefined(scope, "the rater gives no probabilities")
     rows = [
         _flat(pair) | _columns("auroc", pair.scores.auroc if pair.scores else none)
@@ -72,9 +72,8 @@ def rates(
     scope: Scope = "traces",
 ) -> pl.DataFrame:
     """One row for each question, value of `by`, and source: a judge, or `corrected`."""
-    result = measure_rates(
-        workspace, rubric, by=by, reference=reference, selection=selection, scope=scope
-    )
+    ratings = Ratings(workspace, rubric, selection)
+    result = measure_rates(ratings, by=by, reference=reference, scope=scope)
     return _frame(map(_flat, result.rates), result.rubric, result.reference, scope, result.notes)
 
 

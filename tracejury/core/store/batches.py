@@ -1,6 +1,6 @@
 """Review batches and their populations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Literal
 
 from tracejury.core.errors import InputError, listing
@@ -10,8 +10,6 @@ from tracejury.core.store.database import Database
 if TYPE_CHECKING:
     from tracejury.core.rubric import RubricVersion
 
-_MEMBERS = "SELECT trace, stratum, probability, position FROM members"
-
 
 class Batches:
     def __init__(self, db: Database) -> None:
@@ -20,7 +18,7 @@ class Batches:
     def add(
         self,
         version: "RubricVersion",
-        members: Sequence[Member],
+        members: Iterable[Member],
         *,
         seed: int,
         method: Literal["random", "hand-picked"] = "random",
@@ -28,16 +26,19 @@ class Batches:
         purpose: Purpose = "labels",
     ) -> Batch:
         """Freezes a batch, named after its rubric: `refusal-1`, `refusal-2`."""
-        size = sum(member.position is not None for member in members)
         with self._db.transaction():
             name = f"{version.rubric.name}-{len(self.all(version.rubric.name)) + 1}"
             key = self._db.insert(
-                "INSERT INTO batches VALUES (NULL,?,?,?,?,?,?,?)",
-                (name, version.key, seed, method, blind, purpose, size),
+                "INSERT INTO batches VALUES (NULL,?,?,?,?,?,?,0)",
+                (name, version.key, seed, method, blind, purpose),
             )
             self._db.execute_many(
-                "INSERT INTO members VALUES (?,?,?,?,?)",
-                ((key, m.trace, m.stratum, m.probability, m.position) for m in members),
+                "INSERT INTO members VALUES (?,?,?,?,?)", ((key, *member) for member in members)
+            )
+            self._db.execute(
+                "UPDATE batches SET size = (SELECT count(position) FROM members WHERE batch = ?) "
+                "WHERE key = ?",
+                (key, key),
             )
         return self.named(name)
 
@@ -77,19 +78,22 @@ class Batches:
         known = listing([batch.name for batch in batches])
         raise InputError(f'there is no batch "{name}"; the batches are: {known}')
 
-    def population(self, batch: Batch) -> Iterator[Member]:
-        """Every trace that the draw took into account."""
-        return map(Member._make, self._db.execute(f"{_MEMBERS} WHERE batch = ?", (batch.key,)))
+    def population(self, batch: Batch) -> Iterator[tuple[int, str, bool]]:
+        """Every trace that the draw took into account, its stratum, and whether it was drawn."""
+        sql = "SELECT trace, stratum, position NOT NULL FROM members WHERE batch = ?"
+        return self._db.execute(sql, (batch.key,))
 
     def queue(self, batch: Batch) -> list[Member]:
         """The drawn traces, in an order that mixes the strata."""
-        sql = f"{_MEMBERS} WHERE batch = ? AND position IS NOT NULL ORDER BY position"
+        sql = """SELECT trace, stratum, probability, position FROM members INDEXED BY queues
+                 WHERE batch = ? AND position IS NOT NULL ORDER BY position"""
         return [Member(*row) for row in self._db.execute(sql, (batch.key,))]
 
     def answered(self, batch: Batch) -> int:
         """How many of the drawn traces have an answer given in this batch."""
         count: int = self._db.value(
-            """SELECT count(*) FROM members m WHERE batch = ? AND position IS NOT NULL AND EXISTS
+            """SELECT count(*) FROM members m INDEXED BY queues
+               WHERE batch = ? AND position IS NOT NULL AND EXISTS
                (SELECT 1 FROM labels l WHERE l.trace = m.trace AND l.batch = m.batch
                 AND status IN ('ok', 'unsure'))""",
             (batch.key,),

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from tracejury.core.records import Label, Origin, Span, Stage, Status, Verdict
 from tracejury.core.store.database import Database
 
-_SLOT = "rubric = ? AND question = ? AND rater = ? AND sample = ? AND stage = ? AND trace = ?"
+_SERIES = "rubric = ? AND question = ? AND rater = ? AND sample = ? AND stage = ?"
+_SLOT = f"{_SERIES} AND trace = ?"
 _VOTE = """l.key, l.trace, l.rubric, l.rater, l.sample, l.stage, l.origin, l.batch,
            l.status, l.label, l.probability"""
 
@@ -27,6 +28,36 @@ class Vote(NamedTuple):
     status: Status
     label: str | None
     probability: float | None
+
+
+class Series(NamedTuple):
+    """What a rater's slots share across the traces."""
+
+    rubric: int
+    question: str
+    rater: int
+    sample: int
+    stage: Stage
+
+
+Ballot = tuple[int, int, int, bool, int, float | None]
+"""A vote in numbers alone, for arrays: its key, its trace, its batch or 0, whether a run gave it,
+its answer and its probability. Answers count through the labels, "can't tell" and then failure."""
+
+
+class Brief(NamedTuple):
+    """A label with its spans, and without its rationale."""
+
+    key: int
+    trace: int
+    rubric: int
+    question: str
+    rater: int
+    stage: Stage
+    batch: int | None
+    status: Status
+    label: str | None
+    spans: tuple[Span, ...]
 
 
 class Tally(NamedTuple):
@@ -99,6 +130,34 @@ class Labels:
         sql = "SELECT * FROM labels WHERE trace = ? ORDER BY key"
         return [_label(row) for row in self._db.execute(sql, (int(trace),))]
 
+    def briefs(self, traces: Sequence[int], questions: Sequence[str]) -> dict[int, list[Brief]]:
+        """`history` for many traces at once, and only on questions of these names."""
+        rows = self._db.execute(
+            """SELECT key, trace, rubric, question, rater, stage, batch, status, label,
+                      CASE WHEN instr(detail, '"spans"') THEN detail END
+               FROM labels WHERE trace IN (SELECT value FROM json_each(?))
+               AND question IN (SELECT value FROM json_each(?)) ORDER BY trace, key""",
+            (json.dumps(list(traces)), json.dumps(list(questions))),
+        )
+        found: dict[int, list[Brief]] = {trace: [] for trace in traces}
+        for *row, packed in rows:
+            found[row[1]].append(Brief._make((*row, _spans(json.loads(packed)) if packed else ())))
+        return found
+
+    def current_on(self, traces: Sequence[int], rubrics: Sequence[int]) -> dict[int, list[Label]]:
+        """The current labels of these traces under these rubric versions."""
+        rows = self._db.execute(
+            """SELECT l.* FROM labels l CROSS JOIN current_labels c
+               USING (rubric, question, rater, sample, stage, trace)
+               WHERE l.trace IN (SELECT value FROM json_each(?)) AND c.label = l.key
+               AND +l.rubric IN (SELECT value FROM json_each(?))""",
+            (json.dumps(list(traces)), json.dumps(list(rubrics))),
+        )
+        found: dict[int, list[Label]] = {trace: [] for trace in traces}
+        for label in map(_label, rows):
+            found[label.trace].append(label)
+        return found
+
     def votes(self, rubrics: Sequence[int], question: str) -> Iterator[Vote]:
         """The current labels of a question under these rubric versions, in no set order."""
         rows = self._db.execute(
@@ -108,10 +167,36 @@ class Labels:
         )
         return map(Vote._make, rows)
 
+    def series(self, rubrics: Sequence[int], question: str) -> list[Series]:
+        """Those that have a current label under these rubric versions."""
+        rows = self._db.execute(
+            """SELECT DISTINCT rubric, question, rater, sample, stage FROM current_labels
+               WHERE rubric IN (SELECT value FROM json_each(?)) AND question = ?""",
+            (json.dumps(list(rubrics)), question),
+        )
+        return [Series(*row) for row in rows]
+
+    def ballots(self, series: Series, labels: Sequence[str]) -> Iterator[Ballot]:
+        """The current labels of a series."""
+        return self._db.execute(
+            f"""SELECT {_ballot(labels)} FROM (SELECT label FROM current_labels WHERE {_SERIES}) c
+                JOIN labels l ON l.key = c.label""",
+            (*labels, *series),
+        )
+
+    def superseded_by(self, keys: Sequence[int], labels: Sequence[str]) -> Iterator[Ballot]:
+        """The earlier labels in the slots of these."""
+        return self._db.execute(
+            f"""SELECT {_ballot(labels)} FROM labels new
+                JOIN labels l USING (trace, rubric, question, rater, sample, stage)
+                WHERE new.key IN (SELECT value FROM json_each(?)) AND l.key < new.key""",
+            (*labels, json.dumps(list(keys))),
+        )
+
     def given_in(self, batches: Sequence[int], question: str) -> Iterator[Vote]:
         """Every answer that these batches got to a question, superseded ones too."""
         rows = self._db.execute(
-            f"""SELECT {_VOTE} FROM members m
+            f"""SELECT {_VOTE} FROM members m INDEXED BY queues
                 JOIN labels l ON l.trace = m.trace AND l.batch = m.batch
                 WHERE m.batch IN (SELECT value FROM json_each(?)) AND m.position IS NOT NULL
                 AND l.question = ?""",
@@ -119,22 +204,20 @@ class Labels:
         )
         return map(Vote._make, rows)
 
-    def superseded_by(self, vote: Vote) -> list[Vote]:
-        """The earlier labels in the same slot."""
-        rows = self._db.execute(
-            f"""SELECT {_VOTE} FROM labels new
-                JOIN labels l USING (trace, rubric, question, rater, sample, stage)
-                WHERE new.key = ? AND l.key < new.key""",
-            (vote.key,),
-        )
-        return [Vote(*row) for row in rows]
-
     def tallies(self) -> list[Tally]:
         rows = self._db.execute(
             """SELECT r.name || '@' || r.number, rater, labels, failed
                FROM tallies JOIN rubrics r ON r.key = rubric ORDER BY r.name, r.number, rater"""
         )
         return [Tally(*row) for row in rows]
+
+
+def _ballot(labels: Sequence[str]) -> str:
+    """Takes the labels as its parameters."""
+    cases = " ".join(f"WHEN ? THEN {number}" for number in range(len(labels)))
+    return f"""l.key, l.trace, coalesce(l.batch, 0), l.origin = 'run',
+               CASE l.label {cases} ELSE {len(labels)} + (l.status != 'unsure') END,
+               l.probability"""
 
 
 def _pack(verdict: Verdict) -> str | None:
@@ -148,6 +231,13 @@ def _pack(verdict: Verdict) -> str | None:
     return json.dumps(present) if present else None
 
 
+def _spans(detail: dict[str, Any]) -> tuple[Span, ...]:
+    return tuple(
+        Span(field, start, end, located, checked, tuple(flags))
+        for field, start, end, located, checked, flags in detail.get("spans", ())
+    )
+
+
 def _label(row: Sequence[Any]) -> Label:
     key, trace, rubric, question, rater, sample, stage, origin, batch = row[:9]
     status, label, probability, packed, seconds, created = row[9:]
@@ -157,10 +247,7 @@ def _label(row: Sequence[Any]) -> Label:
         label=label,
         probability=probability,
         probabilities=detail.get("probabilities"),
-        spans=tuple(
-            Span(field, start, end, located, checked, tuple(flags))
-            for field, start, end, located, checked, flags in detail.get("spans", ())
-        ),
+        spans=_spans(detail),
         unplaced=tuple(detail.get("unplaced", ())),
         rationale=detail.get("rationale", ""),
     )

@@ -2,15 +2,17 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
+from tracejury.core.chunks import chunks
 from tracejury.core.errors import InputError, listing
 from tracejury.core.records import Field, Selection, Split, Trace, digest, uniform
 from tracejury.core.store.database import Database
 
+SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 _LISTS = ("messages", "tools", "tool_calls", "prompt_token_ids", "token_ids")
 _COLUMNS = {
     "set": "t.set_name",
@@ -56,6 +58,12 @@ def group_of(trace: Trace) -> str:
 def split_of(group: str) -> Split:
     draw = uniform("split", group)
     return "train" if draw < 0.6 else "dev" if draw < 0.8 else "test"
+
+
+def _nothing_selected(selection: Selection) -> InputError:
+    if terms := " and ".join(f"{name}={value}" for name, value in selection.where):
+        return InputError(f"no trace has {terms}")
+    return InputError("there are no traces yet; add some with `tracejury import traces FILE`")
 
 
 class Traces:
@@ -137,23 +145,16 @@ class Traces:
 
     def read(self, keys: Iterable[int]) -> Iterator[Trace]:
         """The traces in the order of `keys`, a few at a time, so that memory stays flat."""
-        remaining = iter(keys)
-        while chunk := [int(key) for key in islice(remaining, 100)]:
-            cursor = self._db.execute(
-                f"""SELECT t.key, t.set_name AS "set", t.id, g.name AS "group", t.model, t.revision,
-                           t.condition, t.parent, t.finish, t.metadata,
+        for chunk in chunks(map(int, keys)):
+            rows = self._db.execute(
+                f"""SELECT t.key, t.set_name, t.id, g.name, t.model, t.revision, t.condition,
+                           t.parent, t.finish, t.metadata,
                            x.prompt, x.system, x.reasoning, x.answer, x.lists
                     {_FROM} JOIN texts x ON x.trace = t.key
                     WHERE t.key IN (SELECT value FROM json_each(?))""",
                 (json.dumps(chunk),),
             )
-            names = [column[0] for column in cursor.description]
-            found = {}
-            for row in cursor:
-                values = dict(zip(names, row, strict=True))
-                values["metadata"] = json.loads(values["metadata"])
-                lists = json.loads(values.pop("lists") or "{}")
-                found[row[0]] = Trace(**values, **lists)
+            found = {row[0]: _trace(row) for row in rows}
             yield from (found[key] for key in chunk)
 
     def sets(self) -> list[TraceSet]:
@@ -168,12 +169,7 @@ class Traces:
                   {_FROM} WHERE {condition} AND t.key > ? ORDER BY t.key LIMIT 5000"""
         page = self._db.execute(sql, (*values, 0)).fetchall()
         if not page:
-            terms = " and ".join(f"{name}={value}" for name, value in selection.where)
-            raise InputError(
-                f"no trace has {terms}"
-                if terms
-                else "there are no traces yet; add some with `tracejury import traces FILE`"
-            )
+            raise _nothing_selected(selection)
 
         # Pages, because a cursor left open would pin the write-ahead log while a run writes.
         def pages(page: list[tuple[int]]) -> Iterator[TraceRow]:
@@ -182,6 +178,22 @@ class Traces:
                 page = self._db.execute(sql, (*values, page[-1][0])).fetchall()
 
         return pages(page)
+
+    def outline(self, selection: Selection) -> Iterator[tuple[int, ...]]:
+        """`rows` in numbers alone, for arrays: the key, the group, the set, the place of the split
+        in `SPLITS`, and whether there is reasoning and an answer."""
+        condition, values = self._condition(selection)
+        cursor = self._db.execute(
+            f"""SELECT t.key, t.group_key, s.rowid,
+                       CASE g.split WHEN ? THEN 0 WHEN ? THEN 1 ELSE 2 END,
+                       has_reasoning, has_answer
+                {_FROM} CROSS JOIN sets s ON s.name = t.set_name
+                WHERE {condition} ORDER BY t.key""",
+            (*SPLITS[:2], *values),
+        )
+        if (first := cursor.fetchone()) is None:
+            raise _nothing_selected(selection)
+        return chain([first], cursor)
 
     def values(self, selection: Selection, name: str) -> dict[int, str | None]:
         """Each selected trace's value of a field, as text."""
@@ -217,3 +229,25 @@ class Traces:
         known = [row[0] for row in self._db.execute(f"SELECT DISTINCT m.key {keys}")]
         fields = listing([*known, *_COLUMNS], most=30)
         raise InputError(f'traces have no field "{name}"; the fields are: {fields}')
+
+
+def _trace(row: Sequence[Any]) -> Trace:
+    key, set_name, trace_id, group, model, revision, condition, parent, finish, metadata = row[:10]
+    prompt, system, reasoning, answer, lists = row[10:]
+    return Trace(
+        key=key,
+        set=set_name,
+        id=trace_id,
+        group=group,
+        model=model,
+        revision=revision,
+        condition=condition,
+        parent=parent,
+        finish=finish,
+        metadata=json.loads(metadata),
+        prompt=prompt,
+        system=system,
+        reasoning=reasoning,
+        answer=answer,
+        **(json.loads(lists) if lists else {}),
+    )
