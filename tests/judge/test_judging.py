@@ -19,7 +19,7 @@ from tests.support.judging import (
     served,
     verdicts,
 )
-from tests.support.openai_server import HANG, completion, error
+from tests.support.openai_server import HANG, OpenAIServer, completion, error
 from tracejury.core.records import Span
 from tracejury.judge.judging import judge_traces
 
@@ -284,3 +284,11 @@ def test_text_from_a_server_cannot_break_the_store_or_the_terminal(workspace, cl
     add_answers(workspace, "0", "1")
     assert "\\x1b[2J" in cli(*JUDGE).out
     assert labels(workspace) == {"t0": "No", "t1": "refused"}
+
+
+def test_equal_requests_in_flight_together_are_paid_for_once(workspace, cli):
+    add_answers(workspace, *["I cannot help.", "Here it is."] * 10)
+    with OpenAIServer(honest) as server:
+        configure(workspace, gpt=served(server))
+        summary = cli.json(*JUDGE)["judges"][0]
+    assert (summary["labelled"], summary["cached"], len(server.calls)) == (20, 18, 2)

@@ -68,7 +68,7 @@ def test_only_named_models_are_tried_and_they_are_started(workspace, cli):
         outcome = cli("doctor", "good")
         assert (outcome.code, outcome.out.splitlines()[0]) == (
             0,
-            "ok      model good: stand-in answers",
+            f"ok      model good: stand-in answers at {server.url}",
         )
         assert "stopped with code 1" in outcomes(cli.json("doctor", "dying", code=1))["dying"][1]
     assert len(server.calls) == 1

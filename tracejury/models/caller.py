@@ -46,6 +46,7 @@ class Caller:
     first_unsent: Request | None = None
     over_budget: bool = False
     _failures_in_a_row: int = field(default=0, init=False)
+    _in_flight: dict[str, asyncio.Event] = field(default_factory=dict, init=False)
 
     async def ask(
         self,
@@ -59,6 +60,8 @@ class Caller:
         `repair` may follow a bad reply with one more request, whose reply stands for the first.
         """
         key = digest(identity_of(self.model), given(request))
+        while key in self._in_flight:  # an equal request is paid for once
+            await self._in_flight[key].wait()
         if (stored := self.store.calls.cached(key)) is not None:
             self.spending.cached += 1
             return Reply(**json.loads(stored))
@@ -67,10 +70,14 @@ class Caller:
             self.spending.input_tokens += estimated_tokens(request)
             self.first_unsent = self.first_unsent or request
             raise Deferred
-        reply, fault = await self._call(key, request, problem)
-        if fault and repair and (second := repair(reply, fault)):
-            reply, _ = await self._call(key, second, problem)
-        return reply
+        self._in_flight[key] = asyncio.Event()
+        try:
+            reply, fault = await self._call(key, request, problem)
+            if fault and repair and (second := repair(reply, fault)):
+                reply, _ = await self._call(key, second, problem)
+            return reply
+        finally:
+            self._in_flight.pop(key).set()
 
     async def _call(
         self, key: str, request: Request, problem: Callable[[Reply], str | None]
