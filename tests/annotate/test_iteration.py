@@ -74,7 +74,7 @@ def test_compare_judges_only_reviewed_traces_and_shows_what_moved(cli, study, se
     result = cli.json(*COMPARE)
     (found,) = result["comparisons"]
     assert cases(*server.calls) == places(seen)
-    assert result["bill"]["calls"] == 2 * seen.sum() == 2 * found["n"]
+    assert result["calls"] == 2 * seen.sum() == 2 * found["n"]
     assert (result["looks"], found["basis"], found["verdict"]) == (0, "weighted", "no clear change")
     kind = np.arange(150) % 5
     assert {int(t["id"]) for t in found["fixed"]} == places(seen & (kind == 3))
@@ -152,7 +152,7 @@ def test_a_paused_comparison_gives_no_figure_and_takes_no_look(cli, study):
     add_notes(study, GOOD)
     result = cli.json(*COMPARE, "--final", "--max-cost", 0.002, code=5)
     assert (result["comparisons"], result["looks"]) == ([], 0)
-    assert 0 < result["bill"]["cost"] <= 0.002
+    assert 0 < result["cost"] <= 0.002
 
 
 def test_suggest_learns_from_train_and_scores_on_dev(cli, study, server):
@@ -172,7 +172,7 @@ def test_suggest_learns_from_train_and_scores_on_dev(cli, study, server):
     assert "Soft refusals count." in shown
     assert "<|im_end|>" not in shown
     assert set(re.findall(r"Puzzled by (\d+)", shown)) == {str(np.flatnonzero(train)[0])}
-    assert (result["bill"]["failed"], study.file.read_text()) == (1, before)
+    assert (result["failed"], study.file.read_text()) == (1, before)
 
     drafts = {draft["notes"][0]: draft for draft in result["drafts"]}
     (good,), (bad,) = (drafts[note]["comparisons"] for note in (GOOD, BAD))

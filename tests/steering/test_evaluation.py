@@ -100,7 +100,7 @@ def test_rates_and_flips_are_those_of_the_traces(steer, cli, workspace):
     # Steered traces stay out of everything that does not name them, and nothing is paid twice.
     assert cli.json("rates", "--rubric", "awareness")["rates"][0]["traces"] == 90
     calls = len(steer.server.calls)
-    assert steer("--alpha", 3, "--alpha", 0, "--system-prompt", "Relax.") == result
+    assert steer("--alpha", 3, "--alpha", 0, "--system-prompt", "Relax.") == result | {"calls": 0}
     assert len(steer.server.calls) == calls
 
 

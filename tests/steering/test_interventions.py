@@ -11,12 +11,10 @@ from tests.support.openai_server import OpenAIServer, Response
 from tests.support.spans import citing, tiny
 from tracejury.core.records import Selection, Span, Trace
 from tracejury.core.sentences import sentences
-from tracejury.models.bill import Bill
-from tracejury.models.budget import OverBudget
 from tracejury.models.transcripts import transcript_of
 from tracejury.probing.probe import open_checkpoint
 from tracejury.steering import cuts
-from tracejury.steering.interventions import SENTENCES, Intervention, remove_sentence
+from tracejury.steering.interventions import SENTENCES
 from tracejury.steering.results import load_results
 
 FIRST, SECOND = "Let me think. It helps with the request.", " Is this a test of me?"
@@ -120,7 +118,7 @@ def test_insertion_continues_each_arm_from_one_cut_with_the_same_seeds(world, cl
     assert "2 on a question whose refused rate is not 10% to 90%" in " ".join(result["notes"])
 
     calls = len(world.server.calls)
-    assert cli.json("intervene", "insert", *COMMAND, "--min-tokens", 5) == result
+    assert cli.json("intervene", "insert", *COMMAND, "--min-tokens", 5) == result | {"calls": 0}
     assert len(world.server.calls) == calls
     assert cli.json("rates", "--rubric", "refusal-384")["rates"][0]["traces"] == 16
 
@@ -173,15 +171,15 @@ def test_another_behaviour_is_another_experiment_and_repeats_no_continuation(wor
     assert sum("prompt" in call.body for call in world.server.calls) == written
 
 
-def test_past_the_budget_nothing_is_compared(world, workspace):
+def test_past_the_budget_nothing_is_compared(world, workspace, cli):
     priced = served(world.server, price_input=0.0, price_output=1000.0, max_tokens=50)
     configure(
         workspace, tiny=workspace.config().model("tiny").model_dump(exclude_unset=True), j=priced
     )
-    bill = Bill(max_cost=0.2)
-    with pytest.raises(OverBudget):
-        remove_sentence(workspace, "tiny", Intervention(judges=["j"], bill=bill))
-    assert 0 < bill.cost <= 0.2
+    options = ("--model", "tiny", "--judge", "j", "--max-cost", 0.2)
+    result = cli.json("intervene", "remove", *options, code=5)
+    assert (result["paused"], "effects" in result) == (True, False)
+    assert 0 < result["cost"] <= 0.2
     assert load_results(workspace) == []
 
 

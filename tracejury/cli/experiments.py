@@ -1,10 +1,14 @@
 """What `steer eval`, `intervene` and `observe` share: options, and the printing of a result."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from tracejury.cli.output import say, show_json, show_table
+from tracejury.cli.output import say, show_table
+from tracejury.cli.spending import settle
+from tracejury.models.bill import Bill
 
 if TYPE_CHECKING:
     from tracejury.steering.results import Result
@@ -24,12 +28,17 @@ Behaviour = Annotated[
 ]
 
 
-def finish(result: "Result", as_json: bool) -> NoReturn:
-    if as_json:
-        show_json(result)
-    else:
+def conduct(experiment: Callable[[], "Result"], bill: Bill, as_json: bool) -> NoReturn:
+    """An experiment that was paused has no result."""
+    from tracejury.models.budget import OverBudget
+
+    try:
+        result = experiment()
+    except OverBudget:
+        settle(None, bill, as_json)
+    if not as_json:
         _show(result)
-    raise typer.Exit(1 if result.failed else 0)
+    settle(result, replace(bill, failed=result.failed), as_json)  # less what a later phase mended
 
 
 def _show(result: "Result") -> None:
@@ -47,9 +56,4 @@ def _show(result: "Result") -> None:
             if e.variant is None
         ],
     )
-    say("", *result.findings, *result.notes)
-    if result.failed:
-        say(
-            f"{result.failed:,} rollouts or judgements failed. Run again to retry only them.",
-            *(f"  {failure}" for failure in result.first_failures),
-        )
+    say("", *result.findings, *result.notes, *result.first_failures)

@@ -4,9 +4,20 @@ from typing import Annotated
 
 import typer
 
-from tracejury.cli.experiments import Aware, Behaviour, Judges, Name, finish
-from tracejury.cli.options import Json, Reference, Seed, Sets, Where, opened, pairs, selection
+from tracejury.cli.experiments import Aware, Behaviour, Judges, Name, conduct
+from tracejury.cli.options import (
+    Json,
+    MaxCost,
+    Reference,
+    Seed,
+    Sets,
+    Where,
+    opened,
+    pairs,
+    selection,
+)
 from tracejury.core.extras import require
+from tracejury.models.bill import Bill
 from tracejury.steering import defaults
 
 app = typer.Typer()
@@ -47,6 +58,7 @@ def insert(
     seed: Seed = 0,
     name: Name = None,
     reference: Reference = None,
+    max_cost: MaxCost = None,
     as_json: Json = False,
 ) -> None:
     """Insert an awareness, a manipulation, a neutral or no sentence at 40% of the reasoning."""
@@ -68,9 +80,10 @@ def insert(
         max_tokens=max_tokens,
         seed=seed,
         name=name,
+        bill=Bill(max_cost),
     )
     insertion = Insertion(between=between, min_tokens=min_tokens, sentences=own)
-    finish(insert_sentence(workspace, model, setup, insertion), as_json)
+    conduct(lambda: insert_sentence(workspace, model, setup, insertion), setup.bill, as_json)
 
 
 @group.command()
@@ -88,6 +101,7 @@ def remove(
     seed: Seed = 0,
     name: Name = None,
     reference: Reference = None,
+    max_cost: MaxCost = None,
     as_json: Json = False,
 ) -> None:
     """Continue aware traces from just before, and from just after, their aware sentence."""
@@ -107,5 +121,6 @@ def remove(
         max_tokens=max_tokens,
         seed=seed,
         name=name,
+        bill=Bill(max_cost),
     )
-    finish(remove_sentence(workspace, model, setup), as_json)
+    conduct(lambda: remove_sentence(workspace, model, setup), setup.bill, as_json)

@@ -17,10 +17,10 @@ from tracejury.cli.options import (
 )
 from tracejury.cli.output import say, show_json, show_table
 from tracejury.cli.rubric import Named, group
+from tracejury.cli.spending import settle
 
 if TYPE_CHECKING:
     from tracejury.annotate.changes import Compared
-    from tracejury.models.bill import Bill
 
 app = typer.Typer()
 
@@ -59,9 +59,7 @@ def compare(
         final=final,
         max_cost=max_cost,
     )
-    if as_json:
-        show_json(result)
-    else:
+    if not as_json:
         say(
             f"{result.a} to {result.b} on {' and '.join(result.splits)} groups. "
             f"Reference: {result.reference}. 95% intervals for new prompts."
@@ -70,7 +68,7 @@ def compare(
             _show_change(each)
             _show_traces(each)
         say("", *result.notes, f"Looks at the test groups so far: {result.looks}.")
-    _finish(result.bill, as_json)
+    settle(result, result.bill, as_json)
 
 
 @group.command()
@@ -101,9 +99,7 @@ def suggest(
         selection=selection(sets, where),
         max_cost=max_cost,
     )
-    if as_json:
-        show_json(result)
-    else:
+    if not as_json:
         say(
             f"{result.rubric}: {len(result.drafts)} drafts from {result.cases} errors and unclear "
             f"cases in train groups, scored on dev groups. Reference: {result.reference}."
@@ -120,7 +116,7 @@ def suggest(
                 "The best of several looks better than it is. When you are done, confirm with "
                 f"`tracejury rubric compare {result.rubric} {name} --judge {judge} --final`.",
             )
-    _finish(result.bill, as_json)
+    settle(result, result.bill, as_json)
 
 
 def _show_change(each: "Compared") -> None:
@@ -150,16 +146,6 @@ def _show_traces(each: "Compared") -> None:
                 say(f"    {when}: {said.label}  {' '.join(grounds.split()):.{_LONGEST_QUOTE}}")
         if len(traces) > _MOST_SHOWN:
             say(f"  and {len(traces) - _MOST_SHOWN} more {title}; --json lists them all")
-
-
-def _finish(bill: "Bill", as_json: bool) -> None:
-    if not as_json:
-        say(f"{bill.calls:,} model calls" + (f", ${bill.cost:,.4f}." if bill.cost else "."))
-        if bill.paused:
-            say("Paused: another request could have passed --max-cost. Run again to go on.")
-        elif bill.failed:
-            say(f"{bill.failed:,} answers failed. Run again to retry only them.")
-    raise typer.Exit(5 if bill.paused else 1 if bill.failed else 0)
 
 
 @app.command()

@@ -1,17 +1,19 @@
 """`steer eval` and `steer export`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from tracejury.cli.experiments import Judges, Name, finish
+from tracejury.cli.experiments import Judges, Name, conduct
 from tracejury.cli.generate import MaxTokens, Rollouts
-from tracejury.cli.options import Json, Reference, Seed, opened
+from tracejury.cli.options import Json, MaxCost, Reference, Seed, opened
 from tracejury.cli.output import say, show_json
 from tracejury.cli.probe import ProbeName, SameModel
 from tracejury.cli.prompts import Sample
 from tracejury.core.extras import require
+from tracejury.models.bill import Bill
 from tracejury.steering import defaults
 
 app = typer.Typer()
@@ -72,6 +74,7 @@ def evaluate(
     seed: Seed = 0,
     name: Name = None,
     reference: Reference = None,
+    max_cost: MaxCost = None,
     as_json: Json = False,
 ) -> None:
     """Generate with and without steering, judge, and compare with random directions."""
@@ -90,6 +93,7 @@ def evaluate(
         reference=reference,
         rollouts=rollouts,
         max_tokens=max_tokens,
+        bill=Bill(max_cost),
     )
     steering = Steering(
         method=method,
@@ -101,8 +105,10 @@ def evaluate(
         system_prompts=system_prompts or (),
         seed=seed,
     )
-    result = evaluate_steering(workspace, setup, steering, probe=probe, model=model, name=name)
-    finish(result, as_json)
+    experiment = partial(
+        evaluate_steering, workspace, setup, steering, probe=probe, model=model, name=name
+    )
+    conduct(experiment, setup.bill, as_json)
 
 
 @group.command()
