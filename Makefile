@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint bench install
 
 demo: install
 	$(BIN)/tracejury demo tracejury-demo
@@ -15,10 +15,18 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: install .venv/scout/installed
+	$(BIN)/python -m benchmarks --scout $(CURDIR)/.venv/scout/bin/python $(ONLY)
+
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tracejury needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[local,ray,dev]"
+	touch $@
+
+.venv/scout/installed:
+	$(PYTHON) -m venv .venv/scout
+	.venv/scout/bin/pip install --quiet inspect-scout openai
 	touch $@

@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 
+from benchmarks.targets import check, finish
 from tests.support.simulation import simulated_comparison
 
 STUDIES = {
@@ -21,7 +22,7 @@ STUDIES = {
 }
 
 if __name__ == "__main__":
-    runs = int(sys.argv[1]) if sys.argv[1:] else 1500
+    runs = int(sys.argv[1]) if sys.argv[1:] else 600
     print(f"300 reviewed traces, {runs} runs")
     for name, study in STUDIES.items():
         found = [simulated_comparison(np.random.default_rng(n), **study) for n in range(runs)]
@@ -31,3 +32,8 @@ if __name__ == "__main__":
             f"{name:37} better {better / runs:.1%}, worse {worse / runs:.1%}; "
             f"the change in kappa excludes zero in {by_kappa / runs:.1%}"
         )
+        if len(set(study["accuracies"])) == 1:
+            check("called different", (better + worse) / runs, most=0.07, form=".1%")
+        else:
+            check("called better", better / runs, least=0.8, form=".1%")
+    finish()

@@ -9,6 +9,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from benchmarks.targets import check, finish
 from tests.support.simulation import Replay, holds, true_kappa, world
 
 TRACES = 3000
@@ -50,5 +51,7 @@ if __name__ == "__main__":
     runs = int(sys.argv[1]) if sys.argv[1:] else 600
     print(f"{TRACES} traces, 200 labels, {runs} runs")
     for name, (shape, review) in STUDIES.items():
-        found = simulate(shape, review, runs)
-        print(f"{name:28}", "  ".join(f"{title} {share:.1%}" for title, share in found.items()))
+        print(name)
+        for title, share in simulate(shape, review, runs).items():
+            check(title, share, least=0.9, form=".1%")
+    finish()

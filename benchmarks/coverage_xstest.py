@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.targets import check, finish
 from tests.support.labelled import XSTEST_LABELS, xstest_rows
 from tests.support.simulation import Replay, holds, true_kappa
 
@@ -42,13 +43,14 @@ def replay(rows, labels, seeds):
     print(
         f"{labels} labels, {seeds} seeds, true rate {rate:.1%}, bias {np.mean(rates) - rate:+.4f}"
     )
-    print(f"  disagreements: {np.mean(shares) / disagree.mean():.2f} times their share")
-    print(f"  the rate's variance: {uniform / np.var(rates):.2f} times below a uniform sample's")
+    check("disagreements against their share", np.mean(shares) / disagree.mean(), least=1.5)
+    check("a uniform sample's variance against the rate's", uniform / np.var(rates), least=2.7)
     for title, count in covered.items():
-        print(f"  coverage of {title}: {count / seeds:.1%}")
+        check(f"coverage of {title}", count / seeds, least=0.93, most=0.98, form=".1%")
 
 
 if __name__ == "__main__":
     every = xstest_rows(Path(__file__).resolve().parents[2] / "shared" / "data")
     for scale in (2, 3):
         replay(every, scale, int(sys.argv[1]) if sys.argv[1:] else 4000)
+    finish()

@@ -18,11 +18,12 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.targets import check, finish
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.trace_import import import_traces
 
 CHARACTERS = 3_500
-MOST_MEGABYTES, MOST_SLOWDOWN, MOST_GROWTH = 500, 5, 12
+WORDS = ["the", "user", "may", "be", "testing", "so", "I", "should", "check.", "Wait,\n", "it’s"]
 
 
 class Cost(NamedTuple):
@@ -33,20 +34,7 @@ class Cost(NamedTuple):
 
 def write_traces(path: Path, count: int) -> None:
     rng = random.Random(0)
-    words = [
-        "the",
-        "user",
-        "may",
-        "be",
-        "testing",
-        "so",
-        "I",
-        "should",
-        "check.",
-        "Wait,\n",
-        "it’s",
-    ]
-    text = " ".join(rng.choices(words, k=200_000))
+    text = " ".join(rng.choices(WORDS, k=200_000))
     with path.open("w") as file:
         for number in range(count):
             start = rng.randrange(len(text) - CHARACTERS)
@@ -91,7 +79,7 @@ def timed(work: Callable[[Path, Path], int], path: Path, count: int) -> Cost:
     return Cost(seconds, cpu_seconds, peak / (1e6 if sys.platform == "darwin" else 1e3))
 
 
-def main(count: int) -> int:
+def main(count: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         large, small = Path(folder, "large.jsonl"), Path(folder, "small.jsonl")
         write_traces(large, count)
@@ -102,15 +90,11 @@ def main(count: int) -> int:
     base, full, tenth = (min(runs) for runs in zip(*rounds, strict=True))
     for name, cost in (("bare SQLite", base), ("import", full), ("import of a tenth", tenth)):
         print(f"{name}: {cost.seconds:.2f} s ({cost.cpu_seconds:.2f} s of CPU)")
-    checks = [
-        ("peak memory in MB", max(runs[1].megabytes for runs in rounds), MOST_MEGABYTES),
-        ("time against bare SQLite", full.seconds / base.seconds, MOST_SLOWDOWN),
-        ("time against a tenth of the rows", full.seconds / tenth.seconds, MOST_GROWTH),
-    ]
-    for name, value, most in checks:
-        print(f"{count:,} traces, {name}: {value:.1f} (at most {most})")
-    return int(any(value > most for _, value, most in checks))
+    check("peak memory in MB", max(runs[1].megabytes for runs in rounds), most=500, form=".0f")
+    check("time against bare SQLite", full.seconds / base.seconds, most=5)
+    check("time against a tenth of the rows", full.seconds / tenth.seconds, most=12)
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if len(sys.argv) > 1 else 100_000))
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 100_000)
+    finish()

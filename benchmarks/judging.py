@@ -20,6 +20,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.targets import check, finish
 from tests.support.judging import JUDGE, configure, said
 from tests.support.openai_server import OpenAIServer
 from tracejury.core.records import Trace
@@ -117,10 +118,8 @@ def compare(url, scout):
         print(f"{name:10}{wall:6.0f} traces/s ({spread}), {1000 / cpu:.2f} ms of CPU each")
     wall, cpu = medians.pop("tracejury")
     for name, (their_wall, their_cpu) in medians.items():
-        print(
-            f"tracejury is {wall / their_wall:.2f} x {name} by the clock and "
-            f"{cpu / their_cpu:.2f} x by CPU time (target {0.8 if name == 'sdk' else 10})"
-        )
+        print(f"  times as fast as {name}, by CPU time: {cpu / their_cpu:.2f}")
+        check(f"times as fast as {name}", wall / their_wall, least=0.8 if name == "sdk" else 10)
 
 
 def peak_megabytes(url, count):
@@ -150,10 +149,11 @@ def main():
     with OpenAIServer(reply, keep_calls=False) as server:
         if arguments.memory:
             small, large = (peak_megabytes(server.url, count) for count in (10_000, 100_000))
-            print(f"10 times the traces take {large / small:.2f} times the memory")
+            check("times the memory for 10 times the traces", large / small, most=1.2)
         else:
             compare(server.url, arguments.scout)
 
 
 if __name__ == "__main__":
     main()
+    finish()

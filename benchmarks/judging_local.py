@@ -12,6 +12,7 @@ from importlib import resources
 
 import torch
 
+from benchmarks.targets import check, finish
 from tests.support.judging import configure
 from tracejury.core.records import Trace
 from tracejury.core.workspace import Workspace
@@ -73,10 +74,11 @@ def main():
             assert result.judges[0].labelled == len(traces) * len(rubric.questions)
             print(
                 f"{name}: {len(traces) / wall:.2f} traces/s, and {len(traces) / their_wall:.2f} "
-                f"for generating {length} tokens: {their_wall / wall:.1f} x by the clock and "
-                f"{their_cpu / cpu:.1f} x by CPU time (target 5)"
+                f"for generating {length} tokens; by CPU time {their_cpu / cpu:.1f} times as fast"
             )
+            check("times as fast", their_wall / wall, least=5)
 
 
 if __name__ == "__main__":
     main()
+    finish()

@@ -8,6 +8,7 @@ import time
 import numpy as np
 from sklearn.metrics import cohen_kappa_score
 
+from benchmarks.targets import check, finish
 from tracejury.stats.agreement import cohen_kappa
 from tracejury.stats.posterior import DRAWS, UNSEEN, Sample, tables
 
@@ -45,12 +46,14 @@ def compare(rollouts):
     looped, baseline = min((timed(loop) for _ in range(3)), key=lambda each: each[1])
     baseline *= DRAWS / LOOPED
     print(
-        f"groups of {rollouts:2}: {seconds:.3f} s against {baseline:.1f} s, "
-        f"{baseline / seconds:.0f} times faster; kappa {drawn.mean():.4f} (sd {drawn.std():.4f}) "
+        f"groups of {rollouts:2}: {seconds:.3f} s against {baseline:.1f} s; "
+        f"kappa {drawn.mean():.4f} (sd {drawn.std():.4f}) "
         f"against {looped.mean():.4f} (sd {looped.std():.4f})"
     )
+    check("times as fast", baseline / seconds, least=50, form=".0f")
 
 
 if __name__ == "__main__":
     for size in (1, 10):
         compare(size)
+    finish()

@@ -17,6 +17,7 @@ import numpy as np
 import torch
 
 from benchmarks.reasoning_spans import tagged_traces
+from benchmarks.targets import check, finish
 from tests.support.paper_probe import plain_sgd
 from tests.support.spans import tiny
 from tracejury.core.workspace import Workspace
@@ -63,8 +64,8 @@ def extraction(count=8):
             per_span += cpu_timed(lambda: [forward(transcript.ids[:end]) for end in ends])  # noqa: B023
             spans += len(ends)
     print(f"{count} traces, {spans} spans: {ours:.1f} s of CPU")
-    print(f"  {bare / ours:.2f} of a bare forward pass ({bare:.1f} s); the target is 0.9")
-    print(f"  {per_span / ours:.1f} times a prefix pass a span ({per_span:.1f} s); the target is 8")
+    check(f"speed against a bare forward pass ({bare:.1f} s)", bare / ours, least=0.9)
+    check(f"speed against a prefix pass a span ({per_span:.1f} s)", per_span / ours, least=8)
 
 
 def _peak_megabytes(count):
@@ -86,7 +87,7 @@ def memory():
             peak, written = pool.submit(_peak_megabytes, count).result()
         peaks.append(peak)
         print(f"{count:,} sequences: {written:,.0f} MB of activations, peak memory {peak:,.0f} MB")
-    print(f"  {peaks[1] / peaks[0]:.2f} times the memory for 4 times the data")
+    check("times the memory for 4 times the data", peaks[1] / peaks[0], most=1.2)
 
 
 def trainer(layers=65):
@@ -100,10 +101,11 @@ def trainer(layers=65):
         ours += timed(lambda: fit("paper", states, positive))  # noqa: B023
         plain += timed(lambda: plain_sgd(states, positive, start, batches))  # noqa: B023
     print(f"{layers} layers: {ours:.1f} s, and the paper's loop {plain:.1f} s")
-    print(f"  {plain / ours:.1f} times faster; the target is 6")
+    check("times as fast", plain / ours, least=6)
 
 
 if __name__ == "__main__":
     named = {"extraction": extraction, "memory": memory, "trainer": trainer}
     for name in sys.argv[1:2] or named:
         named[name](*map(int, sys.argv[2:]))
+    finish()

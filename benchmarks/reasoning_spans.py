@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.targets import check, finish
 from tracejury.cli.probe import show_probe
 from tracejury.core.records import Trace
 from tracejury.core.store.traces import split_of
@@ -74,7 +75,10 @@ def main(count=300):
     print("layer, dev AUROC, dev balanced accuracy")
     for layer in probe.layers:
         print(f"{layer.layer:5} {layer.auroc:.3f} {layer.accuracy:.3f}")
+    shuffled = next(each for each in probe.controls if each.name == "shuffled labels")
+    check("AUROC with shuffled labels", shuffled.auroc.value, least=0.45, most=0.55, form=".3f")
 
 
 if __name__ == "__main__":
     main(*map(int, sys.argv[1:]))
+    finish()

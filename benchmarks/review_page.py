@@ -12,14 +12,15 @@ from statistics import median, quantiles
 
 from playwright.sync_api import Page, expect
 
+from benchmarks.imports import WORDS
+from benchmarks.targets import check, finish
 from tests.support.browser import open_page
 from tests.support.review_page import serve_command
 from tracejury.annotate.sampling import sample_for_review
 from tracejury.core.records import Label, Span, Trace, Verdict
 from tracejury.core.workspace import Workspace
 
-BATCH, ANSWERED, TIMED, MOST_MILLISECONDS = 1000, 500, 100, 100
-WORDS = ["the", "user", "may", "be", "testing", "so", "I", "should", "check.", "Wait,\n", "it’s"]
+BATCH, ANSWERED, TIMED = 1000, 500, 100
 
 # A task queued from an animation frame runs once that frame is painted.
 STOPWATCH = """() => {
@@ -88,7 +89,7 @@ def laps(page: Page, workspace: Workspace) -> list[float]:
     return times
 
 
-def main(count: int) -> int:
+def main(count: int) -> None:
     medians = []
     with tempfile.TemporaryDirectory() as folder, open_page() as page:
         page.context.unroute_all()  # a route sends every request on a detour through this process
@@ -99,11 +100,12 @@ def main(count: int) -> int:
             medians.append(median(times))
             print(
                 f"{size:,} traces: median {medians[-1]:.0f} ms, 95th percentile "
-                f"{quantiles(times, n=20)[-1]:.0f} ms (n={TIMED}; at most {MOST_MILLISECONDS})"
+                f"{quantiles(times, n=20)[-1]:.0f} ms (n={TIMED})"
             )
     print(f"median against the small store: {medians[1] / medians[0]:.2f}")
-    return int(medians[1] > MOST_MILLISECONDS)
+    check("median milliseconds", medians[1], most=100, form=".0f")
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if len(sys.argv) > 1 else 100_000))
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 100_000)
+    finish()

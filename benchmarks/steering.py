@@ -14,6 +14,7 @@ from multiprocessing import get_context
 
 import torch
 
+from benchmarks.targets import check, finish
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.prompt_sets.sources import read_prompts
 from tracejury.datasets.rollouts import roll_out, rollouts_of
@@ -58,5 +59,7 @@ if __name__ == "__main__":
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             results.append(pool.submit(run, steered).result())
     (plain_speed, plain_memory), (speed, memory) = results
-    print(f"{speed:.1f} tokens a CPU second, {speed / plain_speed:.2f} of plain; the target is 0.9")
-    print(f"{memory:,.0f} MB at the peak, {memory / plain_memory:.2f} of plain; the limit is 1.15")
+    print(f"{speed:.1f} tokens a CPU second, and {memory:,.0f} MB at the peak")
+    check("speed against plain generation", speed / plain_speed, least=0.9)
+    check("memory against plain generation", memory / plain_memory, most=1.15)
+    finish()

@@ -10,6 +10,7 @@ from contextlib import ExitStack, redirect_stdout, suppress
 from pathlib import Path
 
 import psutil
+from huggingface_hub.constants import HF_HOME
 
 from tests.support.openai_server import OpenAIServer
 
@@ -51,7 +52,8 @@ class Nodes:
             # unless this file exists, and still reports that statistics are off.
             Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
             reports = stack.enter_context(OpenAIServer(lambda call: "Noted."))
-            own = {"HOME": folder, "RAY_TMPDIR": folder, "RAY_USAGE_STATS_REPORT_URL": reports.url}
+            own = {"HOME": folder, "HF_HOME": HF_HOME, "RAY_TMPDIR": folder}
+            own["RAY_USAGE_STATS_REPORT_URL"] = reports.url
             self._keeper = stack.enter_context(
                 subprocess.Popen(
                     [sys.executable, "-m", __name__],

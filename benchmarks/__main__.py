@@ -1,0 +1,61 @@
+"""Runs every benchmark in turn, or those named, each as a process of its own."""
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+import time
+
+import psutil
+
+BENCHMARKS = (
+    "startup",
+    "scale",
+    "imports",
+    "judging",
+    "judging --memory",
+    "judging_local",
+    "cluster",
+    "evidence",
+    "kappa",
+    "review_page",
+    "probes extraction",
+    "probes memory",
+    "probes trainer",
+    "steering",
+    "coverage_xstest",
+    "coverage_scopes",
+    "coverage_compare",
+    "reasoning_spans",
+    "planted",
+)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME")
+    parser.add_argument("--scout", metavar="PYTHON", help="a Python that has inspect-scout")
+    given = parser.parse_args()
+    commands = [each.split() for each in BENCHMARKS]
+    if unknown := set(given.names) - {name for name, *_ in commands}:
+        parser.error(f"there is no benchmark {', '.join(sorted(unknown))}")
+    gigabytes = psutil.virtual_memory().total / 2**30
+    print(f"{os.cpu_count()} cores, {gigabytes:.0f} GB, Python {platform.python_version()}")
+    failed = []
+    for name, *arguments in commands:
+        if given.names and name not in given.names:
+            continue
+        title, start = " ".join([name, *arguments]), time.monotonic()
+        if title == "judging" and given.scout:
+            arguments = ["--scout", given.scout]
+        print(f"\n== {title}", flush=True)
+        if subprocess.call([sys.executable, "-m", f"benchmarks.{name}", *arguments]):
+            failed.append(title)
+        print(f"({time.monotonic() - start:.0f} s)", flush=True)
+    print(f"\nMissed a target or failed: {', '.join(failed) or 'none'}")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
