@@ -3,6 +3,7 @@
 import shlex
 
 import numpy as np
+import polars as pl
 import pytest
 from sklearn import metrics
 
@@ -125,6 +126,11 @@ def test_a_threshold_is_fitted_without_test_groups_and_applied_everywhere(cli, w
     assert "partly in-sample" in " ".join(result["notes"])
     assert rate(cli.json(*RATES), "soft")["rate"]["value"] == approx((score > 0.8).mean())
     assert cli.json("rubric", "show", "refusal")["thresholds"] == {"refused": {"soft": approx(0.8)}}
+    out = workspace.path / "labels.parquet"
+    assert "100 labels are a judge's own" in cli("export", "labels", *RUBRIC, "--out", out).err
+    rows = pl.read_parquet(out).drop_nulls("threshold")
+    assert rows["threshold"].to_list() == approx([0.8] * 100)
+    assert rows["label"].to_list() == yes_no(score >= 0.5)
 
     assert "in-sample" in cli(*command).out
     cli.json(*command, "--clear")

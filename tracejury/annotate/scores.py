@@ -7,8 +7,9 @@ import numpy as np
 from tracejury.annotate.columns import Column
 from tracejury.annotate.pairs import Crosstab, outcomes
 from tracejury.stats.agreement import auroc
+from tracejury.stats.codes import compact
 from tracejury.stats.estimate import Estimate, Floats, Ints, estimate, ratio, undefined
-from tracejury.stats.posterior import UNSEEN, Sample, tables, weighted_table
+from tracejury.stats.posterior import UNSEEN, Sample, tables
 
 _RANKS = 64  # the interval is drawn on this many steps of score; the value uses every score
 _BINS = 10
@@ -43,25 +44,25 @@ def score_quality(sides: Crosstab, a: Column, b: Column, group: Ints) -> Scores 
         within |= frame.population & ~frame.observed  # the weights need them; their rows are unread
     score = np.where(np.isfinite(a.probability), a.probability, np.nanmedian(a.probability))[within]
 
-    def sample_on(known: Ints) -> Sample:
-        return Sample(
-            known=known,
-            rows=int(known.max()) + 1,
-            seen=np.where(frame.observed, outcomes(b, 2), UNSEEN)[within],
-            plausible=np.array([True, True, False, False]),
-            cell=frame.cell[within],
-            group=group[within],
-        )
-
-    distinct, rank = np.unique(score, return_inverse=True)
-    exact = weighted_table(sample_on(rank))[0, :, :2]
+    observed, cell = frame.observed[within], frame.cell[within]
+    seen = np.where(observed, outcomes(b, 2)[within], UNSEEN)
+    weights = (np.bincount(cell) / np.maximum(np.bincount(cell, observed), 1))[cell[observed]]
+    distinct, rank = np.unique(score[observed], return_inverse=True)
+    sums = [np.bincount(rank, weights * (seen[observed] == side)) for side in (0, 1)]
+    exact: Floats = np.stack(sums, axis=1, dtype=np.float64)
     # Half of the steps follow the scores' quantiles and half their values, to resolve both ends.
     grid = np.linspace(0, 1, _RANKS // 2)[1:-1]
-    step = np.unique(
-        np.digitize(score, np.union1d(np.quantile(score, grid), grid)), return_inverse=True
-    )[1]
+    step = compact(np.digitize(score, np.union1d(np.quantile(score, grid), grid)))[1]
     middle = np.bincount(step, score) / np.bincount(step)
-    drawn = tables(sample_on(step), scope)
+    sample = Sample(
+        known=step,
+        rows=len(middle),
+        seen=seen,
+        plausible=np.array([True, True, False, False]),
+        cell=cell,
+        group=group[within],
+    )
+    drawn = tables(sample, scope)
     coarse, draws = drawn.point[0, :, :2], drawn.draws[:, 0]
     # "Can't tell" is settled as the judge's side of a half would have it, and the other way.
     side = np.eye(2)[(middle >= 0.5).astype(int)]

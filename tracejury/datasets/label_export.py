@@ -73,7 +73,7 @@ def _columns(version: RubricVersion) -> dict[str, Any]:
         "rater_version": int,
         **dict.fromkeys(("fingerprint", "origin", "batch"), str),
         "threshold": float,
-        "ruling": bool,
+        "decision": bool,
     }
 
 
@@ -149,5 +149,5 @@ class _Rows:
             "origin": label.origin,
             "batch": self._batches.get(label.batch or 0),
             "threshold": cuts.get(rater.key),
-            "ruling": label.stage == "adjudication" or label.key in self._assisted_rulings,
+            "decision": label.stage == "adjudication" or label.key in self._assisted_rulings,
         }

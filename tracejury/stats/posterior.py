@@ -18,15 +18,7 @@ from tracejury.stats.bootstrap import FEWEST_GROUPS, reweighted
 from tracejury.stats.codes import compact
 from tracejury.stats.estimate import Floats, Ints, Mask, Scope
 
-__all__ = [
-    "DRAWS",
-    "FEWEST_GROUPS",
-    "UNSEEN",
-    "Sample",
-    "Tables",
-    "tables",
-    "weighted_table",
-]
+__all__ = ["DRAWS", "FEWEST_GROUPS", "UNSEEN", "Sample", "Tables", "tables"]
 
 DRAWS = 2000
 UNSEEN = -1
@@ -136,11 +128,6 @@ class _Cells:
         counts = np.where(self.n[:, None] > 0, self.counts, pooled[self.stratum])
         weights = self.size / np.maximum(counts.sum(1), 1)
         return self.by_domain(counts * weights[:, None]).reshape(-1, *self.shape)
-
-
-def weighted_table(sample: Sample) -> Floats:
-    """`Tables.point` alone."""
-    return _Cells(sample).point()
 
 
 def tables(sample: Sample, scope: Scope, *, draws: int = DRAWS, seed: int = 0) -> Tables:

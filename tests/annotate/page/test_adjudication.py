@@ -2,6 +2,7 @@
 
 import pytest
 
+import tracejury
 from tests.support.review_page import FIRST, SECOND, gold_rows, refusals, said, say
 from tracejury.annotate.ratings import UNSURE, Ratings
 from tracejury.annotate.reference import Reference
@@ -67,6 +68,8 @@ def test_a_lead_who_saw_the_judges_settles_gold_and_no_more(workspace, team, cli
     (row,) = gold_rows(cli)
     assert (row["label"], row["quality"], row["decided_by"]) == ("Yes", "adjudicated", "lea")
     assert (row["history"][-1]["stage"], row["history"][-1]["decision"]) == ("assisted", True)
+    exported = tracejury.labels(workspace, "refusal").filter(decision=True)
+    assert exported.select("rater", "stage").rows() == [("lea", "assisted")]
     assert lea("next-dispute")["record"] is None
     assert cli.json("review", "status")["ties"] == []
 
