@@ -1,4 +1,4 @@
-"""`export labels`, `export spans` and the group of exports."""
+"""`export labels`, `export spans` and `gold`, and the group of exports."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -92,4 +92,30 @@ def spans(
         f"model-labelled. {result.sampled:,} negatives are sentences that no rater cited.",
         *(f"Left out {n:,} traces: {why}." for why, n in result.traces_left_out.items()),
         *(f"Left out {n:,} spans: {why}." for why, n in result.spans_left_out.items()),
+    )
+
+
+@group.command()
+def gold(
+    context: typer.Context,
+    rubric: RubricName,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="JSONL, or .csv, .tsv or .parquet.")],
+    sets: Sets = None,
+    where: Where = None,
+    reference: Reference = None,
+    as_json: Json = False,
+) -> None:
+    """Write each trace's best label, with its spans, its decision and its history."""
+    from tracejury.annotate.gold_export import export_gold
+
+    result = export_gold(
+        opened(context), out, rubric=rubric, selection=selection(sets, where), reference=reference
+    )
+    if as_json:
+        return show_json(result)
+    counts = [f"{count:,} {quality}" for quality, count in result.qualities.items()]
+    counts.append(f"{result.open:,} open")
+    return say(
+        f"Wrote {result.rows:,} gold rows under {result.rubric} to {result.path}",
+        f"{', '.join(counts)}; {result.model_labelled:,} model-labelled",
     )

@@ -11,6 +11,7 @@ import typer
 
 from tracejury.cli import (
     argilla,
+    demo,
     doubts,
     exports,
     generate,
@@ -60,6 +61,7 @@ for commands in (
     intervene,
     studies,
     report,
+    demo,
 ):
     app.add_typer(commands.app)
 

@@ -11,8 +11,6 @@ from tracejury.cli.output import say, show_json, show_table
 if TYPE_CHECKING:
     from tracejury.annotate.rates import RateTable
 
-__all__ = ["Questions", "app", "show_agreement", "show_notes", "show_rates"]
-
 app = typer.Typer()
 
 ScopeName = Annotated[

@@ -1,4 +1,4 @@
-"""`review sample`, `status` and `export`, `export gold`, and the group of review commands."""
+"""`review sample`, `status` and `export`, and the group of review commands."""
 
 import sys
 from pathlib import Path
@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracejury.cli import exports
 from tracejury.cli.options import (
     BatchName,
     By,
     Json,
-    Reference,
     RubricName,
     Seed,
     Sets,
@@ -161,30 +159,4 @@ def export_batch(
         f"Wrote {result.rows:,} questions on {result.traces:,} traces to {result.path}",
         f"Once it is filled in: tracejury import labels {result.path} --rubric {result.rubric} "
         f"--kind human --batch {result.batch} --rater NAME",
-    )
-
-
-@exports.group.command("gold")
-def export_gold(
-    context: typer.Context,
-    rubric: RubricName,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="JSONL, or .csv, .tsv or .parquet.")],
-    sets: Sets = None,
-    where: Where = None,
-    reference: Reference = None,
-    as_json: Json = False,
-) -> None:
-    """Write each trace's best label, with its spans, its decision and its history."""
-    from tracejury.annotate.gold_export import export_gold
-
-    result = export_gold(
-        opened(context), out, rubric=rubric, selection=selection(sets, where), reference=reference
-    )
-    if as_json:
-        return show_json(result)
-    counts = [f"{count:,} {quality}" for quality, count in result.qualities.items()]
-    counts.append(f"{result.open:,} open")
-    return say(
-        f"Wrote {result.rows:,} gold rows under {result.rubric} to {result.path}",
-        f"{', '.join(counts)}; {result.model_labelled:,} model-labelled",
     )

@@ -85,14 +85,14 @@ class Batches:
 
     def queue(self, batch: Batch) -> list[Member]:
         """The drawn traces, in an order that mixes the strata."""
-        sql = """SELECT trace, stratum, probability, position FROM members INDEXED BY queues
+        sql = """SELECT trace, stratum, probability, position FROM members
                  WHERE batch = ? AND position IS NOT NULL ORDER BY position"""
         return [Member(*row) for row in self._db.execute(sql, (batch.key,))]
 
     def answered(self, batch: Batch) -> int:
         """How many of the drawn traces have an answer given in this batch."""
         count: int = self._db.value(
-            """SELECT count(*) FROM members m INDEXED BY queues
+            """SELECT count(*) FROM members m
                WHERE batch = ? AND position IS NOT NULL AND EXISTS
                (SELECT 1 FROM labels l WHERE l.trace = m.trace AND l.batch = m.batch
                 AND status IN ('ok', 'unsure'))""",

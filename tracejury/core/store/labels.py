@@ -196,7 +196,7 @@ class Labels:
     def given_in(self, batches: Sequence[int], question: str) -> Iterator[Vote]:
         """Every answer that these batches got to a question, superseded ones too."""
         rows = self._db.execute(
-            f"""SELECT {_VOTE} FROM members m INDEXED BY queues
+            f"""SELECT {_VOTE} FROM members m
                 JOIN labels l ON l.trace = m.trace AND l.batch = m.batch
                 WHERE m.batch IN (SELECT value FROM json_each(?)) AND m.position IS NOT NULL
                 AND l.question = ?""",
