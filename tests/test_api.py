@@ -1,15 +1,67 @@
 import json
 
+import numpy as np
 import polars as pl
 import pytest
 
 import tracejury as tj
-from tests.support.judging import configure, honest, mixed_answers, right_labels, served
+from tests.support.judging import (
+    add_answers,
+    configure,
+    everything_stored,
+    honest,
+    mixed_answers,
+    right_labels,
+    served,
+)
 from tests.support.openai_server import OpenAIServer
 
 
 def test_every_public_name_exists():
     assert [name for name in tj.__all__ if not callable(getattr(tj, name))] == []
+
+
+@pytest.fixture
+def judged(workspace):
+    add_answers(workspace, *mixed_answers(6), metadata={"run": 1})
+    with OpenAIServer(honest) as server:
+        configure(workspace, gpt=served(server))
+        tj.judge_traces(workspace, "refusal", ("gpt",))
+    return workspace
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda w: tj.rates(w, "refusal", scope="trace"), "should be 'traces' or 'prompts'"),
+        (lambda w: tj.agreement(w, "refusal"), "no two raters"),
+        (lambda w: tj.judge_traces(w, "refusal", "gpt"), "judges='gpt'.: give a list"),
+        (lambda w: tj.judge_traces(w, "refusal", []), "at least one judge"),
+        (lambda w: tj.judge_traces(w, "refusal", ["gpt"], samples=0), "at least 1"),
+        (lambda w: tj.judge_traces(w, "refusal", ["gpt"], limit=-1), "at least 1"),
+        (lambda w: tj.sample_for_review(w, "refusal", 2.5), "size=2.5"),
+        (lambda w: tj.write_report(w, rubrics="refusal"), "give a list"),
+        (lambda w: tj.traces(w.path), "instance of Workspace"),
+        (lambda w: tj.traces(w, selection="s"), "instance of Selection"),
+        (lambda w: tj.Selection.of(id=[]), "no value for id"),
+        (lambda w: tj.Selection.of(["s"]), "Selection.of"),
+        (lambda w: tj.Selection("s"), "Selection.of"),
+        (lambda w: tj.Selection(where={"id": "t1"}), "Selection.of"),
+    ],
+)
+def test_a_wrong_argument_is_named(judged, call, message):
+    before = everything_stored(judged)
+    with pytest.raises(tj.InputError, match=message):
+        call(judged)
+    assert everything_stored(judged) == before
+
+
+def test_values_may_come_from_frames_and_arrays(judged):
+    ids = tj.traces(judged)["id"][:2]
+    for given in (ids, ids.to_numpy(), iter(ids)):
+        chosen = tj.traces(judged, selection=tj.Selection.of(id=given, run=np.int64(1)))
+        assert chosen["id"].to_list() == ["t0", "t1"]
+    assert len(tj.sample_for_review(judged, "refusal", np.int64(3)).traces) == 3
 
 
 def test_a_notebooks_round(tmp_path):

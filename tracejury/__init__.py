@@ -51,7 +51,10 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"tracejury.{home}"), name)
+            found = getattr(import_module(f"tracejury.{home}"), name)
+            if isinstance(found, type):
+                return found
+            return import_module("tracejury.workflows.arguments").checked(found)
     raise AttributeError(f"module 'tracejury' has no attribute {name!r}")
 
 

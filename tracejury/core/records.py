@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
+
+from tracejury.core.errors import InputError
 
 Field = Literal["reasoning", "answer"]
 Split = Literal["train", "dev", "test"]
@@ -179,14 +182,22 @@ class Selection:
     sets: tuple[str, ...] = ()
     where: tuple[tuple[str, str], ...] = ()
 
+    def __post_init__(self) -> None:
+        loose = isinstance(self.sets, str) or isinstance(self.where, dict)
+        if loose or not all(isinstance(name, str) for name in self.sets):
+            raise InputError('write a selection as Selection.of("run1", "run2", model="qwen")')
+
     @classmethod
     def of(cls, *sets: str, **where: object) -> "Selection":
         """`Selection.of("run1", "run2", model="qwen", variant=["real", "hypothetical"])`"""
-        pairs = [
-            (name, value if isinstance(value, str) else json.dumps(value))
-            for name, given in where.items()
-            for value in (given if isinstance(given, list | tuple | set) else [given])
-        ]
+        pairs = []
+        for name, given in where.items():
+            several = isinstance(given, Iterable) and not isinstance(given, str)
+            values = list(given) if several else [given]  # type: ignore[call-overload]
+            if not values:  # leaving the field out would select everything
+                raise InputError(f"the selection has no value for {name}, so no trace matches")
+            plain = (value.item() if hasattr(value, "item") else value for value in values)
+            pairs += [(name, v if isinstance(v, str) else json.dumps(v)) for v in plain]
         return cls(sets, tuple(pairs))
 
 

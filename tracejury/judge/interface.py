@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from tracejury.core.records import Trace, Verdict
 from tracejury.core.rubric import Question, Rubric
@@ -28,6 +28,7 @@ class Case:
         return {name: self.rubric.questions[name] for name in self.names}
 
 
+@runtime_checkable
 class Judge(Protocol):
     model: Model
 

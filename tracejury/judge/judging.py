@@ -81,6 +81,8 @@ def judge_traces(
     ray: str | None = None,
 ) -> Judging:
     """Labels the selected traces. What is done is skipped, and what failed is tried again."""
+    if not judges or samples < 1 or (limit is not None and limit < 1):
+        raise InputError("name at least one judge; and samples and limit must be at least 1")
     store = workspace.store
     version = workspace.rubric(rubric, record=False)
     panel = [open_judge(workspace, j) if isinstance(j, str) else j for j in dict.fromkeys(judges)]

@@ -14,6 +14,7 @@ import polars as pl
 from tracejury.annotate.agreement import Pair, measure_agreement
 from tracejury.annotate.rates import Rate, measure_rates
 from tracejury.annotate.ratings import Ratings
+from tracejury.core.errors import InputError
 from tracejury.core.progress import log
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
@@ -54,6 +55,8 @@ def agreement(
     """One row for each question and pair of raters."""
     ratings = Ratings(workspace, rubric, selection)
     result = measure_agreement(ratings, reference=reference, scope=scope)
+    if not result.pairs:
+        raise InputError(f"no two raters have labelled the same trace under {result.rubric}")
     none = undefined(scope, "the rater gives no probabilities")
     rows = [
         _flat(pair) | _columns("auroc", pair.scores.auroc if pair.scores else none)
