@@ -1,12 +1,13 @@
 """Times six commands on a workspace of 1,000,000 traces, against one a tenth of its size.
 
 Run as `python -m benchmarks.scale [FOLDER] [--traces N]`. The workspaces stay in FOLDER, if one is
-given, and are used again. `scale_workspace.py` says what they hold; the larger needs about 12 GB of
+given, and are used again. `scale_workspace.py` says what they hold; the larger needs about 8 GB of
 disk with its copy and its export. Each command runs once on each, as a process of its own.
 """
 
 import argparse
 import json
+import os
 import shutil
 import sys
 import tempfile
@@ -43,10 +44,10 @@ def measure(workspace: Path, count: int) -> tuple[dict[str, Run], float]:
             "report": ("--out", report),
             "review sample": (*_RUBRIC, "--size", 300),
         }
-        runs = {
-            name: run(TRACEJURY, "-C", copy, *name.split(), *options, "--json")
-            for name, options in commands.items()
-        }
+        runs = {}
+        for name, options in commands.items():
+            os.sync()  # or a command that writes would wait for the copy to reach the disk
+            runs[name] = run(TRACEJURY, "-C", copy, *name.split(), *options, "--json")
         megabytes = report.stat().st_size / 1e6
     status, exported = (json.loads(runs[name].output) for name in ("status", "export spans"))
     labels = status["labels"] + status["failed"]
