@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import cache, wraps
+from types import GenericAlias
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -18,7 +19,7 @@ def checked(function: Callable[..., Any]) -> Callable[..., Any]:
     @cache
     def adapter(name: str) -> TypeAdapter[Any]:
         # In a list, because pydantic takes no config for a bare dataclass.
-        kind = list[signature.parameters[name].annotation]  # type: ignore[name-defined]
+        kind: Any = GenericAlias(list, signature.parameters[name].annotation)
         return TypeAdapter(kind, config=ConfigDict(arbitrary_types_allowed=True))
 
     @wraps(function)
