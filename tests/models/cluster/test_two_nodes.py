@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -89,7 +88,9 @@ def pair():
 
 def alone(workspace, capsys, *arguments):
     """A copy of the workspace in which the command has run without Ray, and what it printed."""
-    copy = shutil.copytree(workspace.path, workspace.path.with_name("alone"))
+    copy = workspace.path.with_name("alone")
+    # In this process, closing the store's files after copying them would drop SQLite's locks.
+    subprocess.run(["cp", "-a", workspace.path, copy], check=True)
     capsys.readouterr()
     assert run(["-C", str(copy), *map(str, arguments), "--json"]) == 0
     return Workspace(copy), json.loads(capsys.readouterr().out)
