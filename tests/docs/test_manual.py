@@ -239,6 +239,7 @@ def test_a_page_can_be_followed(page, reader, request):
     if page in BEFORE:
         BEFORE[page](reader, request)
     follow(PAGES[page].read_text(), reader)
+    do(reader, "verify")  # nothing that the commands wrote may look like damage
 
 
 @pytest.mark.parametrize("page", PAGES)

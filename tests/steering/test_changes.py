@@ -4,6 +4,7 @@ import pytest
 import torch
 import transformers
 
+from tests.support.judging import configure
 from tests.support.spans import tiny
 from tracejury.core.errors import InputError
 from tracejury.models.caller import together
@@ -12,7 +13,7 @@ from tracejury.models.tasks import run_to_end
 from tracejury.probing.probe import open_checkpoint
 from tracejury.steering.adapter import write_adapter
 from tracejury.steering.changes import Addition, WeightEdit
-from tracejury.steering.steered import SteeredModel
+from tracejury.steering.steered import SteeredModel, open_steered
 
 DIRECTION = torch.randn(32, generator=torch.Generator().manual_seed(0))
 IDS = torch.arange(10, 40)[None]
@@ -147,3 +148,15 @@ def test_alpha_zero_batching_and_the_cache_change_nothing(checkpoint, make):
     assert written(model, requests, alone=True) == batched
     checkpoint.network.generation_config.use_cache = False
     assert written(model, requests) == batched
+
+
+def test_a_damaged_adapter_is_made_again_before_vllm_gets_it(cli, workspace):
+    configure(workspace, tiny={"backend": "vllm", "model": tiny(workspace).name})
+    checkpoint, edits = open_checkpoint(workspace, "tiny"), [WeightEdit(DIRECTION, 0.5, 20)]
+    open_steered(workspace, "tiny", checkpoint, edits)
+    (weights,) = workspace.artifacts.glob("adapters/*/*/*.safetensors")
+    whole = weights.read_bytes()
+    weights.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
+    assert cli.json("verify", code=1)["damage"][0]["where"] == str(weights)
+    open_steered(workspace, "tiny", checkpoint, edits)
+    assert weights.read_bytes() == whole

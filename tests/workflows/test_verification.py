@@ -115,11 +115,12 @@ def test_a_dropped_trigger(root):
     [
         lambda whole: whole[: len(whole) // 2],
         lambda whole: whole[:-8192] + bytes(8192),
+        lambda whole: whole.replace(b"CREATE TABLE sets", b"CREATE T\xd9BLE sets"),
         lambda whole: b"Something else. " * 100,
         lambda whole: b"",
         lambda whole: None,
     ],
-    ids=["cut short", "zeroed pages", "another file", "empty", "missing"],
+    ids=["cut short", "zeroed pages", "garbled schema", "another file", "empty", "missing"],
 )
 def test_a_damaged_store_is_named_and_left_as_it_is(root, damage):
     store = root / "tracejury.db"

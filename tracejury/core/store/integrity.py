@@ -55,6 +55,8 @@ def inspect_store(path: Path) -> Inspection:
         if code_of(error) not in _UNREADABLE:  # a full disk, say, is no fault of the store
             raise explained(error, path) from None
         found.damage.append(Damage(str(path), f"cannot be read: {error}"))
+    except UnicodeDecodeError:  # SQLite's complaint quotes the damaged bytes
+        found.damage.append(Damage(str(path), "cannot be read: its schema is garbled"))
     return found
 
 
@@ -219,7 +221,7 @@ class _Checks:
 
     def _trace(self, key: int) -> str:
         row = self._db.execute("SELECT set_name, id FROM traces WHERE key = ?", (key,)).fetchone()
-        return "/".join(row) if row else f"the missing trace {key}"
+        return f"{row[0]}/{row[1]}" if row else f"the missing trace {key}"
 
 
 def _is_text(value: object) -> bool:
