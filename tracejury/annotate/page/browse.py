@@ -3,14 +3,14 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import islice
 
 from tracejury.annotate.page import views
 from tracejury.annotate.page.desk import Desk
 from tracejury.annotate.page.messages import Look, Search
 from tracejury.annotate.page.views import Json
-from tracejury.core.records import Selection, Stage, Trace
+from tracejury.core.chunks import chunks
+from tracejury.core.records import Stage, Trace
 
 _PAGE = 40
 _EXCERPT = 160
@@ -19,14 +19,16 @@ _EXCERPT = 160
 def search(desk: Desk, wanted: Search) -> Json:
     """A page of traces in the order stored. Rows carry no labels, so looking around costs none."""
     on_labels = wanted.disagreement or (wanted.rater, wanted.label) != (None, None)
-    keys: Iterator[int] = iter(sorted(_by_labels(desk, wanted))) if on_labels else _every(desk)
+    keys = desk.store.traces.keys_after(wanted.after)
     if wanted.flagged:
         flags = desk.store.flags.all(desk.batch.rubric)
         flagged = {flag.trace for flag in flags if wanted.question in (None, flag.question)}
         keys = filter(flagged.__contains__, keys)
+    if on_labels:
+        keys = (key for chunk in chunks(keys) for key in sorted(_by_labels(desk, wanted, chunk)))
     withheld = desk.withheld
     barred = withheld if on_labels or wanted.flagged else set()
-    traces = desk.store.traces.read(k for k in keys if k > wanted.after and k not in barred)
+    traces = desk.store.traces.read(k for k in keys if k not in barred)
     found = (_row(trace, wanted.text, named=trace.key not in withheld) for trace in traces)
     rows = list(islice(filter(None, found), _PAGE + 1))
     if on_labels:
@@ -34,18 +36,13 @@ def search(desk: Desk, wanted: Search) -> Json:
     return {"rows": rows[:_PAGE], "more": len(rows) > _PAGE, "left_out": len(barred)}
 
 
-def _every(desk: Desk) -> Iterator[int]:
-    sets = tuple(each.name for each in desk.store.traces.sets())
-    return (row.key for row in desk.store.traces.rows(Selection(sets)))
-
-
-def _by_labels(desk: Desk, wanted: Search) -> set[int]:
+def _by_labels(desk: Desk, wanted: Search, among: list[int]) -> set[int]:
     """The traces with a question on which every filter holds."""
     standing, found = desk.standing, set()
     for name in [wanted.question] if wanted.question else desk.rubric.questions:
         desk.rubric.question(name)
         slots: dict[tuple[int, int, int, Stage], tuple[int, str | None]] = {}
-        for vote in desk.store.labels.votes(standing.carried[name], name):
+        for vote in desk.store.labels.votes_on(among, standing.carried[name], name):
             if vote.status in ("ok", "unsure") and standing.holds(name, vote.rubric, vote.origin):
                 slot = (vote.trace, vote.rater, vote.sample, vote.stage)
                 slots[slot] = max(slots.get(slot, (0, None)), (vote.key, vote.label))

@@ -167,6 +167,17 @@ class Labels:
         )
         return map(Vote._make, rows)
 
+    def votes_on(self, traces: Sequence[int], rubrics: Sequence[int], question: str) -> list[Vote]:
+        """The `votes` on these traces."""
+        rows = self._db.execute(
+            f"""SELECT {_VOTE} FROM labels l CROSS JOIN current_labels c
+                USING (rubric, question, rater, sample, stage, trace)
+                WHERE l.trace IN (SELECT value FROM json_each(?)) AND c.label = l.key
+                AND +l.rubric IN (SELECT value FROM json_each(?)) AND l.question = ?""",
+            (json.dumps(list(traces)), json.dumps(list(rubrics)), question),
+        )
+        return list(map(Vote._make, rows))
+
     def series(self, rubrics: Sequence[int], question: str) -> list[Series]:
         """Those that have a current label under these rubric versions."""
         rows = self._db.execute(

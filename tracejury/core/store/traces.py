@@ -179,6 +179,13 @@ class Traces:
 
         return pages(page)
 
+    def keys_after(self, key: int) -> Iterator[int]:
+        """Of every later trace, in whichever set."""
+        sql = "SELECT key FROM traces WHERE key > ? ORDER BY key LIMIT 1000"
+        while page := self._db.execute(sql, (key,)).fetchall():
+            yield from (each for (each,) in page)
+            (key,) = page[-1]
+
     def outline(self, selection: Selection) -> Iterator[tuple[int, ...]]:
         """`rows` in numbers alone, for arrays: the key, the group, the set, the place of the split
         in `SPLITS`, and whether there is reasoning and an answer."""
