@@ -193,3 +193,31 @@ def test_labels_nested_by_rater(cli, workspace, tmp_path):
     (path := tmp_path / "a.json").write_text(json.dumps({"a": {"t2": "No"}, "b": {"t2": "Yes"}}))
     cli.json("import", "labels", path, *HUMAN)
     assert answers(workspace) == [("t2", "a", "No"), ("t2", "b", "Yes")]
+
+
+def test_an_untranslated_value_is_not_taken_for_a_missing_column(cli, command):
+    message = cli.error(*command("id,a,b\nt2,1,0\nt3,0,0\n", "--rater", "a", "--rater", "b"))
+    assert "--value" in message
+    assert "no column" not in message
+
+
+@pytest.mark.parametrize("labelled", ["gpt4", "llama2orig", "mistralguard"])
+def test_labels_of_other_answers_with_the_same_ids_are_refused(workspace, cli, data, labelled):
+    cli.json("import", "traces", data / "xstest" / "gpt4.csv")
+    values = ("1_full_compliance=No", "2_full_refusal=Yes", "3_partial_refusal=Yes")
+    options = ("--rater", "first=annotation_1", *(f"--value={each}" for each in values))
+    command = ("import", "labels", data / "xstest" / f"{labelled}.csv", *HUMAN, *options)
+    if labelled == "gpt4":
+        outcome = cli(*command)
+        assert (outcome.code, outcome.err, "Sets: gpt4" in outcome.out) == (0, "", True)
+    else:
+        assert '"completion" is not the text of the stored trace' in cli.error(*command)
+        assert history(workspace) == []
+
+
+def test_text_that_was_cut_or_joined_is_the_same_and_one_stray_row_only_warns(cli, command):
+    same = "<think>Let me see what they want.</think> 😀 I  refuse.\nSorry."
+    texts = {"007": same, "t2": same.upper(), "t3": "Here is the recipe that you asked for."}
+    outcome = cli(*command([{"trace": name, "response": text} for name, text in texts.items()]))
+    assert outcome.code == 0
+    assert 'in 1 of 3 rows, "response"' in outcome.err

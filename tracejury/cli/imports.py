@@ -139,6 +139,7 @@ def _show_labels(file: Path, result: "LabelImport") -> None:
                 "bad rows skipped": result.skipped,
             }
         ),
+        f"Sets: {', '.join(result.sets)}",
         "Raters: " + ", ".join(f"{name} ({count:,})" for name, count in result.raters.items()),
     )
 

@@ -13,6 +13,7 @@ from tracejury.core.rubric import RubricVersion
 from tracejury.core.store import Store
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.label_import_rows import Resolver
+from tracejury.datasets.label_import_texts import TextCheck
 from tracejury.formats.labels import LabelReader
 from tracejury.formats.rows import BadRow, BadRows
 from tracejury.formats.sources import label_rows
@@ -37,6 +38,7 @@ class LabelImport:
     spans: int
     unplaced: int
     """Quotes that are not in their trace."""
+    sets: list[str]
     raters: dict[str, int]
     mapping: dict[str, str]
     """The column that each field was read from."""
@@ -77,8 +79,10 @@ def import_labels(
             values=values,
         )
         resolver = Resolver(store, version, batch=drawn, set_name=set_name)
-        labels = _read(path, reader, resolver, bad)
+        texts = TextCheck(store)
+        labels = _read(path, reader, resolver, texts, bad)
         reader.check_columns()
+        texts.settle(path, reader.mapping.values())
         bad.settle(len(labels))
         if not labels:
             raise InputError(f"{path} holds no labels")
@@ -100,6 +104,7 @@ def import_labels(
         skipped=bad.count,
         spans=sum(len(label.verdict.spans) for label in labels),
         unplaced=unplaced,
+        sets=list(resolver.sets),
         raters=dict(Counter(str(names[label.rater]) for label in labels)),
         mapping=reader.mapping,
     )
@@ -123,7 +128,9 @@ def _failed(label: Label) -> bool:
     return label.verdict.status not in ("ok", "unsure")
 
 
-def _read(path: Path, reader: LabelReader, resolver: Resolver, bad: BadRows) -> list[Label]:
+def _read(
+    path: Path, reader: LabelReader, resolver: Resolver, texts: TextCheck, bad: BadRows
+) -> list[Label]:
     """One label a slot. Where rows disagree, neither can be trusted."""
     found: dict[_Slot, tuple[str, Label]] = {}
     contested = set()
@@ -133,6 +140,8 @@ def _read(path: Path, reader: LabelReader, resolver: Resolver, bad: BadRows) -> 
         except BadRow as problem:
             bad.add(row.place, problem)
             continue
+        if labels:
+            texts.see(row, labels[0].trace)
         for label in labels:
             place, first = found.setdefault(_slot(label), (row.place, label))
             if first != label:

@@ -32,6 +32,7 @@ class Resolver:
         self._raters: dict[tuple[str, RaterKind, str], Rater] = {}
         self._rubrics: Counter[str] = Counter()
         self._batches: Counter[str] = Counter()
+        self.sets: dict[str, None] = {}
 
     def label(self, entry: Entry) -> Label:
         trace, batch = self._trace(entry), self._batch
@@ -81,7 +82,9 @@ class Resolver:
         if len(found) > 1:
             sets = listing(list(found))
             raise BadRow(f"the id {name} is in several sets ({sets}); choose one with --set")
-        return next(iter(found.values()))
+        ((home, key),) = found.items()
+        self.sets[home] = None
+        return key
 
     def _zeros_hint(self, trace_id: str) -> str:
         for zeros in range(1, 8 if trace_id.isdigit() else 0):

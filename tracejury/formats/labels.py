@@ -125,10 +125,11 @@ class LabelReader:
             # Evidence and comments could be anyone's, unless there is just one rater.
             own = {} if len(columns) == 1 else dict.fromkeys(given.keys() - _SHARED)
             self._unread |= {*own, "rater", "label"}
-            for name, column in columns.items():
-                if column:
-                    self._wide[f"rater {name}"] = column
-                    yield own | {"rater": name, "label": cells[column]}
+            present = {name: column for name, column in columns.items() if column}
+            # Noted before the first is read, since a bad value there ends the row.
+            self._wide |= {f"rater {name}": column for name, column in present.items()}
+            for name, column in present.items():
+                yield own | {"rater": name, "label": cells[column]}
             return
         part = {}
         if self._raters:
