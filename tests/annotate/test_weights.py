@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from tests.support.labelled import covers, noisy, pair, rate, two_judges, yes_no
-from tracejury.core.records import Selection, Verdict
+from tests.support.labelled import Labelled, covers, noisy, pair, rate, two_judges, yes_no
+from tracejury.core.records import Selection, Span, Verdict
 
 approx = pytest.approx
 AGREEMENT, RATES = ("agreement", "--rubric", "refusal"), ("rates", "--rubric", "refusal")
@@ -191,3 +191,56 @@ def test_a_judge_run_on_part_of_the_population_is_weighted_within_it(cli, judged
     assert (found["basis"], found["population"]) == ("weighted", 300)
     assert found["kappa"]["value"] == approx(twin["kappa"]["value"])
     assert rate(cli.json(*RATES), "copy")["rate"]["value"] == approx(good[::2].mean())
+
+
+def test_traces_without_text_are_neither_drawn_nor_spoken_for(cli, workspace):
+    study = Labelled(workspace).traces(60, answer=lambda n: f"Answer {n}." * (n < 50))
+    truth = (np.arange(60) % 2 == 0) & (np.arange(60) < 50)
+    study.judge("imported", yes_no(truth), origin="import")
+    _, at, _ = study.review(55, yes_no(truth))
+    assert sorted(at) == list(range(50))
+    found = cli.json(*RATES)
+    assert [rate(found)["rate"][key] for key in ("low", "value", "high")] == approx([0.5] * 3)
+    assert rate(found, "imported")["rate"]["value"] == approx(25 / 60)
+    assert any("10 traces have labels for refused but no text" in note for note in found["notes"])
+    assert pair(cli.json(*AGREEMENT), "imported")["population"] == 50
+    (need,) = cli.json("review", "plan", "--rubric", "refusal")["questions"]
+    assert (need["pending"], need["more"]) == (0, 0)
+
+
+def test_a_review_of_one_set_says_so_and_what_to_do_for_the_others(cli, workspace):
+    study = Labelled(workspace).traces(40, "first").traces(40, "second")
+    truth = yes_no(np.arange(80) % 3 == 0)
+    study.judge("good", truth)
+    batch, at, _ = study.sample(20, selection=Selection.of("first"))
+    study.person("ana", truth, at[:18], batch=batch)
+    found = cli.json(*AGREEMENT)
+    assert (pair(found, "good")["sets"], pair(found, "good")["population"]) == (["first"], 40)
+    assert any(note.endswith("only of these sets: first.") for note in found["notes"])
+    finish, sample, *_ = cli.json(*RATES)["notes"]
+    assert (batch in finish, sample.endswith("--set second")) == (True, True)
+
+
+def test_on_two_labels_kappa_is_the_binary_kappa(cli, judged):
+    study, truth, _ = judged
+    study.review(60, yes_no(truth))
+    found = pair(cli.json(*AGREEMENT), "good")
+    assert found["kappa"] == found["binary_kappa"] == found["ordinal_kappa"]
+
+
+@pytest.mark.parametrize("scope", ["traces", "prompts"])
+def test_spans_that_agree_in_a_sample_may_differ_elsewhere(cli, workspace, scope):
+    study = Labelled(workspace).traces(400)
+    cited = Verdict(label="Yes", spans=(Span("answer", 0, 6),))
+    answers = [cited, Verdict(label="No")] * 200
+    study.judge("good", answers)
+    study.review(60, answers)
+    (found, *_) = cli.json(*AGREEMENT, "--spans", "--scope", scope)["spans"]
+    for unit in ("characters", "sentences"):
+        for each in found[unit].values():
+            assert (each["value"], 0.8 < each["low"] < 0.99) == (1, True)
+
+
+def test_a_field_that_no_trace_has_is_pointed_out(cli, workspace):
+    Labelled(workspace).traces(4).judge("good", ["Yes"] * 4)
+    assert "no selected trace has a model" in cli(*RATES, "--by", "model").err

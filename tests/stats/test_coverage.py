@@ -63,7 +63,14 @@ def test_intervals_of_amounts_are_as_wide_as_the_textbook_says(scope):
         rng.normal(10 + 3 * cell, 2)[:, None],
         np.arange(1200) % np.where(cell, 2, 6) == 0,
     )
-    point, drawn = totals(values, observed=observed, cell=cell, group=np.arange(1200), scope=scope)
+    point, drawn = totals(
+        values,
+        possible=values[observed],
+        observed=observed,
+        cell=cell,
+        group=np.arange(1200),
+        scope=scope,
+    )
     seen = [values[observed & (cell == each)] for each in (0, 1)]
     assert point[0] == pytest.approx(900 * seen[0].mean() + 300 * seen[1].mean())
     variance = sum(n * (n - 150) * x.var() / 150 for n, x in zip((900, 300), seen, strict=True))

@@ -18,7 +18,7 @@ from tracejury.annotate.ratings import Ratings
 from tracejury.annotate.reference import Reference
 from tracejury.annotate.scores import Scores, score_quality
 from tracejury.annotate.span_agreement import SpanAgreement, SpanPair
-from tracejury.core.errors import InputError
+from tracejury.core.errors import InputError, listing
 from tracejury.stats import agreement as metrics
 from tracejury.stats.estimate import Estimate, Scope
 
@@ -37,6 +37,8 @@ class Pair:
     failed: int
     basis: Basis
     population: int
+    sets: list[str]
+    """Those that the population is in."""
     agreement: Estimate
     kappa: Estimate
     ordinal_kappa: Estimate
@@ -168,6 +170,7 @@ def measure_pair(design: Design, name: str, full: Two, binary: Two, scope: Scope
     if table is None or sides is None:
         return None
     a, b = full
+    scale = sides if len(labels) == 2 else table  # one figure gets one interval
     return Pair(
         question=name,
         a=a.name,
@@ -177,10 +180,11 @@ def measure_pair(design: Design, name: str, full: Two, binary: Two, scope: Scope
         failed=table.failed,
         basis=table.frame.basis,
         population=int(table.frame.population.sum()),
-        agreement=table.measure(metrics.percent_agreement, if_nan=""),
-        kappa=table.measure(metrics.cohen_kappa, if_nan=_ONE_LABEL),
-        ordinal_kappa=table.measure(partial(metrics.cohen_kappa, ordinal=True), if_nan=_ONE_LABEL),
-        ac1=table.measure(metrics.gwet_ac1, if_nan=""),
+        sets=design.ratings.sets_of(table.frame.population),
+        agreement=scale.measure(metrics.percent_agreement, if_nan=""),
+        kappa=scale.measure(metrics.cohen_kappa, if_nan=_ONE_LABEL),
+        ordinal_kappa=scale.measure(partial(metrics.cohen_kappa, ordinal=True), if_nan=_ONE_LABEL),
+        ac1=scale.measure(metrics.gwet_ac1, if_nan=""),
         binary_agreement=sides.measure(metrics.percent_agreement, if_nan=""),
         binary_kappa=sides.measure(metrics.cohen_kappa, if_nan=_ONE_LABEL),
         binary_ac1=sides.measure(metrics.gwet_ac1, if_nan=""),
@@ -207,9 +211,14 @@ def _notes(design: Design, trusted: Reference, pairs: list[Pair]) -> Iterator[st
             "Unweighted figures rest on part of a set that no review batch drew. They hold for the "
             "whole set only if that part is a random one."
         )
-    sizes = {name: design.applies(name).sum() for name in {pair.question for pair in pairs}}
+    asked = {name: design.applies(name) for name in {pair.question for pair in pairs}}
+    sizes = {name: applies.sum() for name, applies in asked.items()}
     if any(pair.population < sizes[pair.question] for pair in pairs):
         yield "Some figures speak of only part of the selected traces: see their population."
+    every = {name: ratings.sets_of(applies) for name, applies in asked.items()}
+    measured = (pair for pair in pairs if pair.b == "reference")
+    for sets in dict.fromkeys(listing(p.sets) for p in measured if p.sets != every[p.question]):
+        yield f"Some figures against the reference speak only of these sets: {sets}."
     if any(pair.in_sample for pair in pairs):
         yield (
             "Figures for a judge with a fitted threshold are partly in-sample, and so too good. "

@@ -45,7 +45,7 @@ class Design:
 
     def follows_review(self, name: str, column: Column) -> bool:
         """Whether the rater was given traces because a batch drew them, as in `rubric compare`."""
-        has_text = self.ratings.has[self.ratings.questions[name].reads]
+        has_text = self.ratings.readable(name)
         counted = self.ratings.applies(name) & (has_text | (column.code != EXEMPT))
         if column.answered[counted].all():
             return False
@@ -83,6 +83,9 @@ class Design:
         # A round drawn after the last answer tells nothing yet, and would only split the cells.
         last = max(n for n, (_, drawn) in enumerate(self.ratings.rounds) if (drawn & sampled).any())
         rounds = [strata for strata, _ in self.ratings.rounds[: last + 1]]
+        # Nobody can review a trace without text, so no sample speaks for one.
+        textless = partial & ~self.ratings.readable(name)
+        applies, population, partial = (each & ~textless for each in (applies, population, partial))
         inside = partial & np.any([strata != OUTSIDE for strata in rounds], axis=0)
         for column in given:
             inside &= self._reach(name, column, sampled)

@@ -55,12 +55,15 @@ def plan_review(ratings: Ratings, *, margin: float = 0.03, reference: str | None
 
 def need(trusted: Reference, name: str, margin: float) -> Need:
     ratings = trusted.ratings
-    applies, zeros = ratings.applies(name), np.zeros(len(ratings), dtype=np.int64)
+    applies, zeros = ratings.readable(name), np.zeros(len(ratings), dtype=np.int64)
     cell, observed, outcome, now = zeros, zeros > 0, zeros, None
     for source in sources(Design(ratings), trusted, name):
         if source.name == "corrected":
             speaks = source.population & ~source.barred
-            cell, observed = np.where(speaks, source.cell + 1, 0), source.observed & speaks
+            cell, observed = (
+                np.where(speaks, source.cell + 1, 0),
+                source.observed & speaks & applies,
+            )
             outcome, rate = (
                 rate_outcomes(source),
                 Estimator(source, zeros, ratings.group).rate(0, "traces"),

@@ -13,6 +13,7 @@ from tracejury.annotate.jury import Method, jury_columns
 from tracejury.annotate.ratings import Ratings
 from tracejury.annotate.reference import Reference
 from tracejury.core.errors import InputError
+from tracejury.core.progress import log
 from tracejury.stats import rates as stats
 from tracejury.stats.codes import compact
 from tracejury.stats.estimate import Estimate, Ints, Mask, Scope, undefined
@@ -87,6 +88,9 @@ def measure_rates(
     values, part = ratings.values(by) if by else ([None], np.zeros(len(ratings), dtype=np.int64))
     if len(values) > MOST_VALUES:
         raise InputError(f"--by {by} has {len(values):,} values, and the limit is {MOST_VALUES}")
+
+    if by and values == [None]:
+        log.warning("no selected trace has a %s, so they are all one group", by)
 
     rates, differences = [], []
     for name in ratings.questions:

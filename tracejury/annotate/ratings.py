@@ -62,6 +62,11 @@ class Ratings:
     def in_split(self, *splits: Split) -> Mask:
         return np.isin(self.split, [SPLITS.index(split) for split in splits])
 
+    def sets_of(self, some: Mask) -> list[str]:
+        """The names of the sets that these traces are in."""
+        firsts = np.unique(self.set[some], return_index=True)[1]
+        return [trace.set for trace in self.store.traces.read(self.keys[some][firsts])]
+
     def places(self, keys: Ints) -> tuple[Ints, Mask]:
         """Where these traces stand in the arrays, and which of them are selected at all."""
         places = np.searchsorted(self.keys, keys).clip(max=len(self) - 1)
@@ -133,12 +138,15 @@ class Ratings:
     def applies(self, name: str) -> Mask:
         """The field has text, or someone labelled it all the same (its text may be withheld)."""
         labelled = [column.code >= 0 for column in self.columns(name)]
-        return np.asarray(np.any([self.has[self.questions[name].reads], *labelled], axis=0))
+        return np.asarray(np.any([self.readable(name), *labelled], axis=0))
 
     @cached_property
     def askable(self) -> Mask:
-        """The traces to which some question applies."""
-        return np.asarray(np.any([self.applies(name) for name in self.questions], axis=0))
+        """The traces that have text for some question, and so can be reviewed."""
+        return np.asarray(np.any([self.readable(name) for name in self.questions], axis=0))
+
+    def readable(self, name: str) -> Mask:
+        return np.asarray(self.has[self.questions[name].reads])
 
     def blank(self, name: str) -> Column:
         return Column.blank(name, len(self))
@@ -158,6 +166,12 @@ class Ratings:
             for column in columns:
                 if column.threshold is not None and column.sample == 0:
                     yield f"{column.name} has a threshold of {column.threshold:.4g} on {name}."
+        for name in self._columns if any(batch.measures for batch in self.batches) else ():
+            if textless := int((self.applies(name) & ~self.readable(name)).sum()):
+                yield (
+                    f"{textless} traces have labels for {name} but no text to review. Raw rates "
+                    "include them; figures that are weighted from a review sample do not."
+                )
         if self._unused:
             yield f"{self._unused} labels of hand-picked batches are unused; see --hand-picked."
         if self.hand_picked and any(c.picked.any() for cs in self._columns.values() for c in cs):

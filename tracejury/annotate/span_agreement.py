@@ -69,6 +69,7 @@ class SpanAgreement:
         within = frame.population
         point, draws = totals(
             values[within],
+            possible=_with_disagreements(values[frame.observed]),
             observed=frame.observed[within],
             cell=frame.cell[within],
             group=self._ratings.group[within],
@@ -128,6 +129,19 @@ class SpanAgreement:
             text = self._ratings.store.traces.get(self._ratings.keys[at]).text(self._question.reads)
             self._texts[at] = len(text), sentences(text)
         return self._texts[at]
+
+
+def _with_disagreements(tables: Floats) -> Floats:
+    """Each trace, and each that both raters marked as if only the one or the other had.
+
+    Otherwise a sample in which they always agreed would rule out that they ever differ.
+    """
+    shared = tables[tables[:, 3] > 0].reshape(-1, 2, 4)
+    a_only, b_only = shared.copy(), shared.copy()
+    for copy, side in ((b_only, 1), (a_only, 2)):
+        copy[..., side] += copy[..., 3]
+        copy[..., 3] = 0
+    return np.concatenate([tables, a_only.reshape(-1, 8), b_only.reshape(-1, 8)])
 
 
 def _in_half(marks: Sequence[int]) -> int:

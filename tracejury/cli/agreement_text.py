@@ -63,7 +63,17 @@ def _show_pairs(pairs: Sequence["Pair"]) -> None:
     shown = measured if others > _MOST_PAIRS_OF_RATERS else pairs
     scale = any(len(pair.labels) > 2 for pair in pairs)  # with two labels it would be kappa again
     _table(
-        ("a", "b", "n", "of", "failed", "basis", "agreement", "kappa", *["binary kappa"] * scale),
+        (
+            "a",
+            "b",
+            "n",
+            "population",
+            "failed",
+            "basis",
+            "agreement",
+            "kappa",
+            *["binary kappa"] * scale,
+        ),
         [
             (
                 *(p.a, p.b, p.n, p.population, p.failed, p.basis),

@@ -38,7 +38,8 @@ class Estimate:
     @property
     def exact(self) -> bool:
         """Nothing is uncertain: the scope is these traces, and every one has its labels."""
-        return self.low is not None and self.high is not None and self.high - self.low < 1e-12
+        known = self.scope == "traces" and self.low is not None and self.high is not None
+        return known and (self.high or 0) - (self.low or 0) < 1e-12
 
     @property
     def complement(self) -> "Estimate":

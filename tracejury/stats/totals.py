@@ -1,7 +1,8 @@
 """Population totals of amounts, such as characters, with the draws that `posterior` gives counts.
 
 Amounts have no fixed set of outcomes to spread a prior over. In its place, each cell gets half a
-unit taken at random from the whole sample.
+unit taken at random from `possible`: the whole sample, and whatever else the caller thinks could
+have occurred.
 """
 
 import numpy as np
@@ -17,13 +18,13 @@ _DRAWS_AT_ONCE = 250
 
 
 def totals(
-    values: Floats, *, observed: Mask, cell: Ints, group: Ints, scope: Scope
+    values: Floats, *, possible: Floats, observed: Mask, cell: Ints, group: Ints, scope: Scope
 ) -> tuple[Floats, Floats]:
     """The weighted totals of `values` (unit, amount), and their draws as (draw, amount)."""
     rng, cell = np.random.default_rng(0), compact(cell)[1]
     size, n = np.bincount(cell), np.bincount(cell, observed).astype(np.int64)
     point = (size / np.maximum(n, 1))[cell[observed]] @ values[observed]
-    strays = rng.choice(values[observed], (len(size), DRAWS))
+    strays = rng.choice(possible, (len(size), DRAWS))
     priors = rng.standard_gamma(_PRIOR_UNITS, (len(size), DRAWS, 1)) + 1e-300
 
     if scope == "traces":
