@@ -199,3 +199,12 @@ def test_nothing_is_changed(root, killed):
     before = files()
     command(root, "verify")
     assert files() == before
+
+
+def test_a_folder_that_is_no_export_is_not_called_damaged(root, tmp_path):
+    command(root, "backup", tmp_path / "copy")
+    for folder, words in (
+        (tmp_path / "copy", "tracejury -C"),
+        (root / "rubrics", "not a folder of"),
+    ):
+        assert words in command(root, "verify", folder, code=2)["error"]["message"]

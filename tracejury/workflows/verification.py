@@ -1,6 +1,7 @@
 """`verify`: what is damaged in a workspace, and what to do about it. Nothing is changed."""
 
 import json
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -40,8 +41,11 @@ class Verification:
 def verify_workspace(directory: str | Path, exports: Sequence[Path] = ()) -> Verification:
     root = root_of(directory)
     for folder in exports:
-        if not folder.is_dir():
-            raise InputError(f"{folder} is not a folder; name one that an export made")
+        if (folder / STORE_FILE).exists():
+            command = shlex.join(["tracejury", "-C", str(folder), "verify"])
+            raise InputError(f"{folder} is a workspace, not an export; check it with: {command}")
+        if not _is_export(folder):
+            raise InputError(f"{folder} is not a folder of exported spans or an adapter")
     store = inspect_store(root / STORE_FILE)
     faults, artifacts = [Fault(*each, _RESTORE) for each in store.damage], 0
     for damage, fix in _artifacts(root, exports):
