@@ -28,5 +28,5 @@ install: .venv/installed
 
 .venv/scout/installed:
 	$(PYTHON) -m venv .venv/scout
-	.venv/scout/bin/pip install --quiet inspect-scout openai
+	.venv/scout/bin/pip install --quiet inspect-scout==0.6.2 openai
 	touch $@
