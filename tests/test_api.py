@@ -1,4 +1,6 @@
 import json
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -98,3 +100,9 @@ def test_a_notebooks_round(tmp_path):
         assert tj.write_report(workspace).is_file()
         with pytest.raises(tj.InputError):
             tj.rates(workspace, "nothing")
+
+
+def test_the_version_is_the_projects(cli):
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    assert tj.__version__ == project["version"]
+    assert cli("--version").out == f"tracejury {project['version']}\n"

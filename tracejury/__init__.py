@@ -49,6 +49,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("tracejury")
     for home, names in _HOMES.items():
         if name in names:
             found = getattr(import_module(f"tracejury.{home}"), name)

@@ -48,5 +48,5 @@ def test_a_model_that_answers_a_batch_is_model_labelled(workspace, cli, serve, s
     ana = site().join("ana")
     ana.save(ana.next(), refused="Yes")
     status = cli.json("review", "status")
-    assert (status["answered"], status["model_labelled"]) == (3, 2)
+    assert (status["answered"], status["from_models"]) == (3, 2)
     assert "gpt (model-labelled)" in cli("review", "status").out

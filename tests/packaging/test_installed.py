@@ -113,7 +113,7 @@ def test_the_main_job(source, request, tmp_path):
     assert {pair["n"] for pair in agreement["pairs"] if pair["question"] == QUESTION} == {40}
     assert "corrected" in {rate["source"] for rate in rates["rates"] if rate["rate"]["value"]}
     assert spans["spans"] > 0
-    assert "<svg" in Path(report["report"]).read_text(encoding="utf-8")
+    assert "<svg" in Path(report["path"]).read_text(encoding="utf-8")
     assert (verified["checked"]["labels"], verified["checked"]["artifacts"]) == (490, 1)
 
 
@@ -170,7 +170,7 @@ def test_without_torch_each_command_works_or_names_the_extra(from_wheel, tmp_pat
         ended = zip(light, tracejury.many(*light), strict=True)
         assert [(words, result) for words, (code, result) in ended if code] == []
         (ray, (doctor_code, doctor), push) = tracejury.many(
-            ["judge", *RUBRIC, "--judge", "gpt", "--ray", "local"],
+            ["judge", *RUBRIC, "--judge", "gpt", "--ray", "auto"],
             ["doctor", "tiny"],
             ["review", "push"],
         )

@@ -14,7 +14,7 @@ MARKUP = "<img src=x onerror=\"document.title='ran'\"></script>$x$ {{ 7 * 7 }} æ
 
 
 def report(cli, *options):
-    return Path(cli.json("report", *options)["report"])
+    return Path(cli.json("report", *options)["path"])
 
 
 def words_of(path):

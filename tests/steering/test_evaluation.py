@@ -116,12 +116,12 @@ def test_a_sweep_uses_dev_groups_and_scores_only_its_choice_on_test(steer, cli, 
     assert moved[chosen] == max(moved.values())
     assert "1 other settings were scored" in " ".join(steer("--alpha", -2)["notes"])
 
-    assert "Dose and response" in Path(cli.json("report")["report"]).read_text(encoding="utf-8")
+    assert "Dose and response" in Path(cli.json("report")["path"]).read_text(encoding="utf-8")
 
 
 def test_the_report_fits_many_conditions_on_the_page(steer, cli, page):  # noqa: F811
     result = steer("--alpha", -3, "--alpha", 3, "--sample", 20)
-    page.set_content(Path(cli.json("report")["report"]).read_text(encoding="utf-8"))
+    page.set_content(Path(cli.json("report")["path"]).read_text(encoding="utf-8"))
     table = page.locator("details[open] .scroll:has(.effects)")
     assert table.evaluate("box => box.scrollWidth <= box.clientWidth")
     shown = [row.split("\t")[:2] for row in table.locator("tbody tr").all_inner_texts()]

@@ -70,7 +70,7 @@ def test_every_figure_by_hand(cli, tmp_path):
     assert second["within_questions"]["gap"]["value"] is None
 
     assert "3 truncated and not scored" in cli("observe").out
-    page = Path(cli.json("report")["report"]).read_text()
+    page = Path(cli.json("report")["path"]).read_text()
     assert "billions of parameters" in page
     assert "<b>" not in page
 

@@ -80,5 +80,5 @@ def test_the_whole_loop(cli, workspace, argilla, data, tmp_path):  # noqa: F811
     effects = [e for e in steering["effects"] if (e["measure"], e["variant"]) == (QUESTION, None)]
     assert [effect["n"] for effect in effects] == [10, 10, 10]
 
-    page = Path(cli.json("report")["report"]).read_text(encoding="utf-8")
+    page = Path(cli.json("report")["path"]).read_text(encoding="utf-8")
     assert all(words in page for words in ("nli – reference", "Inconclusive", steering["name"]))

@@ -43,7 +43,7 @@ class GoldExport:
     """Of the rows that have a label."""
     open: int
     """Rows without a label: ties, and what nobody could tell."""
-    model_labelled: int
+    from_models: int
 
 
 def export_gold(
@@ -74,7 +74,7 @@ def export_gold(
         rows=len(golds),
         qualities=dict(Counter(gold.quality for gold in golds if gold.label)),
         open=sum(gold.label is None for gold in golds),
-        model_labelled=sum(not gold.by_people for gold in golds),
+        from_models=sum(not gold.by_people for gold in golds),
     )
 
 

@@ -76,7 +76,7 @@ class ReviewStatus:
     purpose: str
     size: int
     answered: int
-    model_labelled: int
+    from_models: int
     """Of the answered traces, those that only a model answered."""
     disputed: int
     """Traces that await a lead: people differ, even if most agree, or could not tell."""
@@ -109,7 +109,7 @@ def review_status(workspace: Workspace, batch: str | None = None) -> ReviewStatu
         purpose=chosen.purpose,
         size=chosen.size,
         answered=answered,
-        model_labelled=answered - len({x.trace for rater in people for x in given[rater]}),
+        from_models=answered - len({x.trace for rater in people for x in given[rater]}),
         disputed=len(disputes(store, version, queue)),
         annotators=[
             _annotator(str(raters[rater]), raters[rater].kind, given[rater], rulings)

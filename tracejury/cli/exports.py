@@ -1,4 +1,4 @@
-"""`export labels`, `export spans` and `gold`, and the group of exports."""
+"""`export labels`, `export spans` and `export gold`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -84,7 +84,7 @@ def spans(
     result = export_spans(opened(context), rubric, rule, out, reference=reference, selection=chosen)
     if as_json:
         return show_json(result)
-    say(f"{result.spans:,} spans of {result.question} under {result.rubric}, in {result.out}")
+    say(f"{result.spans:,} spans of {result.question} under {result.rubric}, in {result.path}")
     rows = [(split, *counts.values()) for split, counts in result.splits.items()]
     show_table(("split", "positive", "negative"), rows)
     return say(
@@ -117,5 +117,5 @@ def gold(
     counts.append(f"{result.open:,} open")
     return say(
         f"Wrote {result.rows:,} gold rows under {result.rubric} to {result.path}",
-        f"{', '.join(counts)}; {result.model_labelled:,} model-labelled",
+        f"{', '.join(counts)}; {result.from_models:,} model-labelled",
     )

@@ -66,6 +66,14 @@ for commands in (
     app.add_typer(commands.app)
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        output.say(f"tracejury {version('tracejury')}")
+        raise typer.Exit
+
+
 @app.callback()
 def _start(
     context: typer.Context,
@@ -73,6 +81,10 @@ def _start(
         Path,
         typer.Option("-C", metavar="DIR", help="The workspace. Other paths stay relative to here."),
     ] = Path(),
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Print the release."),
+    ] = False,
 ) -> None:
     context.obj = directory
 

@@ -42,4 +42,4 @@ def report(
         selection=selection(sets, where),
         final=final,
     )
-    return show_json({"report": path}) if as_json else say(f"The report is {path}")
+    return show_json({"path": path}) if as_json else say(f"The report is {path}")

@@ -90,7 +90,7 @@ def status(context: typer.Context, batch: BatchName = None, as_json: Json = Fals
     result = review_status(opened(context), batch)
     if as_json:
         return show_json(result)
-    by_model = f" ({result.model_labelled:,} model-labelled)" if result.model_labelled else ""
+    by_model = f" ({result.from_models:,} model-labelled)" if result.from_models else ""
     say(
         f"{result.batch} ({result.rubric}): {result.answered:,} of {result.size:,} traces answered"
         f"{by_model}, {result.disputed:,} for a lead to decide"

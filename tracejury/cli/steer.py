@@ -140,5 +140,5 @@ def export(
     if as_json:
         return show_json(result)
     return say(
-        f"{result.out}: {result.condition}, in {result.layers_edited} layers of {result.model}"
+        f"{result.path}: {result.condition}, in {result.layers_edited} layers of {result.model}"
     )

@@ -27,7 +27,7 @@ def init(
     with Workspace.create(directory or context.obj) as workspace:
         rubrics = workspace.rubric_names()
     if as_json:
-        return show_json({"workspace": workspace.path, "rubrics": rubrics})
+        return show_json({"path": workspace.path, "rubrics": rubrics})
     return say(
         f"The workspace is {workspace.path}",
         f"Its models are in tracejury.toml, and its rubrics in rubrics/: {', '.join(rubrics)}.",
@@ -64,7 +64,7 @@ def backup(
     if as_json:
         return show_json(result)
     return say(
-        f"The backup is {result.backup}: {result.traces:,} traces, {result.bytes / 1e6:,.1f} MB.",
+        f"The backup is {result.path}: {result.traces:,} traces, {result.bytes / 1e6:,.1f} MB.",
         *[f"Not in it: {listing(result.left_out)}"] * bool(result.left_out),
         "It is a workspace itself; `tracejury verify` inside it checks it.",
     )

@@ -18,7 +18,7 @@ _FOLDERS = ("rubrics", "artifacts")
 
 @dataclass(frozen=True)
 class Backup:
-    backup: Path
+    path: Path
     traces: int
     bytes: int
     left_out: list[str]

@@ -14,7 +14,7 @@ from tracejury.annotate.ratings import Ratings
 from tracejury.annotate.reference import Reference
 from tracejury.core.errors import InputError
 from tracejury.core.files import json_bytes, replacing
-from tracejury.core.progress import progress
+from tracejury.core.progress import log, progress
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.seals import MANIFEST, read_sealed, sha256_of, write_sealed
 from tracejury.core.store.traces import SPLITS
@@ -32,7 +32,7 @@ _FILES = [f"{split}.{kind}" for split in SPLITS for kind in ("parquet", "jsonl")
 class SpanExport:
     """Counts of spans, apart from `traces_left_out`."""
 
-    out: Path
+    path: Path
     rubric: str
     question: str
     spans: int
@@ -78,7 +78,7 @@ def export_spans(
     agreement = measure_agreement(ratings, reference=reference, questions=[rule.question])
     manifest = {
         "tracejury_spans": FORMAT,
-        **{key: value for key, value in asdict(summary).items() if key != "out"},
+        **{key: value for key, value in asdict(summary).items() if key != "path"},
         "rule": asdict(curated.rule),
         "cues": curated.cues,
         "rubric_content": json.loads(ratings.version.rubric.content),
@@ -107,6 +107,13 @@ def export_spans(
         name: sha256_of(out / name) for name in (*_FILES, "README.md") if (out / name).exists()
     }
     write_sealed(out / MANIFEST, json_bytes(manifest | {"files": files}))
+    for split in SPLITS:
+        if not all(summary.splits.get(split, {split: 0}).values()):
+            log.warning(
+                "the %s split lacks positives or negatives, so no probe can be trained; label more "
+                "traces, or see what was left out (--keep-duplicates keeps repeated text)",
+                split,
+            )
     return summary
 
 
@@ -142,7 +149,7 @@ def _summary(curated: Curated, out: Path) -> SpanExport:
     counts = Counter((pick.split, pick.positive) for pick in picks)
     people = sum(pick.gold.by_people for pick in picks)
     return SpanExport(
-        out=out,
+        path=out,
         rubric=str(curated.ratings.version),
         question=curated.rule.question,
         spans=len(picks),

@@ -14,7 +14,7 @@ from tracejury.steering.settings import Steering
 
 @dataclass(frozen=True)
 class AdapterExport:
-    out: Path
+    path: Path
     model: str
     revision: str
     condition: str
