@@ -169,8 +169,8 @@ class Ratings:
         for name in self._columns if any(batch.measures for batch in self.batches) else ():
             if textless := int((self.applies(name) & ~self.readable(name)).sum()):
                 yield (
-                    f"{textless} traces have labels for {name} but no text to review. Raw rates "
-                    "include them; figures that are weighted from a review sample do not."
+                    f"{textless} traces have labels for {name} but no text to review. They count "
+                    "in those raters' raw rates, and in no figure weighted from a review sample."
                 )
         if self._unused:
             yield f"{self._unused} labels of hand-picked batches are unused; see --hand-picked."
