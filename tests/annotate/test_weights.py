@@ -193,19 +193,34 @@ def test_a_judge_run_on_part_of_the_population_is_weighted_within_it(cli, judged
     assert rate(cli.json(*RATES), "copy")["rate"]["value"] == approx(good[::2].mean())
 
 
-def test_traces_without_text_are_neither_drawn_nor_spoken_for(cli, workspace):
-    study = Labelled(workspace).traces(60, answer=lambda n: f"Answer {n}." * (n < 50))
+def test_traces_without_text_are_not_drawn_and_are_bounded(cli, workspace):
+    study = Labelled(workspace).traces(
+        60,
+        answer=lambda n: f"Answer {n}." * (n < 50),
+        model=lambda n: "shown" if n < 50 else "withheld",
+    )
     truth = (np.arange(60) % 2 == 0) & (np.arange(60) < 50)
     study.judge("imported", yes_no(truth), origin="import")
     _, at, _ = study.review(55, yes_no(truth))
     assert sorted(at) == list(range(50))
     found = cli.json(*RATES)
-    assert [rate(found)["rate"][key] for key in ("low", "value", "high")] == approx([0.5] * 3)
+    assert [rate(found)["rate"][key] for key in ("low", "value", "high")] == approx(
+        [25 / 60, 0.5, 35 / 60]
+    )
+    assert [rate(found)[key] for key in ("n", "unsure", "traces")] == [50, 10, 60]
     assert rate(found, "imported")["rate"]["value"] == approx(25 / 60)
     assert any("10 traces have labels for refused but no text" in note for note in found["notes"])
     assert pair(cli.json(*AGREEMENT), "imported")["population"] == 50
     (need,) = cli.json("review", "plan", "--rubric", "refusal")["questions"]
-    assert (need["pending"], need["more"]) == (0, 0)
+    assert (need["pending"], need["more"]) == (0, None)
+    assert "without text" in need["reason"]
+    parts = cli.json(*RATES, "--by", "model")
+    assert [rate(parts, by=by)["rate"]["value"] for by in ("shown", "withheld")] == [0.5, None]
+    assert not any("review sample --" in note for note in parts["notes"])
+
+    study.person("ana", yes_no(truth), range(50, 59))
+    known = rate(cli.json(*RATES))["rate"]
+    assert (known["low"], known["high"]) == approx((25 / 60, 26 / 60))
 
 
 def test_a_review_of_one_set_says_so_and_what_to_do_for_the_others(cli, workspace):

@@ -25,6 +25,8 @@ class Frame:
     cell: Ints
     outside: Mask
     """Selected traces that they cannot speak for."""
+    textless: Mask | None = None
+    """Neither in the population nor outside: traces that a sample could not have drawn."""
 
     @property
     def weights(self) -> Floats:
@@ -95,7 +97,7 @@ class Design:
         observed &= population & (sampled | ~inside)
         if inside.any():
             cell[inside] = 1 + cross([strata[inside] for strata in rounds], observed[inside])
-        return Frame("weighted", population, observed, cell, applies & ~population)
+        return Frame("weighted", population, observed, cell, applies & ~population, textless)
 
     def _reach(self, name: str, column: Column, sampled: Mask) -> Mask:
         """The traces for which the reviewed ones among a rater's labels can speak."""

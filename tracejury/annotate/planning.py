@@ -55,14 +55,14 @@ def plan_review(ratings: Ratings, *, margin: float = 0.03, reference: str | None
 
 def need(trusted: Reference, name: str, margin: float) -> Need:
     ratings = trusted.ratings
-    applies, zeros = ratings.readable(name), np.zeros(len(ratings), dtype=np.int64)
+    applies, zeros = ratings.applies(name), np.zeros(len(ratings), dtype=np.int64)
     cell, observed, outcome, now = zeros, zeros > 0, zeros, None
     for source in sources(Design(ratings), trusted, name):
         if source.name == "corrected":
             speaks = source.population & ~source.barred
             cell, observed = (
                 np.where(speaks, source.cell + 1, 0),
-                source.observed & speaks & applies,
+                source.observed & speaks,
             )
             outcome, rate = (
                 rate_outcomes(source),
@@ -92,7 +92,7 @@ def need(trusted: Reference, name: str, margin: float) -> Need:
         more = bisect_left(
             range(left + 1), True, lo=min(first, left + 1), key=lambda m: after(m) <= margin
         )
-    reason = 'ties and "can\'t tell" alone leave a wider interval; settle them first'
+    reason = 'ties, "can\'t tell" or traces without text leave a wider interval than that'
     return Need(
         question=name,
         n=int(counts[:, :2].sum()),

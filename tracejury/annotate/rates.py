@@ -1,7 +1,7 @@
 """`rates`: each judge's raw rate of positive labels, and the rate corrected by review."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -129,6 +129,7 @@ def measure_rates(
                 for baseline, value in compared
             ]
     lacking = {r.by for r in rates if r.source == "corrected" and r.rate.value is None}
+    lacking &= {values[value] for value in np.unique(part[ratings.askable])}
     ratings.record_version()
     return RateTable(
         rubric=str(ratings.version),
@@ -181,7 +182,24 @@ def sources(
         barred = barred | (applies & np.isin(ratings.set, unfinished))
         reason = f"the reference covers only some of these traces, not drawn at random; {advice}"
     cell = frame.cell + (frame.basis == "unweighted") * barred
-    yield Source("corrected", reference, frame.population, frame.observed, cell, barred, reason)
+    source = Source("corrected", reference, frame.population, frame.observed, cell, barred, reason)
+    yield source if frame.textless is None else _bounding(source, frame.textless)
+
+
+def _bounding(source: Source, textless: Mask) -> Source:
+    """Adds the traces that nobody can review as "can't tell", unless they have a label.
+
+    Leaving them out would make the corrected rate speak of other traces than the raw ones do.
+    """
+    code = source.column.code.copy()
+    code[textless & ~source.column.answered] = UNSURE
+    return replace(
+        source,
+        column=replace(source.column, code=code),
+        population=source.population | textless,
+        observed=source.observed | textless,
+        cell=np.where(textless, source.cell.max() + 1, source.cell),
+    )
 
 
 def rate_outcomes(source: Source) -> Ints:

@@ -169,8 +169,9 @@ class Ratings:
         for name in self._columns if any(batch.measures for batch in self.batches) else ():
             if textless := int((self.applies(name) & ~self.readable(name)).sum()):
                 yield (
-                    f"{textless} traces have labels for {name} but no text to review. They count "
-                    "in those raters' raw rates, and in no figure weighted from a review sample."
+                    f"{textless} traces have labels for {name} but no text to review. Weighted "
+                    "agreement leaves them out. Where the reference has no label for one, the "
+                    "corrected rate's interval allows for any."
                 )
         if self._unused:
             yield f"{self._unused} labels of hand-picked batches are unused; see --hand-picked."
