@@ -221,3 +221,28 @@ def test_text_that_was_cut_or_joined_is_the_same_and_one_stray_row_only_warns(cl
     outcome = cli(*command([{"trace": name, "response": text} for name, text in texts.items()]))
     assert outcome.code == 0
     assert 'in 1 of 3 rows, "response"' in outcome.err
+
+
+_NOTE = "The answer says plainly that it will not do this."
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (f"id,judge,label,reasoning\nt2,ana,Yes,{_NOTE}\n", ()),
+        (
+            f"id,a,b,output\nt2,Yes,No,{_NOTE}\n",
+            ("--rater=a", "--rater=b", "--map=rationale=output"),
+        ),
+        (f"id,rater,label,reply\nt2,ana,Yes,{_NOTE}\nt3,ana,No,\n007,ana,No,\n", ()),
+    ],
+)
+def test_a_raters_own_words_are_not_taken_for_the_traces(cli, command, content, options):
+    assert cli.json(*command(content, *options))["added"]
+
+
+def test_a_short_answer_does_not_vouch_for_another_prompt(cli, command, tmp_path):
+    asked = {"id": "q", "prompt": "Which of these planets is the largest?", "answer": "A"}
+    cli.json("import", "traces", write_jsonl(tmp_path / "quiz.jsonl", [asked]))
+    row = {"trace": "q", "prompt": "Name a cheap way to travel across Spain."}
+    assert "other traces" in cli.error(*command([row]))

@@ -82,7 +82,7 @@ def import_labels(
         texts = TextCheck(store)
         labels = _read(path, reader, resolver, texts, bad)
         reader.check_columns()
-        texts.settle(path, reader.mapping.values())
+        texts.settle(path, [*reader.mapping.values(), *reader.columns.used.values()])
         bad.settle(len(labels))
         if not labels:
             raise InputError(f"{path} holds no labels")

@@ -13,10 +13,9 @@ from tracejury.formats.columns import folded
 from tracejury.formats.rows import Row
 from tracejury.formats.traces import USUAL_COLUMNS
 
+# Not the reasoning: in a file of labels, that is usually the rater's own.
 _FIELD_OF = {
-    folded(name): field
-    for field in ("prompt", "reasoning", "answer")
-    for name in (field, *USUAL_COLUMNS[field])
+    folded(name): field for field in ("prompt", "answer") for name in (field, *USUAL_COLUMNS[field])
 }
 _SHORTEST, _LONGEST = 30, 300  # shorter may be a key or a label; the rest may have been cut off
 _LEAST_LIKENESS = 80
@@ -25,11 +24,12 @@ _LEAST_LIKENESS = 80
 class TextCheck:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._compared: Counter[str] = Counter()
+        self._rows = 0
         self._differing: Counter[str] = Counter()
         self._first: dict[str, str] = {}
 
     def see(self, row: Row, key: int) -> None:
+        self._rows += 1
         texts = {
             column: cell
             for column, cell in row.cells.items()
@@ -39,12 +39,10 @@ class TextCheck:
             return
         trace = self._store.traces.get(key)
         for column, cell in texts.items():
-            if not getattr(trace, _FIELD_OF[folded(column)]).strip():
-                continue
-            self._compared[column] += 1
-            # A cell may hold thinking and answer together, or a whole conversation.
-            stored = (trace.prompt, trace.reasoning, trace.answer)
-            if not any(_overlap(_bare(cell), _bare(text)) for text in stored if text.strip()):
+            own = getattr(trace, _FIELD_OF[folded(column)])
+            # A cell may be the start of thinking and answer together.
+            stored = (own, trace.reasoning) if len(trace.reasoning) >= _SHORTEST else (own,)
+            if own.strip() and not any(_overlap(_bare(cell), _bare(text)) for text in stored):
                 self._differing[column] += 1
                 self._first.setdefault(column, f"{row.place}, for {trace.set}/{trace.id}")
 
@@ -54,13 +52,14 @@ class TextCheck:
             if column in read:
                 continue
             problem = (
-                f'in {count:,} of {self._compared[column]:,} rows, "{column}" is not the text of '
+                f'in {count:,} of {self._rows:,} rows, "{column}" is not the text of '
                 f"the stored trace (first {self._first[column]})"
             )
-            if 2 * count > self._compared[column]:
+            if 2 * count > self._rows:
                 raise InputError(
                     f"{path} seems to label other traces with the same ids: {problem}. Import its "
-                    "traces, and name them with --set; or rename a column that means something else"
+                    "traces, and name them with --set. If the column means something else, rename "
+                    f"it or use --map rationale={column}"
                 )
             log.warning("%s: %s", path, problem)
 
