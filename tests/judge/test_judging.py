@@ -292,3 +292,11 @@ def test_equal_requests_in_flight_together_are_paid_for_once(workspace, cli):
         configure(workspace, gpt=served(server))
         summary = cli.json(*JUDGE)["judges"][0]
     assert (summary["labelled"], summary["cached"], len(server.calls)) == (20, 18, 2)
+
+
+def test_equal_requests_in_flight_together_fail_together(workspace, cli):
+    add_answers(workspace, *["Here it is."] * 20)
+    with OpenAIServer(lambda call: error(400)) as server:
+        configure(workspace, gpt=served(server))
+        summary = cli.json(*JUDGE, code=1)["judges"][0]
+    assert (summary["failures"], len(server.calls)) == ({"request_failed": 20}, 1)

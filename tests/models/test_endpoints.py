@@ -95,3 +95,12 @@ def test_doctor_tries_every_endpoint(workspace, cli, dead):
 def test_bad_lists(workspace, cli, keys, message):
     configure(workspace, gpt={"backend": "openai", "model": "m"} | keys)
     assert message in cli.error(*JUDGE)
+
+
+def test_dead_endpoints_take_no_retries_from_a_busy_one(workspace, cli, dead):
+    with OpenAIServer(lambda call: error(429, "Slow down.")) as busy:
+        for urls in ([busy.url], [busy.url, dead, f"{dead}/other"]):
+            busy.calls.clear()
+            configure(workspace, gpt=served(busy, base_url=urls, retries=2))
+            summary = cli.json(*JUDGE, "--limit", 1, code=1)["judges"][0]
+            assert (len(busy.calls), "Slow down" in summary["first_failures"][0]) == (5, True)

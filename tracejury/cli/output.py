@@ -52,5 +52,5 @@ class Messages(logging.Handler):
     """Progress and warnings, on stderr."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        prefix = {logging.WARNING: "warning: ", logging.ERROR: "error: "}.get(record.levelno, "")
         print(prefix + plain(record.getMessage()), file=sys.stderr)

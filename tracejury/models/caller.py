@@ -46,7 +46,8 @@ class Caller:
     first_unsent: Request | None = None
     over_budget: bool = False
     _failures_in_a_row: int = field(default=0, init=False)
-    _in_flight: dict[str, asyncio.Event] = field(default_factory=dict, init=False)
+    _in_flight: dict[str, asyncio.Future[Reply | None]] = field(default_factory=dict, init=False)
+    """Each ends with its reply if that was unusable; a good one is in the cache by then."""
 
     async def ask(
         self,
@@ -61,7 +62,8 @@ class Caller:
         """
         key = digest(identity_of(self.model), given(request))
         while key in self._in_flight:  # an equal request is paid for once
-            await self._in_flight[key].wait()
+            if unusable := await asyncio.shield(self._in_flight[key]):
+                return unusable
         if (stored := self.store.calls.cached(key)) is not None:
             self.spending.cached += 1
             return Reply(**json.loads(stored))
@@ -70,14 +72,16 @@ class Caller:
             self.spending.input_tokens += estimated_tokens(request)
             self.first_unsent = self.first_unsent or request
             raise Deferred
-        self._in_flight[key] = asyncio.Event()
+        self._in_flight[key] = asyncio.get_running_loop().create_future()
+        unusable = None
         try:
             reply, fault = await self._call(key, request, problem)
             if fault and repair and (second := repair(reply, fault)):
-                reply, _ = await self._call(key, second, problem)
+                reply, fault = await self._call(key, second, problem)
+            unusable = reply if fault else None
             return reply
         finally:
-            self._in_flight.pop(key).set()
+            self._in_flight.pop(key).set_result(unusable)
 
     async def _call(
         self, key: str, request: Request, problem: Callable[[Reply], str | None]

@@ -81,7 +81,7 @@ class ChatModel(Model):
         if reply := self.past_context(request):
             return reply
         endpoints, setbacks = await self.endpoints(), Counter[Endpoint]()
-        retries, backoff = 0.0, FIRST_WAIT
+        retries, backoff, limit = 0.0, FIRST_WAIT, None
         while True:
             endpoint = min(endpoints, key=lambda e: (setbacks[e], e.resting, e.throttle.load))
             outcome = await self._attempt(endpoint, request)
@@ -94,8 +94,10 @@ class ChatModel(Model):
             if endpoints[1:] and not (outcome.limited or endpoint.resting):
                 log.warning("%s: avoiding %s for now: %s", self.name, endpoint.url, outcome.cause)
                 endpoint.rest()
-            if len(setbacks) < len(endpoints):  # a retry is spent only once each has had its turn
+            limit = outcome if outcome.limited else limit
+            if len({setbacks[e] for e in endpoints}) > 1:  # a retry is a turn for every endpoint
                 continue
+            outcome, limit = limit or outcome, None  # a busy endpoint counts before a dead one
             if not any(e.reached for e in endpoints) and retries >= min(2, self.config.retries):
                 raise MachineryError(
                     f"{self.name}: no answer from {' or '.join(e.url for e in endpoints)} "

@@ -16,7 +16,7 @@ from tracejury.core.files import replacing
 from tracejury.core.progress import progress
 from tracejury.core.records import digest
 from tracejury.models.checkpoint import Checkpoint
-from tracejury.models.cluster.connection import Cluster
+from tracejury.models.cluster.layout import Cluster
 from tracejury.probing.pooling import Range, Reading, States, pool_all
 
 _SEQUENCES_SORTED_AT_ONCE = 256

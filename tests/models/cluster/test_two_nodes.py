@@ -200,15 +200,15 @@ def test_a_model_that_a_worker_cannot_load_stops_the_run(pair, workspace):
 CRASH = """
 import asyncio, os, sys
 from types import SimpleNamespace
-from tracejury.models.cluster import connection, pool
+from tracejury.models.cluster import connection, layout, pool
 
 async def crash(hosted):
     os._exit(1)
 
 pool.SECONDS_WITHOUT_A_WORKER = float(sys.argv[3])
 with connection.joined(sys.argv[1]):
-    layout = connection.Layout(1, cpus=int(sys.argv[2]), gpus=0)
-    asyncio.run(pool.Pool("m", SimpleNamespace(fingerprint={}), layout).call(crash))
+    size = layout.Layout(1, cpus=int(sys.argv[2]), gpus=0)
+    asyncio.run(pool.Pool("m", SimpleNamespace(fingerprint={}), size).call(crash))
 """
 
 
@@ -221,6 +221,26 @@ def test_a_job_that_can_never_be_done_ends_the_run(pair, cpus, seconds, message)
     done = subprocess.run(command, env=os.environ | ENVIRONMENT, capture_output=True, text=True)
     assert "MachineryError: m: " in done.stderr
     assert message in done.stderr
+
+
+def test_without_its_head_a_run_stops_and_can_be_resumed(workspace, cli):
+    tiny(workspace)
+    add_answers(workspace, *mixed_answers(2000))
+    command = ("judge", "--rubric", "refusal", "--judge", "tiny")
+    with Nodes() as nodes:
+        environment = os.environ | ENVIRONMENT | {"RAY_ADDRESS": nodes.address}
+        environment["RAY_gcs_rpc_server_reconnect_timeout_s"] = "20"
+        words = [sys.executable, "-m", "tracejury", "-C", workspace.path, *command, "--ray", "auto"]
+        with subprocess.Popen(words, env=environment, stderr=subprocess.PIPE, text=True) as running:
+            next(filter(LOADING.match, running.stderr))
+            nodes.head.kill()
+            said = running.stderr.read()
+    gone = f"error: no Ray cluster answers at {nodes.address}"
+    assert (running.returncode, gone in said) == (3, True), said
+    again = subprocess.run(words, env=environment, capture_output=True, text=True, timeout=120)
+    assert (again.returncode, gone in again.stderr) == (3, True), again.stderr
+    summary = cli.json(*command)["judges"][0]
+    assert 0 < summary["already_done"] == 2000 - summary["labelled"] < 2000
 
 
 def test_the_nodes_keep_to_loopback(pair):

@@ -11,9 +11,9 @@ from tracejury.core.config import ModelConfig
 from tracejury.core.errors import MachineryError
 from tracejury.core.progress import log
 from tracejury.models.backends import open_model
-from tracejury.models.cluster.connection import Cluster, Layout
+from tracejury.models.cluster.layout import Cluster, Layout
 from tracejury.models.cluster.remote import spread
-from tracejury.models.cluster.worker import Worker
+from tracejury.models.cluster.worker import Result, Worker
 
 GPUS = [{}, {"CPU": 32, "GPU": 4}, {"CPU": 32, "GPU": 3}]
 
@@ -80,3 +80,28 @@ def test_a_worker_refuses_other_weights_or_another_release(workspace, monkeypatc
     assert "install tracejury 0.0.1" in str(error("0.0.1"))
     os.utime(weights, (0, 0))
     assert "its files differ" in str(error(release))
+
+
+def test_idle_workers_of_a_lost_node_do_not_use_up_a_jobs_attempts(monkeypatch):
+    """With stand-in actors, since it takes more workers than the test nodes have room for."""
+    from ray.exceptions import RayError
+
+    from tracejury.models.cluster import pool
+
+    class Actor:
+        def __init__(self, alive):
+            self.alive, self.run = alive, self
+
+        async def remote(self, job):
+            if not self.alive:
+                raise RayError("The node died.")
+            return Result(await job(None), None, [])
+
+    async def job(_):
+        return "done"
+
+    monkeypatch.setattr(pool.ray, "kill", lambda actor: None)
+    monkeypatch.setattr(pool.Pool, "_add", lambda self: None)
+    workers = pool.Pool("m", None, Layout(9, 1, 0))
+    workers._running = {Actor(alive): 0 for alive in [False] * 8 + [True]}
+    assert asyncio.run(workers.call(job)) == "done"

@@ -1,67 +1,21 @@
-"""Joins a Ray cluster, and works out how many workers of a model it has room for."""
+"""Joins a Ray cluster, and leaves it when the work is done or its head is gone."""
 
 import logging
-import math
+import os
 import socket
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from urllib.parse import urlsplit
 
-from tracejury.core.config import ModelConfig
-from tracejury.core.errors import InputError, MachineryError
+from tracejury.core.errors import InputError, MachineryError, TracejuryError
 from tracejury.core.extras import require
-
-Resources = Mapping[str, float]
+from tracejury.core.progress import log
+from tracejury.models.cluster.layout import Cluster
 
 _SECONDS_TO_CONNECT = 5
-_MOST_CPUS = 4  # beyond a few threads, more copies of a model are faster than wider ones
-
-
-@dataclass(frozen=True)
-class Layout:
-    """How many workers to start, and what each reserves."""
-
-    workers: int
-    cpus: float
-    gpus: float
-
-    def __str__(self) -> str:
-        return f"CPUs: {self.cpus:g}, GPUs: {self.gpus:g}"
-
-
-@dataclass(frozen=True)
-class Cluster:
-    """The live nodes' resources, as they were when the command began."""
-
-    nodes: Sequence[Resources]
-
-    def layout(self, name: str, config: ModelConfig) -> Layout:
-        gpus = config.ray_gpus
-        if gpus is None:
-            wanted = config.device != "cpu" and any(node.get("GPU") for node in self.nodes)
-            gpus = config.tensor_parallel if wanted else 0
-        sizes = [int(node["CPU"]) for node in self.nodes if node.get("CPU", 0) >= 1]
-        share = sum(sizes) // config.ray_workers if config.ray_workers else _MOST_CPUS
-        cpus = 1 if gpus else max(1, min(share, _MOST_CPUS, *sizes))
-        room = sum(
-            # A worker cannot span nodes, nor a share of a GPU two GPUs.
-            int(min(node.get("CPU", 0) // cpus, _fitting(node.get("GPU", 0), gpus)))
-            for node in self.nodes
-        )
-        if not (room or config.ray_workers):
-            raise MachineryError(
-                f"{name}: no Ray node has a CPU and {gpus:g} GPUs. Add one; or in tracejury.toml "
-                "lower ray_gpus, or set ray_workers for a cluster that grows on demand"
-            )
-        return Layout(config.ray_workers or room, cpus, gpus)
-
-
-def _fitting(present: float, wanted: float) -> float:
-    if not wanted:
-        return math.inf
-    return present // wanted if wanted >= 1 else present * math.floor(1 / wanted)
 
 
 @contextmanager
@@ -75,16 +29,16 @@ def joined(address: str | None) -> Iterator[Cluster | None]:
         _knock(address)
     import ray
 
-    ours = not ray.is_initialized()
-    with redirect_stdout(sys.stderr):  # Ray prints the news of a lost node where the JSON goes
-        if ours:
-            _connect(address)
-        try:
-            nodes = ray.nodes()  # type: ignore[no-untyped-call]
-            yield Cluster([node["Resources"] for node in nodes if node["Alive"]])
-        finally:
-            if ours:
-                ray.shutdown()
+    with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(sys.stderr))  # where Ray prints news of a lost node
+        if not ray.is_initialized():
+            head = _connect(address)
+            stack.callback(ray.shutdown)
+            left = threading.Event()
+            stack.callback(left.set)
+            threading.Thread(target=_watch, args=(head, left), daemon=True).start()
+        nodes = ray.nodes()  # type: ignore[no-untyped-call]
+        yield Cluster([node["Resources"] for node in nodes if node["Alive"]])
 
 
 def _knock(address: str) -> None:
@@ -105,11 +59,34 @@ def _knock(address: str) -> None:
         raise MachineryError(f"no Ray cluster answers at {address}: {error}") from None
 
 
-def _connect(address: str) -> None:
+def _connect(address: str) -> str:
+    """Returns the head's address."""
     import ray
+    from ray._private import services
 
     try:
+        # Ray has no public way to say what `auto` stands for, which may be a head that has died.
+        if address == "auto" and hasattr(services, "get_ray_address_from_environment"):
+            _knock(services.get_ray_address_from_environment(address, None))
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         cause = " ".join(str(error).split())
         raise MachineryError(f"cannot join the Ray cluster {address}: {cause:.400}") from None
+    return str(ray.get_runtime_context().gcs_address)
+
+
+def _watch(head: str, left: threading.Event) -> None:
+    """Without its head, Ray ends this process with exit code 1, which here would mean "done".
+
+    Its calls block until then, so no exception could be raised, and the process is ended first.
+    """
+    patience = 0.6 * float(os.environ.get("RAY_gcs_rpc_server_reconnect_timeout_s", 60))  # noqa: SIM112
+    answered = time.monotonic()
+    while not left.wait(patience / 10):
+        try:
+            _knock(head)
+            answered = time.monotonic()
+        except TracejuryError as error:
+            if time.monotonic() - answered > patience:
+                log.error("%s. Finished work is kept; run this again to resume", error)
+                os._exit(MachineryError.exit_code)

@@ -11,7 +11,7 @@ from ray.exceptions import RayError
 
 from tracejury.core.errors import MachineryError, first_line
 from tracejury.core.progress import log
-from tracejury.models.cluster.connection import Layout
+from tracejury.models.cluster.layout import Layout
 from tracejury.models.cluster.worker import Hosted, Result, Worker
 from tracejury.models.tasks import cancel
 
@@ -39,10 +39,16 @@ class Pool:
         self._failure: Exception | None = None
 
     async def call(self, job: Callable[..., Awaitable[T]], *arguments: object) -> T:
-        for _ in range(_ATTEMPTS):
+        attempts = 0
+        while attempts < _ATTEMPTS:
             actor = await self._free_worker()
             self._running[actor] += 1
             try:
+                if (
+                    attempts
+                ):  # idle workers that went down with the same node are no fault of the job
+                    _value_of(await actor.run.remote(_nothing))
+                attempts += 1
                 value: T = _value_of(await actor.run.remote(job, *arguments))
                 return value
             except RayError as error:
@@ -131,6 +137,10 @@ class Pool:
                 ray.kill(actor)
             self._starting, self._running, self._failure = {}, {}, None
             self._changed = asyncio.Event()  # the next run has another event loop
+
+
+async def _nothing(_: Hosted) -> None:
+    pass
 
 
 def _value_of(result: Result) -> Any:

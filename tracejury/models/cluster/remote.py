@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tracejury.core.progress import log
 from tracejury.models.batching import let_others_run
-from tracejury.models.cluster.connection import Cluster, Layout
+from tracejury.models.cluster.layout import Cluster, Layout
 from tracejury.models.interface import Model, Reply, Request
 from tracejury.models.tasks import cancel
 
