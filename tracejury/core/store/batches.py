@@ -1,6 +1,9 @@
 """Review batches and their populations."""
 
+import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, Literal
 
 from tracejury.core.errors import InputError, listing
@@ -9,6 +12,8 @@ from tracejury.core.store.database import Database
 
 if TYPE_CHECKING:
     from tracejury.core.rubric import RubricVersion
+
+_MEMBERS_AT_ONCE = 5000
 
 
 class Batches:
@@ -32,15 +37,23 @@ class Batches:
                 "INSERT INTO batches VALUES (NULL,?,?,?,?,?,?,0)",
                 (name, version.key, seed, method, blind, purpose),
             )
-            self._db.execute_many(
-                "INSERT INTO members VALUES (?,?,?,?,?)", ((key, *member) for member in members)
-            )
-            self._db.execute(
-                "UPDATE batches SET size = (SELECT count(position) FROM members WHERE batch = ?) "
-                "WHERE key = ?",
-                (key, key),
-            )
+            size = self._add_members(key, iter(members))
+            self._db.execute("UPDATE batches SET size = ? WHERE key = ?", (size, key))
         return self.named(name)
+
+    def _add_members(self, batch: int, members: Iterator[Member]) -> int:
+        """Returns how many were drawn. The rest differ only by stratum, so they go in together."""
+        drawn = 0
+        while chunk := list(islice(members, _MEMBERS_AT_ONCE)):
+            alike = defaultdict(list)
+            for trace, stratum, probability, position in chunk:
+                alike[stratum, probability, position].append(int(trace))
+                drawn += position is not None
+            self._db.execute_many(
+                "INSERT INTO members SELECT ?, value, ?, ?, ? FROM json_each(?)",
+                ((batch, *shared, json.dumps(traces)) for shared, traces in alike.items()),
+            )
+        return drawn
 
     def all(self, rubric: str | None = None) -> list[Batch]:
         """Oldest first."""

@@ -180,12 +180,16 @@ class Labels:
 
     def series(self, rubrics: Sequence[int], question: str) -> list[Series]:
         """Those that have a current label under these rubric versions."""
-        rows = self._db.execute(
-            """SELECT DISTINCT rubric, question, rater, sample, stage FROM current_labels
-               WHERE rubric IN (SELECT value FROM json_each(?)) AND question = ?""",
-            (json.dumps(list(rubrics)), question),
-        )
-        return [Series(*row) for row in rows]
+        # From each to the next in the index, where DISTINCT would read every label.
+        sql = """SELECT rater, sample, stage FROM current_labels WHERE rubric = ? AND question = ?
+                 AND (rater, sample, stage, trace) > (?, ?, ?, 9223372036854775807)
+                 ORDER BY rater, sample, stage LIMIT 1"""
+        found = []
+        for rubric in sorted(set(rubrics)):
+            last = (0, 0, "")
+            while last := self._db.execute(sql, (rubric, question, *last)).fetchone():
+                found.append(Series(rubric, question, *last))
+        return found
 
     def ballots(self, series: Series, labels: Sequence[str]) -> Iterator[Ballot]:
         """The current labels of a series."""
