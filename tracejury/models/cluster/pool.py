@@ -44,9 +44,8 @@ class Pool:
             actor = await self._free_worker()
             self._running[actor] += 1
             try:
-                if (
-                    attempts
-                ):  # idle workers that went down with the same node are no fault of the job
+                # Idle workers that went down with the same node are no fault of the job.
+                if attempts:
                     _value_of(await actor.run.remote(_nothing))
                 attempts += 1
                 value: T = _value_of(await actor.run.remote(job, *arguments))
