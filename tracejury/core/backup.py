@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tracejury.core.errors import InputError
-from tracejury.core.files import PARTIAL, check_free, new_folder
+from tracejury.core.files import PARTIAL, new_folder
 from tracejury.core.store.database import refuse_newer
 from tracejury.core.store.snapshot import copy_store
 from tracejury.core.turns import SAVING_PROBES, turn
@@ -31,7 +31,6 @@ def back_up(directory: str | Path, to: str | Path) -> Backup:
     refuse_newer(root / STORE_FILE)
     if any(out.is_relative_to((root / name).resolve()) for name in _FOLDERS):
         raise InputError(f"{to} is in a folder that is itself backed up; choose another place")
-    check_free(Path(to))
     names = [name for entry in root.iterdir() for name in _parts(root, entry)]
     with new_folder(Path(to)) as copy:
         # The store comes last. It only grows, so it then has all that the other files refer to.

@@ -5,10 +5,9 @@ from itertools import islice
 from typing import TypeVar
 
 _T = TypeVar("_T")
-_SIZE = 100
 
 
-def chunks(items: Iterable[_T]) -> Iterator[list[_T]]:
+def chunks(items: Iterable[_T], size: int = 100) -> Iterator[list[_T]]:
     remaining = iter(items)
-    while chunk := list(islice(remaining, _SIZE)):
+    while chunk := list(islice(remaining, size)):
         yield chunk

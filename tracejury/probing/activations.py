@@ -5,14 +5,14 @@ import json
 import time
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import save
 
-from tracejury.core.files import replacing
+from tracejury.core.chunks import chunks
+from tracejury.core.files import write_bytes
 from tracejury.core.progress import progress
 from tracejury.core.records import digest
 from tracejury.models.checkpoint import Checkpoint
@@ -70,16 +70,16 @@ class ActivationCache:
 
         try:
             with progress("reading activations", total) as advance:
-                missing = self._missing(iter(readings), advance)
+                missing = self._missing(readings, advance)
                 pool_all(self._checkpoint, missing, keep, self._cluster)
         finally:
             if held:
                 self._save(keys, held)
 
     def _missing(
-        self, readings: Iterator[Reading], advance: Callable[[int], None]
+        self, readings: Iterable[Reading], advance: Callable[[int], None]
     ) -> Iterator[list[Reading]]:
-        while chunk := list(islice(readings, _SEQUENCES_SORTED_AT_ONCE)):
+        for chunk in chunks(readings, _SEQUENCES_SORTED_AT_ONCE):
             missing = [
                 Reading(ids, wanted)
                 for ids, ranges in chunk
@@ -96,8 +96,7 @@ class ActivationCache:
         means = np.concatenate(held, 1)
         packed = save({"means": means}, metadata={"keys": json.dumps(keys)})
         shard = self._folder / f"{hashlib.sha256(packed).hexdigest()[:32]}.safetensors"
-        with replacing(shard) as partial:
-            partial.write_bytes(packed)
+        write_bytes(shard, packed)
         self.layers = len(means)
         self._index(shard, keys)
 

@@ -38,8 +38,9 @@ class Estimate:
     @property
     def exact(self) -> bool:
         """Nothing is uncertain: the scope is these traces, and every one has its labels."""
-        known = self.scope == "traces" and self.low is not None and self.high is not None
-        return known and (self.high or 0) - (self.low or 0) < 1e-12
+        if self.low is None or self.high is None:
+            return False
+        return self.scope == "traces" and self.high - self.low < 1e-12
 
     @property
     def complement(self) -> "Estimate":

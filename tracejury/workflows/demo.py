@@ -68,8 +68,9 @@ def run_demo(directory: str | Path) -> Demo:
             "3/6 Drawing %d for review; the samples' own labels stand in for people", _REVIEWED
         )
         _review(workspace)
-        agreement = measure_agreement(Ratings(workspace, RUBRIC, _SET), reference=STAND_IN)
-        rates = measure_rates(Ratings(workspace, RUBRIC, _SET), reference=STAND_IN)
+        ratings = Ratings(workspace, RUBRIC, _SET)
+        agreement = measure_agreement(ratings, reference=STAND_IN)
+        rates = measure_rates(ratings, reference=STAND_IN)
 
         log.info("4/6 Exporting the curated spans, and probing SmolLM2 with them")
         rule = Rule(question=QUESTION, balance=True)

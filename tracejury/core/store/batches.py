@@ -3,9 +3,9 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import TYPE_CHECKING, Literal
 
+from tracejury.core.chunks import chunks
 from tracejury.core.errors import InputError, listing
 from tracejury.core.records import Batch, Member, Purpose
 from tracejury.core.store.database import Database
@@ -37,14 +37,14 @@ class Batches:
                 "INSERT INTO batches VALUES (NULL,?,?,?,?,?,?,0)",
                 (name, version.key, seed, method, blind, purpose),
             )
-            size = self._add_members(key, iter(members))
+            size = self._add_members(key, members)
             self._db.execute("UPDATE batches SET size = ? WHERE key = ?", (size, key))
         return self.named(name)
 
-    def _add_members(self, batch: int, members: Iterator[Member]) -> int:
+    def _add_members(self, batch: int, members: Iterable[Member]) -> int:
         """Returns how many were drawn. The rest differ only by stratum, so they go in together."""
         drawn = 0
-        while chunk := list(islice(members, _MEMBERS_AT_ONCE)):
+        for chunk in chunks(members, _MEMBERS_AT_ONCE):
             alike = defaultdict(list)
             for trace, stratum, probability, position in chunk:
                 alike[stratum, probability, position].append(int(trace))

@@ -12,6 +12,10 @@ _SERIES = "rubric = ? AND question = ? AND rater = ? AND sample = ? AND stage = 
 _SLOT = f"{_SERIES} AND trace = ?"
 _VOTE = """l.key, l.trace, l.rubric, l.rater, l.sample, l.stage, l.origin, l.batch,
            l.status, l.label, l.probability"""
+_CURRENT_ON = """labels l CROSS JOIN current_labels c
+                 USING (rubric, question, rater, sample, stage, trace)
+                 WHERE l.trace IN (SELECT value FROM json_each(?)) AND c.label = l.key
+                 AND +l.rubric IN (SELECT value FROM json_each(?))"""
 
 
 class Vote(NamedTuple):
@@ -147,10 +151,7 @@ class Labels:
     def current_on(self, traces: Sequence[int], rubrics: Sequence[int]) -> dict[int, list[Label]]:
         """The current labels of these traces under these rubric versions."""
         rows = self._db.execute(
-            """SELECT l.* FROM labels l CROSS JOIN current_labels c
-               USING (rubric, question, rater, sample, stage, trace)
-               WHERE l.trace IN (SELECT value FROM json_each(?)) AND c.label = l.key
-               AND +l.rubric IN (SELECT value FROM json_each(?))""",
+            f"SELECT l.* FROM {_CURRENT_ON}",
             (json.dumps(list(traces)), json.dumps(list(rubrics))),
         )
         found: dict[int, list[Label]] = {trace: [] for trace in traces}
@@ -170,10 +171,7 @@ class Labels:
     def votes_on(self, traces: Sequence[int], rubrics: Sequence[int], question: str) -> list[Vote]:
         """The `votes` on these traces."""
         rows = self._db.execute(
-            f"""SELECT {_VOTE} FROM labels l CROSS JOIN current_labels c
-                USING (rubric, question, rater, sample, stage, trace)
-                WHERE l.trace IN (SELECT value FROM json_each(?)) AND c.label = l.key
-                AND +l.rubric IN (SELECT value FROM json_each(?)) AND l.question = ?""",
+            f"SELECT {_VOTE} FROM {_CURRENT_ON} AND l.question = ?",
             (json.dumps(list(traces)), json.dumps(list(rubrics)), question),
         )
         return list(map(Vote._make, rows))

@@ -10,7 +10,6 @@ from importlib.metadata import version
 from logging.handlers import QueueHandler
 from typing import Any, NamedTuple, Protocol
 
-from tracejury.core.config import ModelConfig
 from tracejury.core.errors import MachineryError, TracejuryError
 from tracejury.core.progress import log
 from tracejury.models.batching import explained
@@ -18,8 +17,6 @@ from tracejury.models.batching import explained
 
 class Hosted(Protocol):
     """A model or a checkpoint."""
-
-    config: ModelConfig
 
     @property
     def fingerprint(self) -> dict[str, object]: ...
