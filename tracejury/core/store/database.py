@@ -17,7 +17,7 @@ from tracejury.core.store.upgrading import upgrade_traces
 
 # A store's format version is the number of these scripts that have run on it. A released script
 # is never edited.
-MIGRATIONS = ("001.sql", "002.sql")
+MIGRATIONS = ("001.sql", "002.sql", "003.sql")
 SECONDS_TO_WAIT_FOR_A_WRITER = 120
 
 

@@ -23,7 +23,8 @@ class Links:
     def add(self, rater: int, *, lead: bool) -> str:
         """A new token. The person's other tokens go on working."""
         token = secrets.token_urlsafe(24)
-        self._db.execute("INSERT INTO links VALUES (?,?,?)", (_hash(token), rater, lead))
+        sql = "INSERT INTO links (hash, rater, lead) VALUES (?,?,?)"
+        self._db.execute(sql, (_hash(token), rater, lead))
         return token
 
     def revoke(self, rater: int) -> None:
