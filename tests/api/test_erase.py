@@ -279,7 +279,7 @@ def test_an_empty_place_keeps_its_weight_after_another_round(workspace, tmp_path
         assert corrected(workspace, erasing=True) == corrected(other, erasing=False)
 
 
-def test_a_subset_says_when_it_cannot_allow_for_empty_places(workspace):
+def test_a_subset_allows_for_empty_places(workspace):
     add_traces(workspace, "A", range(90), task="x")
     add_traces(workspace, "B", range(10), task="x")
     add_labels(workspace, "gpt", every_trace(workspace), kind="judge")
@@ -288,18 +288,17 @@ def test_a_subset_says_when_it_cannot_allow_for_empty_places(workspace):
     gone = [name for _, name in drawn(sample)[:5]]
     tj.erase(workspace, tj.Selection.of("A", id=gone), yes=True)
 
-    def notes(measure, *conditions, sets=("A",), **options):
+    def corrected(*conditions, sets=("A",), **options):
         selection = tj.Selection.matching(*conditions, sets=list(sets))
-        return " ".join(measure(workspace, RUBRIC, selection=selection, **options).notes)
+        rates = tj.measure_rates(workspace, RUBRIC, selection=selection, **options).rates
+        return [
+            (r.rate, r.unsure) for r in rates if (r.source, r.question) == ("corrected", QUESTION)
+        ]
 
-    warning = "5 erased traces that were drawn for review may have belonged"
-    assert warning in notes(tj.measure_rates, "task=x")
-    assert warning in notes(tj.measure_agreement, "task=x")
-    assert warning in notes(tj.measure_rates, f"label:gpt:{QUESTION}=No")
-    by_task = notes(tj.measure_rates, by="task")
-    assert (warning in by_task, "missing corrected rates" in by_task) == (True, False)
-    assert warning not in notes(tj.measure_rates, by="set")
-    assert "erased" not in notes(tj.measure_rates, "task=x", sets=["B"])
+    assert corrected()[0][1] == 5
+    assert corrected("task=x") == corrected(by="task") == corrected()
+    assert sum(unsure for _, unsure in corrected(by=f"label:gpt:{QUESTION}")) == 5
+    assert corrected("task=x", sets=["B"])[0][1] == 0
 
 
 def test_an_empty_place_is_in_no_queue_sample_or_export(workspace, cli, site, tmp_path):

@@ -125,9 +125,12 @@ def test_a_probe_judges_in_a_comparison(ws, probe):
     text = file.read_text()
     file.write_text(text.replace('instructions = """', 'instructions = """Take care. '))
     try:
-        result = tj.rubric_compare(ws, before.rubric, RUBRIC, [PROBE, "gpt"], questions=[QUESTION])
+        versions = (ws, before.rubric, RUBRIC, [PROBE, "gpt"])
+        on_training = tj.rubric_compare(*versions, questions=[QUESTION])
+        result = tj.rubric_compare(*versions, questions=[QUESTION], final=True)
     finally:
         file.write_text(text)
+    assert [each.judge for each in on_training.comparisons] == ["gpt"]
     frame = tj.table(result, "comparisons")
     assert frame.select("judge", "accuracy_change").rows() == [(PROBE, 0), ("gpt", 0)]
     assert drawn(tj.charts(result)) == ["accuracy"]

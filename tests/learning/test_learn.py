@@ -136,11 +136,12 @@ def test_a_review_teaches_a_judge_that_cites_and_is_scored_as_agreement_scores_i
 def test_its_intervals_allow_for_twice_the_variance_and_only_its_own(cli, workspace):
     study = Study(workspace, 1000, missed=0.2, false_cues=0.1)
     study.judge("rough", yes_no(study.rough))
-    study.review(200, study.answers)
+    _, drawn, _ = study.review(200, study.answers)
     own = cli.json(*LEARN)["scores"][0]["binary_kappa"]
     cli.json(*JUDGE)
     said = study.said()
-    study.judge("twin", [said["main", str(n)] for n in range(1000)])
+    twin = [said["main", str(n)] for n in range(1000)]
+    study.judge("twin", twin, drawn)  # like `learn`, it has no totals to be scaled to
     agreement = cli.json("agreement", *RUBRIC)
     learned, twin = (pair(agreement, name) for name in ("learned:own", "twin"))
     figures = [(learned[name], twin[name]) for name in ("binary_kappa", "precision", "recall")]

@@ -9,8 +9,9 @@ from tests.releases.contents import ARCHIVES, FOLDER, RUBRIC, command, contents,
 from tests.support.openai_server import OpenAIServer
 from tests.support.stand_in import any_reply
 
-_ADVICE = ("next", "reason")
-_FIGURES = ("agreement", "rates", "kinds")
+_ADVICE = ("next", "next_round", "reason")
+_FIGURES = ("rates", "kinds")
+_COUNTS = ("a", "b", "question", "n", "unsure", "failed", "basis", "population", "labels")
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda archive: archive.stem)
@@ -41,7 +42,26 @@ def test_everything_reads_as_it_did(release):
     root, then = release
     assert all(then.values())
     assert {label["current"] for label in then["labels"]} == {True, False}
-    assert list(lost(then, contents(root)))[:5] == []
+    now = contents(root)
+    del then["agreement"]
+    assert list(lost(then, now))[:5] == []
+
+
+def test_agreement_rests_on_the_same_labels(release):
+    """Figures now use the judges' known totals, and thresholds are cross-fitted."""
+    root, then = release
+    assert "not cross-fitted" in " ".join(command(root, "agreement", *RUBRIC)["notes"])
+    for old, new in zip(
+        then["agreement"], command(root, "agreement", *RUBRIC)["pairs"], strict=True
+    ):
+        if old["a"] == "nli" and old["basis"] == "weighted":
+            assert 0 < new["n"] < old["n"] / 2
+            continue
+        assert {key: new[key] for key in _COUNTS} == {key: old[key] for key in _COUNTS}
+        for measure in ("agreement", "kappa", "binary_kappa", "precision", "recall"):
+            low, value, high = old[measure]["low"], new[measure]["value"], old[measure]["high"]
+            assert (value is None) == (low is None)
+            assert value is None or low - 1e-6 <= value <= high + 1e-6
 
 
 def test_it_is_undamaged_and_gives_a_report(release):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import typer
 
+import tracejury as tj
 from tests.support.kinds import MOVES, write_kinds
 from tests.support.labelled import Labelled, noisy, pair, rate, two_judges, yes_no
-from tracejury.api.measures import plain_answers
 from tracejury.cli.main import app
 from tracejury.cli.stages import STAGES
 
@@ -22,7 +22,7 @@ def judged(workspace, count=400, prevalence=0.3, **errors):
 
 
 def answer(workspace, **options):
-    (found,) = plain_answers(workspace, "refusal", **options)
+    (found,) = tj.measure_rates(workspace, "refusal", **options).answers
     return found
 
 
@@ -132,7 +132,7 @@ def test_scores_categories_and_pick_alls(workspace):
         add(name, ["other"] * wrong + topics[wrong:], question="topic")
         for move in MOVES:
             add(name, ["No"] * wrong + (["Yes", "No"] * 50)[wrong:], question=f"moves.{move}")
-    found = {each.question: each for each in plain_answers(workspace, "kinds")}
+    found = {each.question: each for each in tj.measure_rates(workspace, "kinds").answers}
     score, topic, move = found["quality"], found["topic"], found[f"moves.{next(iter(MOVES))}"]
     assert score.lines()[0].startswith("quality: 3.00 is the mean score of 100 traces, on a scale")
     assert "Its scores are 0.2 points off on average. Its ordinal kappa" in score.judges[0].text

@@ -6,6 +6,8 @@ from tracejury.reports.scan_charts import of_scan
 from tracejury.stats.estimate import undefined
 from tracejury.steering.scans import Dose
 
+ABOUT = {"rubric": "r@1", "probe": "p", "selection": ""}
+
 
 def dose(alpha, change):
     setting = {"condition": "edit", "alpha": alpha, "layer": 1, "rows": None, "control": 0}
@@ -15,7 +17,7 @@ def dose(alpha, change):
 
 @pytest.mark.parametrize(("size", "scale"), [(0.004, "linear"), (0.1, "linear"), (5, "symlog")])
 def test_small_and_large_changes_both_have_a_scale_to_read(size, scale):
-    scan = SimpleNamespace(doses=[dose(1, size / 10), dose(2, size)], relative=False)
+    scan = SimpleNamespace(doses=[dose(1, size / 10), dose(2, size)], relative=False, **ABOUT)
     for chart in of_scan(scan).values():
         (axes,) = chart.figure().axes
         low, high = axes.get_ylim()

@@ -27,10 +27,10 @@ def test_a_half_answered_review_is_told_as_such(cli, workspace):
     text = read(cli)
     for line in cli("rates", *RUBRIC).out.splitlines()[:4]:
         assert line.strip().removeprefix("refused: ") in text
-    assert f"60 of the 100 traces in {batch} are answered. tracejury review serve {batch}" in text
+    assert f"100 traces in {batch} have their answers. tracejury review serve {batch}" in text
     for words in (
-        "we drew 100 traces at random from 300 (seed 0), in 4 strata formed by the judges' labels; "
-        "60 were answered.",
+        "we drew 100 traces at random from 300 (seed 0), in 4 strata formed by the judges' labels "
+        "under version 1; 60 were answered.",
         "by one person: ana (60 traces).",
         "Values leave out 2 failures of frail",
         "Fisch, A., Maynez",
@@ -48,7 +48,7 @@ def test_methods_tell_of_adaptive_rounds_and_learned_judges(cli, workspace):
     learned = cli.json("learn", *RUBRIC, "--question", "refused", "--name", "own")
     cli.json("judge", *RUBRIC, "--judge", "learned:own")
     text = read(cli)
-    assert "A further round drew 40 traces at random from those not yet drawn" in text
+    assert "A further round drew 40 traces at random from 140 that were left" in text
     assert "Active statistical inference" in text
     labels = learned["positives"] + learned["negatives"]
     assert f"trained on {labels} labels of people's blind consensus; by 5-fold" in text

@@ -107,7 +107,7 @@ def test_the_planned_labels_give_the_margin():
         study.judge("a", judges[0])
         study.judge("b", judges[1])
         study.review(150, rng)
-        study.review(need(Reference(study), "q", 0.015).more, rng)
+        study.review(need(Design(study), Reference(study), study, "q", 0.015).more, rng)
         found = study.rate("traces")
         margins.append((found.high - found.low) / 2)
     assert np.mean(margins) == pytest.approx(0.015, rel=0.15)

@@ -73,7 +73,7 @@ class Trial:
         study.judge("judge", np.where(failed, FAILED, labels))
         if self.reviewed:
             study.review(self.reviewed, rng)
-        judged, corrected = sources(Design(study, part=condition), Reference(study), "q")
+        judged, corrected = sources(Design(study, domain=condition), Reference(study), "q")
         return Estimator(corrected if self.reviewed else judged, condition, group).difference(1, 0)
 
     def simulate(self, runs):

@@ -1,7 +1,8 @@
 """Random histories of a study, played on a real workspace against a known truth.
 
 Reviewers are always right, and may stop anywhere in their queue. Judges err, more on one model
-than on the other. After each step, each figure of a random selection is set against the truth.
+than on the other. After each step, each figure of a random selection is set against the truth. At
+the end, every face of the product is asked the same question.
 """
 
 from contextlib import suppress
@@ -11,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import tomlkit
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 import tracejury as tj
+from tests.support.faces import Faces, check_experiment
 from tests.support.simulation import cued_texts
 from tracejury.core.records import Label, Trace, Verdict
 from tracejury.stats.estimate import Estimate
@@ -61,6 +63,8 @@ class History:
         self.fields = {"model": np.array(["a", "b"])[places % 2]}
         self.fields["task"] = self.rng.choice(["j", "k", "l"], MOST_TRACES, p=[0.6, 0.3, 0.1])
         self.fields["set"] = np.full(MOST_TRACES, "", dtype=object)
+        self.stored = np.zeros(MOST_TRACES, dtype=bool)
+        self.examples, self.erased = [], 0
         self.truth = {}
         for wording in (0, 1):  # a rewording asks something else
             lean = self.rng.random(MOST_TRACES) + 0.25 * (places % 2) + self.rng.uniform(-0.1, 0.2)
@@ -80,13 +84,29 @@ class History:
             self._take(step)
         moves = {self.import_traces: 1, self.judge: 2, self.sample: 3, self.answer: 3}
         moves |= {self.edit: 6, self.requeue: 2, self.pick: 2, self.adapt: 4}
+        moves |= {self.import_late: 1, self.add_examples: 2, self.fit_threshold: 2, self.erase: 2}
         chances = np.array([*moves.values()]) / sum(moves.values())
         for step in self.rng.choice([*moves], steps, p=chances):
             self._take(step)
             if step in (self.sample, self.adapt, self.requeue, self.pick):
                 self._take(self.answer)
+            if step == self.add_examples:
+                self._take(self.judge)
             self.check()
         return self
+
+    def compare_faces(self):
+        """Returns whether there was anything to compare."""
+        selection = self._selection(0.4)[0]
+        try:
+            tj.measure_rates(self.workspace, "r", selection=selection).answers[0]
+            tj.observe(self.workspace, aware="r.aware", behaviour="refusal", selection=selection)
+        except tj.InputError:  # an edit has left no label
+            return False
+        Faces(self.workspace, "r", "aware", selection).check_all()
+        with suppress(tj.InputError):
+            check_experiment(self.workspace, "r", "aware", self.fields["set"][0])
+        return True
 
     def _take(self, step):
         self.steps.append(step.__name__)
@@ -109,44 +129,99 @@ class History:
 
     def _save(self):
         questions = {
-            name: {"ask": f"Wording {q['wording']}?", "reads": "answer", "positive": q["positive"]}
+            name: {
+                "ask": f"Wording {q['wording']}?",
+                "reads": "reasoning",
+                "positive": q["positive"],
+            }
             | {"labels": dict.fromkeys(SCALES[name], "")}
             | ({"when": {"aware": q["when"]}} if q.get("when") else {})
             for name, q in self.rubric.items()
         }
-        text = tomlkit.dumps({"name": "r", "questions": questions})
+        truth = self.truth["aware", self.rubric["aware"]["wording"]]
+        examples = [
+            {"reasoning": self.texts[n], "labels": {"aware": str(truth[n])}} for n in self.examples
+        ]
+        text = tomlkit.dumps({"name": "r", "questions": questions, "examples": examples})
         (self.workspace.path / "rubrics/r.toml").write_text(text)
 
     def _selection(self, chance=0.4):
         """Also as a mask. A trace's key in the store is its place plus one."""
-        chosen = self.fields["set"] != ""
+        chosen = self.stored.copy()
         if self.rng.random() > chance:
             return tj.Selection(), chosen
         name = self._one_of([*self.fields])
         value = str(self._one_of(self.fields[name][chosen]))
         return tj.Selection.of(**{name: value}), chosen & (self.fields[name] == value)
 
-    def import_traces(self):
+    def import_traces(self, name=None):
         new = np.flatnonzero(self.fields["set"] == "")[: self.rng.integers(250, 500)]
-        self.fields["set"][new] = name = f"set{len(self.steps)}"
+        self.fields["set"][new] = name = name or f"set{len(self.steps)}"
+        self.stored[new] = True
         model, task = (self.fields[each].tolist() for each in ("model", "task"))
-        self.store.traces.add(
-            Trace(
-                set=name,
-                id=str(n),
-                answer=self.texts[n],
-                model=model[n],
-                metadata={"task": task[n]},
+        with self.store.operations.record("import traces"):
+            self.store.traces.add(
+                Trace(
+                    set=name,
+                    id=self._id(n),
+                    reasoning=self.texts[n],
+                    model=model[n],
+                    condition=model[n],
+                    metadata={"task": task[n]},
+                )
+                for n in new
             )
-            for n in new
-        )
+
+    def import_late(self):
+        """Into a set that may be judged and reviewed already."""
+        self.import_traces(self.fields["set"][0])
+
+    def _id(self, place):
+        return f"{self.fields['model'][place]}/{place}"
+
+    def _drawn(self):
+        drawn = [m.trace - 1 for b in self.store.batches.all() for m in self.store.batches.queue(b)]
+        return np.isin(range(MOST_TRACES), drawn)
+
+    def add_examples(self):
+        """The judge's errors among the drawn traces. From then on it gets those right."""
+        key = "aware", self.rubric["aware"]["wording"]
+        errors = np.flatnonzero(self._drawn() & (self.judges["run"].said[key] != self.truth[key]))
+        self.examples = sorted({*self.examples, *errors[:12].tolist()})
+        self._save()
+
+    def fit_threshold(self):
+        tj.threshold(self.workspace, "r", "run", questions=["aware"])
+
+    def erase(self):
+        """Some drawn traces and some others: at random, or those that are positive."""
+        among = self.stored & self._one_of([True, self.truth["aware", 0] == "Yes"])
+        drawn = self._drawn()
+        gone = [
+            n
+            for side in (drawn, ~drawn)
+            for n in self.rng.permutation(np.flatnonzero(among & side))[:8]
+        ]
+        tj.erase(self.workspace, tj.Selection.of(id=[self._id(n) for n in gone]), yes=True)
+        self.stored[gone] = False
+        self.erased += len(gone)
+
+    def _said(self, name):
+        """What a judge has said under the rubric as it is, having seen its examples."""
+        judge = self.judges[name]
+        shown = np.isin(range(MOST_TRACES), self.examples) & (judge.origin == "run")
+        return {key: np.where(shown, self.truth[key], said) for key, said in judge.said.items()}
 
     def _label(self, rater, rubric, version, places, said, *, chances=None, **provenance):
         """Asks as that version of the rubric does: a follow-up only where its `when` is met."""
         labels = []
         for name, question in rubric.items():
             key, aware = (name, question["wording"]), said["aware", rubric["aware"]["wording"]]
-            for n in (n for n in places if aware[n] in (question.get("when") or SCALES["aware"])):
+            for n in (
+                n
+                for n in places
+                if self.stored[n] and aware[n] in (question.get("when") or SCALES["aware"])
+            ):
                 scores = {}
                 if chances:
                     each = dict(zip(SCALES[name], chances[key][n].tolist(), strict=True))
@@ -162,11 +237,11 @@ class History:
         judge, places = self.judges[name], np.flatnonzero(self._selection(0.25)[1])
         rater, version = self.store.raters.record(name, "judge"), self.workspace.rubric("r").key
         options = {"chances": judge.chances, "origin": judge.origin}
-        self._label(rater, self.rubric, version, places, judge.said, **options)
+        self._label(rater, self.rubric, version, places, self._said(name), **options)
 
     def _queue(self, drawn):
         rubric = {name: dict(question) for name, question in self.rubric.items()}
-        self.queues[drawn.batch] = rubric, [int(trace.id) for trace in drawn.traces]
+        self.queues[drawn.batch] = rubric, [int(trace.id[2:]) for trace in drawn.traces]
 
     def sample(self):
         options = {"selection": self._selection(0.25)[0], "seed": int(self.rng.integers(99))}
@@ -187,11 +262,10 @@ class History:
     def pick(self):
         """What a judge found, or the true positives; among all traces, the drawn or the others."""
         labels = self._one_of([self.judges["run"].said, self.truth])["aware", 0]
-        drawn = [m.trace - 1 for b in self.store.batches.all() for m in self.store.batches.queue(b)]
-        is_drawn = np.isin(range(MOST_TRACES), drawn)
+        is_drawn = self._drawn()
         among = self._one_of([True, True, is_drawn, ~is_drawn])
         places = np.flatnonzero((labels == "Yes") & self._selection()[1] & among)
-        self._queue(tj.review_pick(self.workspace, "r", [str(n) for n in places]))
+        self._queue(tj.review_pick(self.workspace, "r", [self._id(n) for n in places]))
 
     def answer(self):
         if not self.queues:
@@ -228,35 +302,49 @@ class History:
         reached = np.isin(aware, question.get("when") or SCALES["aware"])
         return reached, np.isin(said[name, question["wording"]], question["positive"])
 
-    def _note(self, what, row, estimate, truth):
+    def _judged_sides(self, judge, said, name):
+        """The same for a judge, with any threshold. None if that leaves its follow-ups unknown."""
+        cut = tj.rubric_show(self.workspace, "r").thresholds.get("aware", {}).get(judge)
+        reached, positive = self._sides(said, name)
+        if cut is None:
+            return reached, positive
+        return (reached, self._score(judge, name) >= cut) if name == "aware" else None
+
+    def _score(self, judge, name):
+        chances = self.judges[judge].chances[name, self.rubric[name]["wording"]]
+        return chances @ np.isin(SCALES[name], self.rubric[name]["positive"])
+
+    def _note(self, what, estimate, truth, *, is_complete):
         if estimate.value is None:
             self.undefined += 1
         else:
+            assert estimate.low <= estimate.value <= estimate.high, (what, estimate)
             adaptive = any(batch.adaptive for batch in self.store.batches.all())
-            self.findings.append(
-                Finding(what, estimate, float(truth()), not row.unlabelled, adaptive)
-            )
+            self.findings.append(Finding(what, estimate, float(truth()), is_complete, adaptive))
 
     def check(self):
         selection, chosen = self._selection(0.3)
         by = self._one_of([None, None, None, "model", "task", "set"])
         options = {"hand_picked": "pick" in self.steps and bool(self.rng.random() < 0.6)}
         try:
-            rates = tj.measure_rates(
-                self.workspace, "r", by=by, selection=selection, **options
-            ).rates
+            table = tj.measure_rates(self.workspace, "r", by=by, selection=selection, **options)
         except tj.InputError:  # an edit has left no label
             return
+        rates = table.rates
         for row in rates:
             self._check_rate(row, chosen & (self.fields[by] == row.by) if by else chosen)
+        for answer in table.answers:
+            for grade in answer.judges:
+                if grade.kappa and grade.population >= chosen.sum():
+                    self._check_grade(answer.question, grade, chosen)
         if by and not selection.where:
             self._check_alone(rates, by, options)
         if self.rng.random() < 0.4:
             for pair in tj.measure_agreement(
                 self.workspace, "r", selection=selection, **options
             ).pairs:
-                assert _accounted(pair) == chosen.sum(), (pair, self.steps)
-                if pair.b == "reference" and pair.population == chosen.sum():
+                assert 0 <= _accounted(pair) - chosen.sum() <= self.erased, (pair, self.steps)
+                if pair.b == "reference" and pair.population >= chosen.sum():
                     self._check_pair(pair, chosen)
 
     def _check_alone(self, rates, by, options):
@@ -273,24 +361,48 @@ class History:
                 assert row.rate.value == pytest.approx(among[row.question]), (row, self.steps)
 
     def _check_rate(self, row, within):
-        assert _accounted(row) == within.sum(), (row, self.steps)
-        judge = self.judges.get(row.source)
-        reached, positive = self._sides(judge.said if judge else self.truth, row.question)
-        if not (judge and row.unlabelled):  # a raw rate speaks only of what was judged
-            what = f"{'raw' if judge else 'corrected'} rate of {row.question}"
-            self._note(what, row, row.rate, positive[within & reached].mean)
+        assert 0 <= _accounted(row) - within.sum() <= self.erased, (row, self.steps)
+        is_raw = row.source in self.judges
+        sides = self._sides(self.truth, row.question)
+        if is_raw:
+            sides = self._judged_sides(row.source, self._said(row.source), row.question)
+        if sides and not (is_raw and row.unlabelled):  # a raw rate is only of what was judged
+            (reached, positive), kind = sides, "raw" if is_raw else "corrected"
+            truth = positive[within & reached].mean
+            what = f"{kind} rate of {row.question}"
+            self._note(what, row.rate, truth, is_complete=not row.unlabelled)
+
+    def _labels(self, judge, name, within):
+        """The judge's and the true ones. It gets no credit for what its examples told it."""
+        if not (sides := self._judged_sides(judge, self.judges[judge].said, name)):
+            return None
+        (reached, truth), (asked, said) = self._sides(self.truth, name), sides
+        both = within & reached & asked
+        return both, said[both], truth[both]
+
+    def _is_plain(self):
+        """No label is held out, so complete labels give the exact figure."""
+        return not (self.examples or "fit_threshold" in self.steps)
+
+    def _check_grade(self, name, grade, within):
+        if not (labels := self._labels(grade.judge, name, within)):
+            return
+        _, said, truth = labels
+        exact = {"is_complete": grade.basis == "complete" and self._is_plain()}
+        self._note("grade: kappa", grade.kappa, lambda: cohen_kappa_score(said, truth), **exact)
+        self._note("grade: misses", grade.misses, (~said[truth]).mean, **exact)
+        self._note("grade: false alarms", grade.false_alarms, (~truth[said]).mean, **exact)
 
     def _check_pair(self, pair, within):
-        judge, name = self.judges[pair.a], pair.question
-        (reached, truth), (asked, said) = (self._sides(x, name) for x in (self.truth, judge.said))
-        both = within & reached & asked
-        self._note(f"agreement on {name}", pair, pair.binary_agreement, (said == truth)[both].mean)
+        name = pair.question
+        if not (labels := self._labels(pair.a, name, within)):
+            return
+        both, said, truth = labels
+        exact = {"is_complete": not pair.unlabelled and self._is_plain()}
+        self._note(f"agreement on {name}", pair.binary_agreement, (said == truth).mean, **exact)
         if pair.scores and name == "aware":
-            chances = judge.chances[name, self.rubric[name]["wording"]]
-            score = chances @ np.isin(SCALES[name], self.rubric[name]["positive"])
-            self._note(
-                "AUROC", pair, pair.scores.auroc, lambda: roc_auc_score(truth[both], score[both])
-            )
+            score = self._score(pair.a, name)[both]
+            self._note("AUROC", pair.scores.auroc, lambda: roc_auc_score(truth, score), **exact)
 
 
 def _accounted(row):

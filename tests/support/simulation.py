@@ -24,8 +24,6 @@ from tracejury.stats.text_features import Features
 class Replay(Ratings):
     """One question, `q`, whose label 0 is the negative one. `truth` is what a reviewer answers."""
 
-    chosen_by_review = False
-
     def __init__(self, truth, *, group=None, labels=2, kind="rate"):
         count, names = len(truth), [str(label) for label in range(labels)]
         keys = {"rate": {"positive": names[1:]}, "score": {"scale": [0, labels - 1]}}.get(kind, {})
@@ -33,7 +31,8 @@ class Replay(Ratings):
         self.version = RubricVersion(1, 1, Rubric(name="r", questions={"q": question}))
         self.truth, self.questions, self.keys = truth, {"q": question}, np.arange(count)
         self.group = self.keys if group is None else group
-        self.set = self.split = np.zeros(count, dtype=np.int64)
+        self.examples = np.zeros(count, dtype=bool)
+        self.set = self.split = self.arrival = np.zeros(count, dtype=np.int64)
         self.rounds, self.drawn = [], np.zeros(count, dtype=bool)
         self.person = replace(self.blank("ana"), rater=Rater(0, "ana", "human", 1, True))
         self.panel, self._applies = {}, {}

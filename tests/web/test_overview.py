@@ -157,7 +157,7 @@ def test_the_next_step_follows_the_work(workspace, site):
     lea, steps = served.join("lea", lead=True, rubric="refusal"), []
 
     def note():
-        steps.append(lea("overview")["next"]["step"])
+        steps.append(lea("overview")["next"]["kind"])
 
     note()
     workspace.store.traces.add([Trace(set="s", id="t0", answer="No.")])
@@ -174,7 +174,7 @@ def test_the_next_step_follows_the_work(workspace, site):
     note()
     lea.decide(1, refused="Yes")
     note()
-    assert steps == ["import", "judge", "sample", "review", "invite", "adjudicate", "export"]
+    assert steps == ["import", "judge", "sample", "review", "review", "adjudicate", "export"]
     assert "every one" in lea.send("draw", size=5).json()["error"]
     assert "That is you" in lea.send("invite", name=" Lea").json()["error"]
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from matplotlib.figure import Figure
 
-from tracejury.annotate.measure.agreement import Agreement
-from tracejury.annotate.measure.rates import RateTable
+from tracejury.annotate.measure.analysis import Agreement, RateTable
 from tracejury.annotate.rubrics.comparison import Comparison
 from tracejury.core.errors import InputError
 from tracejury.core.workspace import Workspace

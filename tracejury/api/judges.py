@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from tracejury.annotate.labels.subsets import with_labels
 from tracejury.core.errors import InputError
 from tracejury.core.extras import require
-from tracejury.core.progress import log
-from tracejury.core.records import EVERYTHING, LEARNED, Selection
+from tracejury.core.records import EVERYTHING, LEARNED, PROBE, Selection
 from tracejury.core.workspace import Workspace
 from tracejury.judge import judging
 from tracejury.judge.function_judge import function_judge
@@ -66,7 +65,7 @@ def judges_named(workspace: Workspace, judges: Sequence[JudgeLike]) -> list[Judg
 
 def is_model(judge: JudgeLike) -> bool:
     """Whether it names a model in `tracejury.toml`, which has settings, prices and may write."""
-    return isinstance(judge, str) and not judge.startswith((LEARNED, "probe:"))
+    return isinstance(judge, str) and not judge.startswith((LEARNED, PROBE))
 
 
 def trained_on(workspace: Workspace, judge: str) -> str:
@@ -76,7 +75,7 @@ def trained_on(workspace: Workspace, judge: str) -> str:
 
     if judge.startswith(LEARNED):
         return load_manifest(workspace, judge).question
-    return load_probe(workspace, judge.removeprefix("probe:")).manifest.question
+    return load_probe(workspace, judge.removeprefix(PROBE)).manifest.question
 
 
 def _judge(workspace: Workspace, judge: JudgeLike) -> Judge:
@@ -93,6 +92,4 @@ def _judge(workspace: Workspace, judge: JudgeLike) -> Judge:
     require("local", "a probe")
     from tracejury.probing.probe_judge import ProbeJudge
 
-    found = ProbeJudge(workspace, judge.removeprefix("probe:"))
-    log.warning("%s has seen the train groups; measure it with --where split=test", judge)
-    return found
+    return ProbeJudge(workspace, judge.removeprefix(PROBE))

@@ -1,17 +1,18 @@
 """`agreement` and `rates` as flat Polars frames. They take the arguments of `measures.py`."""
 
 import inspect
+import shlex
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 import polars as pl
 import polars.selectors as cs
 
-from tracejury.annotate.measure.agreement import Agreement
-from tracejury.annotate.measure.rates import RateTable
+from tracejury.annotate.measure.analysis import Agreement, RateTable
 from tracejury.api.measures import measure_agreement, measure_rates
 from tracejury.api.tables import table
 from tracejury.core.errors import InputError
+from tracejury.core.hints import Hint
 from tracejury.core.progress import log
 
 P = ParamSpec("P")
@@ -32,6 +33,8 @@ def _of(
             frame = tabulate(result).select(~cs.nested())
             for note in result.notes:
                 log.warning("%s", note)
+            if (step := result.next_step).is_open:
+                log.warning("%s Next: %s", step.text, Hint(tuple(shlex.split(step.command))))
             scope = keywords.get("scope", signature.parameters["scope"].default)
             about = {"rubric": result.rubric, "reference": result.reference, "scope": scope}
             return frame.with_columns(pl.lit(value).alias(name) for name, value in about.items())
@@ -48,6 +51,7 @@ def _of(
 def agreement(result: Agreement) -> pl.DataFrame:
     """One row for each question and pair of raters. Notes are logged as warnings.
 
+    A judge's row against the reference has its `grade`.
     `spans`, `alt_test` and `min_kappa` each add columns that start with their name.
     `measure_agreement` explains the arguments, and gives panels and confusion tables too.
     """
@@ -62,6 +66,13 @@ def agreement(result: Agreement) -> pl.DataFrame:
         .alias(name)
         for name in ("auroc_reason", "brier_reason")
     )
+    grades = [
+        (answer.question, grade.judge, "reference", grade.grade)
+        for answer in result.answers
+        for grade in answer.judges
+    ]
+    graded = pl.DataFrame(grades, dict.fromkeys([*_PAIR, "grade"], pl.String), orient="row")
+    frame = frame.join(graded, on=_PAIR, how="left", maintain_order="left")
     if result.spans:
         frame = _beside(frame, table(result, "spans"), "spans")
     if result.alt_test:

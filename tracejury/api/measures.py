@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from tracejury.annotate.labels.jury import Method
-from tracejury.annotate.labels.ratings import Ratings
-from tracejury.annotate.measure import agreement, answers, rates
+from tracejury.annotate.measure.analysis import Agreement, Analysis, RateTable
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
 from tracejury.stats.estimate import Scope
@@ -25,7 +24,7 @@ def measure_agreement(
     alt_test: float | None = None,
     min_kappa: float | None = None,
     pairs: bool | None = True,
-) -> agreement.Agreement:
+) -> Agreement:
     """How far raters agree, weighted by how the review sample was drawn: pairs, panels and notes.
 
     `reference` is a rater to trust instead of people's blind consensus. `assisted` and
@@ -33,12 +32,17 @@ def measure_agreement(
     test's epsilon, and `min_kappa` is what every judge should reach. Without `pairs`, people are
     measured only together and against a reference; None pairs them if there are at most eight.
     """
-    return agreement.measure_agreement(
-        Ratings(workspace, rubric, selection, hand_picked=hand_picked, empty_places=True),
+    analysis = Analysis(
+        workspace,
+        rubric,
+        selection,
         reference=reference,
         scope=scope,
-        questions=questions,
         assisted=assisted,
+        hand_picked=hand_picked,
+    )
+    return analysis.agreement(
+        questions=questions,
         jury=jury,
         alt_test=alt_test,
         spans=spans,
@@ -52,44 +56,27 @@ def measure_rates(
     rubric: str,
     *,
     by: str | None = None,
+    baseline: str | None = None,
     reference: str | None = None,
     selection: Selection = EVERYTHING,
     scope: Scope = "traces",
     jury: Method | None = None,
     assisted: bool = False,
     hand_picked: bool = False,
-) -> rates.RateTable:
+) -> RateTable:
     """Each judge's rate, mean score or shares, and the corrected ones, with differences by `by`.
 
-    `by` is a field, or `"a,b"` to cross two. `reference` is a rater to trust instead of people's
-    blind consensus. `assisted` and `hand_picked` let such answers count.
+    `by` is a field, a label as `"label:RATER:QUESTION"`, or `"a,b"` to cross two. `baseline` is the
+    value of it that the others are compared with. `reference` is a rater to trust instead of
+    people's blind consensus. `assisted` and `hand_picked` let such answers count.
     """
-    return rates.measure_rates(
-        Ratings(workspace, rubric, selection, hand_picked=hand_picked, empty_places=True),
-        by=by,
+    analysis = Analysis(
+        workspace,
+        rubric,
+        selection,
         reference=reference,
         scope=scope,
         assisted=assisted,
-        jury=jury,
+        hand_picked=hand_picked,
     )
-
-
-def plain_answers(
-    workspace: Workspace,
-    rubric: str,
-    *,
-    reference: str | None = None,
-    selection: Selection = EVERYTHING,
-    scope: Scope = "traces",
-    assisted: bool = False,
-    hand_picked: bool = False,
-    questions: Sequence[str] = (),
-) -> list[answers.Answer]:
-    """What `agreement`, `rates` and the report open with."""
-    return answers.answers(
-        Ratings(workspace, rubric, selection, hand_picked=hand_picked, empty_places=True),
-        reference=reference,
-        scope=scope,
-        assisted=assisted,
-        questions=questions,
-    )
+    return analysis.rates(by=by, baseline=baseline, jury=jury)

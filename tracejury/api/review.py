@@ -7,9 +7,10 @@ from pathlib import Path
 
 from pydantic import PositiveInt
 
-from tracejury.annotate.labels.ratings import Ratings
-from tracejury.annotate.measure.planning import ReviewPlan, plan_review
-from tracejury.annotate.review import sampling, status
+from tracejury.annotate.labels.subsets import read_ratings
+from tracejury.annotate.measure import review_status as status
+from tracejury.annotate.measure.analysis import Analysis, ReviewPlan
+from tracejury.annotate.review import sampling
 from tracejury.annotate.review.batches import ReviewSample
 from tracejury.annotate.review.doubts import Doubts, find_doubts, pick_for_review
 from tracejury.annotate.review.likely import pick_likely
@@ -47,7 +48,7 @@ def sample_for_review(
         raise InputError("say how many traces to draw with --size N")
     draw = sample_spans if spans else sample_stale if stale else sampling.sample_for_review
     if adaptive:  # reading every text takes a while, so it comes before the draw's transaction
-        found = forecast(Ratings(workspace, rubric, selection), question)
+        found = forecast(read_ratings(workspace, rubric, selection), question)
         draw = partial(sampling.sample_for_review, adaptive=True, forecast=found)
     most = sys.maxsize if size is None else size
     return draw(workspace, rubric, most, seed=seed, selection=selection, question=question, by=by)
@@ -108,7 +109,7 @@ def review_plan(
     selection: Selection = EVERYTHING,
 ) -> ReviewPlan:
     """How many more labels each corrected rate needs to be within plus or minus `margin`."""
-    return plan_review(Ratings(workspace, rubric, selection), margin=margin, reference=reference)
+    return Analysis(workspace, rubric, selection, reference=reference).plan(margin)
 
 
 def review_status(workspace: Workspace, batch: str | None = None) -> status.ReviewStatus:

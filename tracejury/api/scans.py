@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import PositiveInt
 
-from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
+from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.api.arguments import Seed
 from tracejury.core.errors import InputError
 from tracejury.core.extras import require
@@ -63,9 +63,9 @@ def steer_scan(
     loaded = load_probe(workspace, probe)
     if data is None:
         rubric, question = loaded.manifest.rubric, loaded.manifest.question
-        ratings = Ratings(workspace, rubric, selection)
+        ratings = read_ratings(workspace, rubric, selection)
         curated = curate(ratings, Reference.named(ratings, reference), Rule(question=question))
-        dataset = Dataset(rubric, question, list(curated.examples("dev")))
+        dataset = Dataset(rubric, question, list(curated.examples("dev")), str(selection))
     elif reference or selection != EVERYTHING:
         raise InputError("give --data without options that select")
     else:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from tracejury.cli.output import say, show_table
 
 if TYPE_CHECKING:
-    from tracejury.annotate.measure.agreement import Agreement
+    from tracejury.annotate.measure.analysis import Agreement, Measured
     from tracejury.annotate.measure.answers import Answer
     from tracejury.annotate.measure.pairs import Pair
     from tracejury.annotate.measure.rates import Rate
@@ -18,6 +18,11 @@ _MOST_PAIRS_OF_RATERS = 28
 def show_answers(answers: Sequence["Answer"]) -> None:
     for answer in answers:
         say(*answer.lines(), "")
+
+
+def heading(result: "Measured") -> str:
+    selected = f", on {result.selection}" if result.selection else ""
+    return f"{result.rubric}{selected}. Reference: {result.reference}."
 
 
 def show_agreement(result: "Agreement", *, every_pair: bool = False) -> None:
@@ -108,11 +113,11 @@ def _show_pairs(pairs: Sequence["Pair"], every_pair: bool) -> None:
         say(f"and {others:,} pairs of raters; --pairs lists them all")
     scored = any(pair.scores for pair in measured)
     _table(
-        ("rater", "reference prevalence", "precision", "recall", *["AUROC"] * scored),
+        ("rater", "precision", "recall", *["AUROC"] * scored),
         [
             (
                 p.a,
-                *(each.text(percent=True) for each in (p.prevalence, p.precision, p.recall)),
+                *(each.text(percent=True) for each in (p.precision, p.recall)),
                 *[p.scores and p.scores.auroc.text()] * scored,
             )
             for p in measured

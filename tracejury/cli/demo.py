@@ -9,10 +9,10 @@ import typer
 from tracejury.cli.agreement_text import show_agreement, show_answers
 from tracejury.cli.iteration import show_change
 from tracejury.cli.learn import show_learned
-from tracejury.cli.measures import show_rates
 from tracejury.cli.options import Json
 from tracejury.cli.output import say, show_json
 from tracejury.cli.probe import show_probe
+from tracejury.cli.rates_text import show_rates
 
 app = typer.Typer()
 
@@ -26,9 +26,7 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Run the whole loop on sample traces, with small real models and no key."""
-    from tracejury.api.measures import plain_answers
-    from tracejury.core.workspace import Workspace
-    from tracejury.studies.demo import EDIT, QUESTION, RUBRIC, STAND_IN, demo
+    from tracejury.studies.demo import EDIT, QUESTION, STAND_IN, demo
 
     result = demo(directory or (context.obj if context.obj != Path() else "tracejury-demo"))
     if as_json:
@@ -47,8 +45,7 @@ def demo(
     show_probe(result.probe)
     say("", "== Does steering move it? ==", *result.steering.findings)
     say("", "== In short ==")
-    with Workspace(result.workspace) as workspace:
-        show_answers(plain_answers(workspace, RUBRIC, reference=STAND_IN, questions=[QUESTION]))
+    show_answers([each for each in result.rates.answers if each.question == QUESTION])
     here = f"tracejury -C {shlex.quote(str(result.workspace))}"
     return say(
         *result.notes,

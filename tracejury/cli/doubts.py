@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
+from tracejury.cli.agreement_text import heading
 from tracejury.cli.options import Json, Reference, RubricName, Sets, Where, opened, selection
-from tracejury.cli.output import say, show_json, show_table
+from tracejury.cli.output import say, show_json, show_step, show_table
 from tracejury.cli.review import group
 
 app = typer.Typer()
@@ -38,7 +39,7 @@ def plan(
     )
     if as_json:
         return show_json(result)
-    say(f"{result.rubric}. Reference: {result.reference}. To reach ±{margin:.1%} on these traces:")
+    say(f"{heading(result)} To reach ±{margin:.1%} on these traces:")
     show_table(
         ("question", "labels", "margin now", "drawn, still to answer", "more to draw"),
         [
@@ -55,7 +56,7 @@ def plan(
         say("That is for further rounds of `review sample --adaptive`.")
     if any(each.worst_case for each in result.questions):
         say("Good judges cut that by far. Have about 100 traces reviewed, and plan again.")
-    return None
+    return show_step(result.next_step) if result.next_step.is_open else None
 
 
 @group.command()

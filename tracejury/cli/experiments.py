@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from tracejury.cli.output import say, show_table
+from tracejury.cli.output import say, show_step, show_table
 from tracejury.cli.spending import settle
 
 if TYPE_CHECKING:
@@ -42,7 +42,8 @@ def conduct(experiment: Callable[[], "BilledResult"], as_json: bool) -> NoReturn
 
 def _show(result: "BilledResult") -> None:
     """The whole suites; `--json` and the report also have each variant and the sweep."""
-    say(f"{result.name}: {result.model}. 95% intervals for new prompts.")
+    selected = f", from {result.selection}" if result.selection else ""
+    say(f"{result.name}: {result.model}{selected}. 95% intervals for new prompts.")
     show_table(
         ("prompts", "measure", "source", "condition", "n", "failed", "rate", "change", "rules out"),
         [
@@ -57,3 +58,5 @@ def _show(result: "BilledResult") -> None:
         ],
     )
     say("", *result.findings, *result.notes, *result.first_failures)
+    if result.next_step and result.next_step.is_open:
+        show_step(result.next_step)

@@ -6,7 +6,7 @@ import typer
 
 from tracejury.cli.experiments import Aware, Behaviour
 from tracejury.cli.options import Json, Reference, Sets, Where, opened, selection
-from tracejury.cli.output import say, show_json, show_table
+from tracejury.cli.output import say, show_json, show_step, show_table
 from tracejury.steering.defaults import AWARE, BEHAVIOUR
 
 if TYPE_CHECKING:
@@ -50,7 +50,9 @@ def _share(share: "Share") -> str:
 
 
 def _show_observation(result: "Observation") -> None:
-    say(f"{result.name}, under {' and '.join(result.rubrics)}. 95% intervals for new prompts.")
+    selected = f", on {result.selection}" if result.selection else ""
+    rubrics = " and ".join(result.rubrics)
+    say(f"{result.name}, under {rubrics}{selected}. 95% intervals for new prompts.")
     show_table(
         ("question", "by", "value", "source", "n", "failed", "positive"),
         [
@@ -74,3 +76,5 @@ def _show_observation(result: "Observation") -> None:
             *(f'  "{phrase}": {_share(share)}' for phrase, share in each.phrases.items()),
         )
     say("", *result.notes)
+    if result.next_step and result.next_step.is_open:
+        show_step(result.next_step)

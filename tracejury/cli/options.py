@@ -41,14 +41,17 @@ BatchName = Annotated[
 ]
 Reference = Annotated[
     str | None,
-    typer.Option(metavar="RATER", help="Trust this rater instead of people's blind consensus."),
+    typer.Option(
+        metavar="RATER", help="Trust this rater; by default the config's, or else people."
+    ),
 ]
 ShownTo = Annotated[
     str | None,
     typer.Option("--name", metavar="NAME", help="Who sees the labels; by default your login."),
 ]
 By = Annotated[
-    str | None, typer.Option(metavar="FIELD", help="A field of the traces, such as model; or a,b.")
+    str | None,
+    typer.Option(metavar="FIELD", help="A field such as model, label:RATER:QUESTION, or a,b."),
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The random seed.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Count the work to be done; send nothing.")]

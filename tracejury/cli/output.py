@@ -3,22 +3,28 @@
 import dataclasses
 import json
 import logging
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from tracejury.core.words import printable
+
+if TYPE_CHECKING:
+    from tracejury.core.next_step import NextStep
 
 
 def plain(text: str) -> str:
-    """The text with its control characters spelled out."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+    return printable(text).replace("\r", "\\r")
 
 
 def say(*lines: str) -> None:
     for line in lines:
         print(plain(line))
+
+
+def show_step(step: "NextStep") -> None:
+    say("", step.text, f"Next: {step.command}")
 
 
 def show_json(result: object) -> None:

@@ -19,7 +19,7 @@ from tracejury.cli.options import (
 from tracejury.cli.output import say, show_json, show_table
 
 if TYPE_CHECKING:
-    from tracejury.annotate.review.status import ReviewStatus
+    from tracejury.annotate.measure.review_status import ReviewStatus
 
 _MOST_LISTED = 20
 

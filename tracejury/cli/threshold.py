@@ -61,4 +61,4 @@ def threshold(
         ],
     )
     say(*(f"{each.question}: {each.reason}." for each in result.thresholds if each.reason))
-    return say("These kappas are in-sample. `agreement --where split=test` gives one that is not.")
+    return say("The kappa after it is cross-fitted, so no trace is scored on its own label.")

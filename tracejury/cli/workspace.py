@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tracejury.cli.options import Json, opened
-from tracejury.cli.output import say, show_json, show_table
+from tracejury.cli.output import say, show_json, show_step, show_table
 from tracejury.core.errors import listing
 
 app = typer.Typer()
@@ -65,7 +65,8 @@ def status(context: typer.Context, as_json: Json = False) -> None:
             f"worth a uniform sample of about {each['uniform']:,}"
         )
     more = [f"For narrower intervals: {result.next_round}"] if result.next_round else []
-    return say("", f"Next: {result.next}", *more)
+    show_step(result.next_step)
+    return say(*more)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""`tracejury.toml`: the models that may judge or be studied."""
+"""`tracejury.toml`: the models that may judge or be studied, and the default reference."""
 
 import json
 import re
@@ -139,6 +139,8 @@ _FOR_FUNCTIONS = {"backend", "model", "revision", "concurrency"}
 
 
 class Config(Section):
+    reference: str | None = None
+    """The rater whom every command trusts unless told otherwise. By default, people."""
     models: dict[str, ModelConfig] = Field(default={})
 
     @model_validator(mode="after")

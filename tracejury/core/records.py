@@ -15,6 +15,8 @@ Split = Literal["train", "dev", "test"]
 RaterKind = Literal["human", "judge"]
 LEARNED = "learned:"
 """How the name of a judge begins that was learned from reviewed labels."""
+PROBE = "probe:"
+"""Likewise, of a probe that judges."""
 Origin = Literal["run", "import", "review"]
 Stage = Literal["blind", "assisted", "adjudication"]
 Purpose = Literal["labels", "spans", "stale"]
@@ -206,6 +208,16 @@ class Label:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class SamplingPlan:
+    """What a random sample was drawn from, and what formed its strata."""
+
+    selection: str
+    """As `str(Selection)` gives it."""
+    by_judges: bool
+    by_field: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Batch:
     """A frozen review sample."""
 
@@ -220,6 +232,8 @@ class Batch:
     size: int
     adaptive: bool = False
     """Its strata may go by the answers to earlier batches."""
+    plan: SamplingPlan | None = None
+    """Of a random sample. None where it is not on record."""
 
     @property
     def measures(self) -> bool:
@@ -307,6 +321,16 @@ class Selection:
     def conditions(self) -> list[str]:
         """As `matching` takes them."""
         return [str(Term.of(*pair)) for pair in self.where]
+
+    @property
+    def flags(self) -> list[str]:
+        """As a command takes them."""
+        words = [word for name in self.sets for word in ("--set", name)]
+        return words + [word for term in self.conditions for word in ("--where", term)]
+
+    def __str__(self) -> str:
+        """`set=run1, model=qwen`, or nothing for every trace."""
+        return ", ".join([*(f"set={name}" for name in self.sets), *self.conditions])
 
 
 EVERYTHING = Selection()

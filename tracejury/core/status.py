@@ -3,6 +3,8 @@
 import shlex
 from dataclasses import dataclass, field
 
+from tracejury.core.hints import command
+from tracejury.core.next_step import NextStep, import_step, judge_step, review_step
 from tracejury.core.store.hidden import PartlyRead
 from tracejury.core.workspace import Workspace
 
@@ -21,12 +23,35 @@ class Status:
     reviews: Table
     usage: Table
     next: str
+    """The command of `next_step`."""
+    next_step: NextStep
     stale: Table = field(default_factory=list)
     """Labels that were given with some of the question's text hidden, and how to redo them."""
     next_round: str | None = None
     """Once a random batch is answered, the command that draws an adaptive one."""
     worth: Table = field(default_factory=list)
     """For a rubric with adaptive rounds: how many uniform labels would give as narrow a rate."""
+
+
+def rubric_in_use(workspace: Workspace) -> str | None:
+    """That of the latest batch, or else the labelled one whose version was recorded last."""
+    store = workspace.store
+    if batches := store.batches.all():
+        return batches[-1].rubric
+    labelled = [tally.rubric.partition("@")[0] for tally in store.labels.tallies()]
+    last = store.rubrics.last_used()
+    return last if last in labelled else next(reversed(labelled), None)
+
+
+def next_round(workspace: Workspace) -> str | None:
+    store = workspace.store
+    if not (samples := [batch for batch in store.batches.all() if batch.measures]):
+        return None
+    rubric = samples[-1].rubric
+    left = sum(each.traces for each in store.traces.sets() if not each.experiment)
+    left -= sum(batch.size for batch in samples if batch.rubric == rubric)
+    words = ("--rubric", rubric, "--adaptive", "--size", min(left, _ROUND))
+    return command("review sample", *words).shell if left > 0 else None
 
 
 def status_of(workspace: Workspace) -> Status:
@@ -56,26 +81,20 @@ def status_of(workspace: Workspace) -> Status:
         more = "" if set(labels.sets) <= usual else naming(labels.sets)
         return f"tracejury review sample --rubric {labels.rubric} --stale --size {size}{more}"
 
+    rubric = rubric_in_use(workspace)
     if not sets:
-        step = "tracejury import traces FILE"
-    elif not tallies:
-        step = "tracejury judge --rubric RUBRIC --judge MODEL, from rubrics/ and tracejury.toml"
+        step = import_step()
+    elif rubric is None:
+        text = (
+            "No judge has labels yet. Choose a rubric from rubrics/, and a model from the config."
+        )
+        step = judge_step(text, "RUBRIC", None)
     elif redoable := [labels for labels in stale if not labels.imported]:
-        step = redo(redoable[0])
-    elif not batches:
-        step = f"tracejury review sample --rubric {tallies[-1].rubric.split('@')[0]} --size 100"
-    elif complete[batches[-1].name] < batches[-1].size:
-        step = f"tracejury review serve {batches[-1].name}, or `review push` and `pull` for Argilla"
+        text = "Some labels were given without the reasoning of earlier turns. Have them redone."
+        step = NextStep("stale", text, redo(redoable[0]))
     else:
-        step = f"tracejury agreement --rubric {batches[-1].rubric}, then `rates` and `report`"
-
-    next_round = None
-    if samples := [batch for batch in batches if batch.measures]:
-        own = [batch for batch in samples if batch.rubric == samples[-1].rubric]
-        left = sum(s.traces for s in sets if not s.experiment) - sum(batch.size for batch in own)
-        if left > 0 and complete[own[-1].name] == own[-1].size:
-            next_round = f"tracejury review sample --rubric {own[-1].rubric} --adaptive"
-            next_round += f" --size {min(left, _ROUND)}"
+        measure = NextStep.of("measure", "See the figures.", command("rates", "--rubric", rubric))
+        step = review_step(store, batches[-1:]) or measure
 
     return Status(
         traces=sum(each.traces for each in sets),
@@ -106,8 +125,8 @@ def status_of(workspace: Workspace) -> Status:
             {"model": model, **usage._asdict(), "cost": usage.cost and round(usage.cost, 6)}
             for model, usage in store.calls.usage().items()
         ],
-        next=step,
-        next_round=next_round,
+        next=step.command,
+        next_step=step,
         stale=[
             {"rubric": each.rubric, "rater": each.rater, "labels": each.labels, "redo": redo(each)}
             for each in stale

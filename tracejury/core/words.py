@@ -1,11 +1,23 @@
-"""Counts and lists as they stand in a sentence."""
+"""Counts, lists and users' text as they stand in a sentence."""
 
+import re
 from collections.abc import Sequence
+
+_CONTROLS = re.compile(
+    "\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelled out, so that none moves or hides other text."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def counted(count: int, noun: str) -> str:
     """`1 trace`, `1,200 traces`"""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}{'es' if noun.endswith(('s', 'ch')) else 's'}"
 
 
 def people(count: int) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from tracejury.annotate.labels.columns import EXEMPT, Column
-from tracejury.annotate.labels.design import Design
+from tracejury.annotate.labels.design import follows_review
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.review.population import Forecast
@@ -45,7 +45,7 @@ def forecast_from(
     evidence: Callable[[Ints], Mask | None],
 ) -> Forecast | None:
     """`read` gives the texts at some places, and `evidence` which of their sentences are marked."""
-    design, code = Design(ratings), _answers(ratings, name)
+    code = _answers(ratings, name)
     known = np.flatnonzero(((code >= 0) | (code == EXEMPT)) & ratings.askable)
     known = known[:: len(known) // _MOST_EXAMPLES + 1]
     left = np.flatnonzero(ratings.askable & ~ratings.drawn)
@@ -53,7 +53,7 @@ def forecast_from(
     positive = np.isin(code[known], wanted)
     if min(positive.sum(), (~positive).sum()) < FOLDS or not len(left):
         return None
-    judges = [c for c in ratings.judges(name) if not design.follows_review(name, c)]
+    judges = [c for c in ratings.judges(name) if not follows_review(ratings, name, c)]
     said = [each for column in judges for each in _opinions(column, wanted)]
     opinions = np.array(said, np.float64).reshape(len(said), len(ratings)).T
     every = np.ones(len(known), dtype=bool)
@@ -72,7 +72,7 @@ def forecast_from(
 
 def _answers(ratings: Ratings, name: str) -> Ints:
     """People's, or else those of a model that was given the batch to answer."""
-    code = (Reference(ratings).column(name) or ratings.blank("reference")).code
+    code = (Reference.named(ratings, None).column(name) or ratings.blank("reference")).code
     for column in ratings.judges(name):
         code = np.where(column.sampled & (code < 0) & (code != EXEMPT), column.code, code)
     return code.astype(np.int64)

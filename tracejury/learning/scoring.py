@@ -40,7 +40,7 @@ class Scoring:
         yield from self._beside_others(self._design, None, self._table(self._design, probabilities))
         material = self._material
         for title, inside in self._sources():
-            design = replace(self._design, part=np.where(inside & self._design.selected, 0, -1))
+            design = self._design.split_by(np.where(inside[self._design.selected], 0, -1))
             rest = material.examples.known & ~inside[material.places]
             lack = shortage(material.examples.positive[rest], material.family[rest])
             yield from self._beside_others(
@@ -91,7 +91,7 @@ class Scoring:
         column = replace(ratings.blank(self._judge), code=code.astype(np.int16))
         if not frame.observed.any():
             return None
-        return crosstab_in(frame, design, column, self._truth, 2, "traces")
+        return crosstab_in(design, self._name, frame, column, self._truth, labels=2, scope="traces")
 
     def _beside_others(
         self, design: Design, left_out: str | None, own: Crosstab | str | None

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
@@ -10,6 +9,8 @@ import numpy as np
 from tracejury.annotate.labels.design import Design
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
+from tracejury.annotate.labels.subsets import read_ratings
+from tracejury.annotate.measure.analysis import Analysis
 from tracejury.core.errors import InputError, listing
 from tracejury.core.records import LEARNED, Selection
 from tracejury.core.rubric import Question
@@ -33,12 +34,10 @@ def learn_judge(
     """`name` is the question's."""
     folder_of(workspace, judge)
     workspace.store.raters.check(judge, "judge")
-    ratings = Ratings(workspace, rubric, selection, empty_places=True)
-    question = _learnable(ratings, name, reference)
-    design = Design.of(ratings).without_examples()
-    with_picks = Ratings(workspace, rubric, selection, hand_picked=True)
-    every = Reference.named(with_picks, reference)
-    trusted = replace(every, ratings=design.ratings)
+    analysis = Analysis(workspace, rubric, selection, reference=reference)
+    ratings, design, trusted = analysis.ratings, analysis.design, analysis.reference
+    question = _learnable(ratings, name, trusted.rater.name if trusted.rater else None)
+    every = Reference.named(read_ratings(workspace, rubric, selection, hand_picked=True), reference)
 
     material = gather(design, trusted, every, name)
     classifiers = cross_fit(material.examples, material.fold)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 
-from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
+from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.core.errors import InputError
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.store.traces import SPLITS
@@ -50,7 +50,7 @@ def gather(
     reference: str | None = None,
     selection: Selection = EVERYTHING,
 ) -> Material:
-    ratings = Ratings(workspace, rubric, selection, hand_picked=True)
+    ratings = read_ratings(workspace, rubric, selection, hand_picked=True)
     trusted = Reference.named(ratings, reference)
     examples = list(curate(ratings, trusted, rule).examples())
     _require_enough(examples)
@@ -58,7 +58,8 @@ def gather(
     if any(example.quality in ("reviewed", "adjudicated") for example in examples):
         jury = curate(ratings, trusted, replace(rule, judges_only=True, min_quality="any"))
         unreviewed = [example for example in jury.examples() if example.split != "test"]
-    return Material(Dataset(str(ratings.record_version()), rule.question, examples), unreviewed)
+    dataset = Dataset(str(ratings.record_version()), rule.question, examples, str(selection))
+    return Material(dataset, unreviewed)
 
 
 def _require_enough(

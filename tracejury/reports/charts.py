@@ -2,10 +2,11 @@
 
 import io
 import re
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from tracejury.core.records import digest
+from tracejury.core.words import counted
 from tracejury.stats.estimate import Estimate
 
 INK, ACCENT, MUTED, BAND = "#23272e", "#0b63b6", "#7b8491", "#dfe3e9"
@@ -34,7 +36,8 @@ _STYLE: Any = {
     "legend.frameon": False,
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), INK),
 }
-_LONGEST_LABEL = 48
+_LONGEST_LABEL, _MOST_ROWS = 48, 40
+_FOOTNOTE_CHARACTERS_AN_INCH, _FOOTNOTE_LINE = 17, 0.14
 
 
 @dataclass(frozen=True)
@@ -45,16 +48,31 @@ class Chart:
     size: tuple[float, float]
     draw: Callable[[Any], None]
     numbers: Sequence[Mapping[str, object]]
-    """What it draws, as rows of a table."""
+    """As rows of a table. They are all there, also any that it has no room to draw."""
     shown: bool = True
+    not_drawn: str = ""
+    about: Mapping[str, str] = field(default_factory=dict)
+    """What it must say of itself outside the report, such as its rubric and its reference."""
 
     def __bool__(self) -> bool:
         return self.shown and bool(self.numbers)
 
-    def figure(self) -> Figure:
+    def of(self, **about: str | None) -> "Chart":
+        return replace(self, about={name: text for name, text in about.items() if text})
+
+    def figure(self, *, alone: bool = True) -> Figure:
+        about = [f"{name.capitalize()}: {text}." for name, text in self.about.items() if alone]
+        width, height = self.size
+        footnote = textwrap.wrap(
+            _printable(" ".join([self.not_drawn, *about])).strip(),
+            int(width * _FOOTNOTE_CHARACTERS_AN_INCH),
+        )
         with _styled():
-            figure = Figure(figsize=self.size, layout="constrained")
+            size = (width, height + _FOOTNOTE_LINE * len(footnote))
+            figure = Figure(figsize=size, layout="constrained")
             self.draw(figure.add_subplot())
+            if footnote:
+                figure.supxlabel("\n".join(footnote), x=0.01, ha="left", size=7, color=MUTED)
         return figure
 
     def save(self, path: Path, form: str) -> None:
@@ -63,7 +81,7 @@ class Chart:
             self.figure().savefig(path, format=form, metadata=undated)
 
     def __html__(self) -> Markup:
-        return _svg(self.title, self.figure()) if self else Markup()
+        return _svg(self.title, self.figure(alone=False)) if self else Markup()
 
 
 def _svg(title: str, figure: Figure) -> Markup:
@@ -90,8 +108,12 @@ def _styled() -> Iterator[None]:
         yield
 
 
+def _printable(text: str) -> str:
+    return "".join(each if each.isprintable() else " " for each in text)
+
+
 def _short(label: str) -> str:
-    label = "".join(each if each.isprintable() else " " for each in label)
+    label = _printable(label)
     return label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…"
 
 
@@ -111,7 +133,12 @@ def intervals(
 
     `most` ends an axis that is not in percent.
     """
-    shown = [row for row in rows if row[1].value is not None]
+    defined = [row for row in rows if row[1].value is not None]
+    shown, not_drawn = defined[:_MOST_ROWS], []
+    if more := len(defined) - len(shown):
+        not_drawn.append(f"{counted(more, 'more row')}, which the table and the CSV have")
+    if undefined := len(rows) - len(defined):
+        not_drawn.append(f"{counted(undefined, 'row')} without an estimate")
 
     def draw(axes: Any) -> None:
         for height, (_, each, stressed) in enumerate(shown):
@@ -130,8 +157,9 @@ def intervals(
         else:
             axes.set_xlim(right=most)
 
-    numbers = [{"row": label, **ends(each)} for label, each, _ in shown]
-    return Chart(title, (5.2, 0.65 + 0.25 * len(shown)), draw, numbers)
+    numbers = [{"row": label, **ends(each)} for label, each, _ in defined]
+    footnote = f"Not drawn: {'; '.join(not_drawn)}." if not_drawn else ""
+    return Chart(title, (5.2, 0.65 + 0.25 * len(shown)), draw, numbers, not_drawn=footnote)
 
 
 def by_layer(curves: Mapping[str, Sequence[float]], chosen: int) -> Chart:

@@ -24,4 +24,5 @@ def write_figures(folder: Path, charts: Iterable[tuple[str, Chart]]) -> None:
         for form in ("pdf", "svg"):
             with replacing(folder / f"{name}.{form}") as partial:
                 chart.save(partial, form)
-        write_rows(folder / f"{name}.csv", dict.fromkeys(chart.numbers[0], str), chart.numbers)
+        rows = [{**row, **chart.about} for row in chart.numbers]
+        write_rows(folder / f"{name}.csv", dict.fromkeys(rows[0], str), rows)

@@ -1,7 +1,6 @@
 """A Methods paragraph for one rubric, made from what the workspace records."""
 
-import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -9,17 +8,15 @@ from importlib.metadata import version
 import numpy as np
 
 from tracejury.annotate.labels.columns import Column
-from tracejury.annotate.labels.design import Design
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
+from tracejury.annotate.measure.analysis import Analysis
 from tracejury.annotate.measure.answers import Answer
 from tracejury.core.question import Question
-from tracejury.core.records import Rater
+from tracejury.core.records import PROBE, Batch, Rater
 from tracejury.core.words import counted, joined, people
-from tracejury.core.workspace import Workspace
 from tracejury.reports.judge_methods import described
 from tracejury.stats.posterior import DRAWS
-from tracejury.stats.rounds import OUTSIDE
 
 _MOST_NAMED = 8
 _WORKS = {
@@ -46,17 +43,19 @@ class Methods:
     references: list[str]
 
 
-def methods(workspace: Workspace, trusted: Reference, answers: list[Answer]) -> Methods:
-    ratings, names = trusted.ratings, [answer.question for answer in answers]
-    sample = _Sample(trusted, names)
+def methods(analysis: Analysis) -> Methods:
+    answers, trusted = analysis.answers(), analysis.own_reference
+    names = [answer.question for answer in answers]
+    sample = _Sample(analysis, names)
     sentences = [
-        *_material(ratings),
-        *_judges(workspace, trusted, names),
+        *_material(analysis.ratings),
+        *_judges(trusted, names),
         *sample.design(),
-        *_labellers(workspace, trusted, names),
+        *_labellers(trusted, names),
         *sample.estimator(answers),
-        *_agreement(ratings, answers, weighted=sample.weighted),
-        *_left_out(ratings, answers),
+        *_agreement(analysis.ratings, answers, weighted=sample.weighted),
+        *_tuning(trusted, answers),
+        *_left_out(analysis, answers),
     ]
     text = " ".join(sentences)
     return Methods(text, [work for cited, work in _WORKS.items() if cited in text])
@@ -87,8 +86,8 @@ def _material(ratings: Ratings) -> Iterator[str]:
     yield f"{text}."
     rubric = ratings.version.rubric
     yield (
-        f"They were labelled under version {ratings.version.number} of the rubric "
-        f"“{rubric.name}”, and analysed with tracejury {version('tracejury')}."
+        f"The figures are for version {ratings.version.number} of the rubric “{rubric.name}”, and "
+        f"were computed with tracejury {version('tracejury')}."
     )
     for name, question in rubric.written.items():
         yield f"The question {name} asks “{question.ask}”, {_answered_with(question)}."
@@ -107,79 +106,132 @@ def _answered_with(question: Question) -> str:
     return text
 
 
-def _judges(workspace: Workspace, trusted: Reference, names: list[str]) -> Iterator[str]:
-    columns = [(name, c) for name in names for c in trusted.ratings.judges(name)]
-    judged = Counter[Rater]()
-    for _, column in columns:
-        if column.rater and not trusted.includes(column):
-            judged |= Counter({column.rater: int((column.key > 0).sum())})
+def _labelled(ratings: Ratings, columns: list[tuple[str, Column]]) -> dict[Rater, str]:
+    """For each rater, how many traces it labelled, and under which versions if not just this."""
+    store, traces = ratings.store, Counter[Rater]()
+    numbers: dict[Rater, set[int]] = defaultdict(set)
+    for name, column in columns:
+        if rater := column.rater:
+            traces[rater] = max(traces[rater], int((column.key > 0).sum()))
+            carried = [ratings.version.key] if column.ran else ratings.records.rules[name].carried
+            given = {x.rubric for x in store.labels.series(carried, name) if x.rater == rater.key}
+            numbers[rater] |= {store.rubrics.get(key).number for key in given}
+    said = {}
+    for rater, count in traces.most_common():
+        said[rater] = counted(count, "trace")
+        if numbers[rater] - {ratings.version.number}:
+            versions = joined([str(number) for number in sorted(numbers[rater])], "or")
+            said[rater] += f", under version {versions}"
+    return said
+
+
+def _judges(trusted: Reference, names: list[str]) -> Iterator[str]:
+    ratings = trusted.ratings
+    columns = [(n, c) for n in names for c in ratings.judges(n) if not trusted.includes(c)]
     if each := [
-        f"{r} ({counted(n, 'trace')}; {described(workspace, r)})" for r, n in judged.items()
+        f"{rater} ({labelled}; {described(ratings.workspace, rater)})"
+        for rater, labelled in _labelled(ratings, columns).items()
     ]:
         yield f"The {'judges were' if len(each) > 1 else 'judge was'} {joined(each)}."
-    for name, column in columns:
-        if column.threshold is not None:
-            yield (
-                f"On {name}, {column.name} counted as positive from a probability of "
-                f"{column.threshold:.3g}, a threshold fitted on the train and dev groups."
+
+
+def _tuning(trusted: Reference, answers: list[Answer]) -> Iterator[str]:
+    ratings, tuning = trusted.ratings, trusted.ratings.store.tuning
+    for answer in answers:
+        name = answer.question
+        where = f" on {name}" if len(answers) > 1 else ""
+        for grade in (each for each in answer.judges if each.tuned_on):
+            text = (
+                f"The rubric or the judge was last edited after {grade.tuned_on:,} of the reviews "
+                f"that check {grade.judge}{where}"
             )
+            if grade.untouched:
+                yield f"{text}, so its grade rests on the other {grade.n:,}."
+            else:
+                yield f"{text}, so its agreement may be too high."
+        for column in ratings.judges(name):
+            if column.name.startswith(PROBE):
+                yield f"{column.name} was scored on the test groups alone."
+            if column.rater and column.threshold is not None:
+                folds = tuning.threshold_folds(ratings.version.key, name, column.rater.key)
+                how = "on the test groups" if folds is None else "by cross-fitting"
+                yield (
+                    f"On {name}, {column.name} counted as positive from a probability of "
+                    f"{column.threshold:.3g}, a threshold fitted on the train and dev groups; its "
+                    f"agreement was measured {how}."
+                )
+    if examples := int(ratings.examples.sum()):
+        yield (
+            f"The rubric has {counted(examples, 'trace')} as examples; there, judges were scored "
+            "only on labels that they gave without seeing them."
+        )
+    if looks := tuning.looks(ratings.version.rubric.name):
+        yield f"Results on the test groups were looked at {counted(looks, 'time')}."
 
 
 class _Sample:
     """How the reference labels came about, and so how the figures follow from them."""
 
-    def __init__(self, trusted: Reference, names: list[str]) -> None:
-        self._ratings = ratings = trusted.ratings
-        design = Design.of(ratings)
-        whole = Reference(design.ratings, trusted.rater)
-        truths = {name: c for name in names if (c := whole.column(name, binary=True))}
+    def __init__(self, analysis: Analysis, names: list[str]) -> None:
+        self._design = design = analysis.design
+        self._ratings = ratings = design.ratings
+        truths = {n: c for n in names if (c := analysis.reference.column(n, binary=True))}
         self._bases = {name: design.frame(name, [c]).basis for name, c in truths.items()}
         self.weighted = "weighted" in self._bases.values()
-        answered = [c.answered & c.sampled for n in names if (c := trusted.column(n))]
-        self._answered = np.any([np.zeros(len(ratings), bool), *answered], axis=0)
+        answered = [column.answered & column.sampled for column in truths.values()]
+        self._answered = np.any([np.zeros(len(ratings), bool), *answered], axis=0) & ~ratings.empty
         measuring = [batch for batch in ratings.batches if batch.measures]
         self._rounds = [
             (batch, each)
             for batch, each in zip(measuring, ratings.rounds, strict=True)
-            if (each.drawn & self._answered).any()
+            if (each.drawn & self._answered & design.selected).any()
         ]
-        self._judged = False
 
     def design(self) -> Iterator[str]:
+        batches = self._ratings.store.batches
         for number, (batch, each) in enumerate(self._rounds if self.weighted else []):
-            inside, drawn = each.strata != OUTSIDE, int(each.drawn.sum())
+            source = f"{batches.population_size(batch):,}"
+            if batch.plan and batch.plan.selection:
+                source += f" of {batch.plan.selection}"
+            if number:
+                source += " that were left"
             answered = int((each.drawn & self._answered).sum())
-            source = "those not yet drawn" if number else f"{inside.sum():,}"
-            strata = {m.stratum for m in self._ratings.store.batches.queue(batch)}
-            yield (
+            text = (
                 f"{'A further round drew' if number else 'For review, we drew'} "
-                f"{counted(drawn, 'trace')} at random from {source} (seed {batch.seed}), "
-                f"{self._stratified(sorted(strata), adaptive=batch.adaptive)}; "
-                f"{'all' if answered == drawn else f'{answered:,}'} were answered."
+                f"{counted(batch.size, 'trace')} at random from {source} (seed {batch.seed}), "
+                f"{self._stratified(batch)}; "
+                f"{'all' if answered == batch.size else f'{answered:,}'} were answered"
             )
+            studied = int((each.drawn & self._answered & self._design.selected).sum())
+            if studied < answered:
+                text += f", and {studied:,} of those are among the traces studied here"
+            yield f"{text}."
 
-    def _stratified(self, strata: list[str], *, adaptive: bool) -> str:
-        if len(strata) == 1:
+    def _stratified(self, batch: Batch) -> str:
+        store, plan = self._ratings.store, batch.plan
+        strata = len({member.stratum for member in store.batches.queue(batch)})
+        if strata == 1:
             return "in one stratum"
-        if adaptive:
+        if batch.adaptive and not (plan and plan.by_judges):
             return (
-                f"adaptively, in {len(strata)} strata that could depend on a model fitted to the "
+                f"adaptively, in {strata} strata that could depend on a model fitted to the "
                 "earlier answers"
             )
-        field = re.match(r"""([^=;:]+)=(['"]|None)""", strata[0])
-        judged = not all(name.endswith("; all") for name in strata)
-        self._judged |= judged
-        by = [*["the judges' labels"] * judged, *([f"the field {field[1]}"] if field else [])]
-        return f"in {len(strata)} strata formed by {joined(by)}"
+        by = []
+        if plan and plan.by_judges:
+            number = store.rubrics.get(batch.rubric_version).number
+            by.append(f"the judges' labels under version {number}")
+        if plan and plan.by_field:
+            by.append(f"the field {plan.by_field}")
+        return f"in {strata} strata formed by {joined(by)}" if by else f"in {strata} strata"
 
     def estimator(self, answers: list[Answer]) -> Iterator[str]:
-        """Follows `design`, which finds whether the judges formed the strata."""
         bases = {self._bases[a.question] for a in answers if a.corrected}
         if lacking := [a.question for a in answers if not a.corrected]:
             yield f"No figure for {_some(lacking)} was corrected for the judges' errors."
         if "weighted" in bases:
             text = "Corrected figures weight the reference labels by stratum size (Cochran, 1977)"
-            if self._judged:
+            if any(batch.plan and batch.plan.by_judges for batch, _ in self._rounds):
                 text += (
                     ", which with the judges' labels as strata is a stratified prediction-powered "
                     "estimate (Angelopoulos et al., 2023; Fisch et al., 2024)"
@@ -203,21 +255,19 @@ class _Sample:
             )
 
 
-def _labellers(workspace: Workspace, trusted: Reference, names: list[str]) -> Iterator[str]:
-    ratings, given = trusted.ratings, Counter[str]()
-    columns: list[Column] = [c for name in names for c in trusted.answers(name)]
-    for column in columns:
-        given[column.name] = max(given[column.name], int((column.key > 0).sum()))
+def _labellers(trusted: Reference, names: list[str]) -> Iterator[str]:
+    ratings = trusted.ratings
+    given = _labelled(ratings, [(name, c) for name in names for c in trusted.answers(name)])
     if not given:
         yield "No person's labels were available to check the judges against."
         return
-    who = _some([f"{name} ({counted(n, 'trace')})" for name, n in given.most_common()])
+    who = _some([f"{rater} ({labelled})" for rater, labelled in given.items()])
     if trusted.rater and trusted.model_labelled:
-        model = described(workspace, trusted.rater)
+        model = described(ratings.workspace, trusted.rater)
         yield f"The reference is model-labelled: it is by {who}, not by a person ({model})."
         return
     yield f"The reference labels are by {people(len(given))}: {who}."
-    if len(given) > 1:
+    if any((np.sum([c.key > 0 for c in trusted.answers(n)], axis=0) > 1).any() for n in names):
         kinds = {ratings.questions[name].kind == "score" for name in names}
         rules = ["the commonest label"] * (False in kinds) + ["the median score"] * (True in kinds)
         yield f"Where several labelled a trace, we took {' or '.join(rules)}."
@@ -237,17 +287,21 @@ def _agreement(ratings: Ratings, answers: list[Answer], *, weighted: bool) -> It
     if used := [text for kind, text in measures.items() if kind in kinds]:
         how = ", with the same sampling weights" * weighted
         yield f"A judge's agreement with the reference is {joined(used)}{how}."
-    if any(answer.ranking for answer in measured):
+    if weighted and "rate" in kinds:
+        yield "For a judge that labelled every trace, the table was post-stratified by its labels."
+    if any(answer.ranking and not answer.judges[0].is_flattered for answer in measured):
         yield (
             "Judges were compared in pairs on the same traces, with a Bayesian bootstrap over "
             "prompt groups (Rubin, 1981)."
         )
 
 
-def _left_out(ratings: Ratings, answers: list[Answer]) -> Iterator[str]:
-    unknown = []
+def _left_out(analysis: Analysis, answers: list[Answer]) -> Iterator[str]:
+    ratings, unknown = analysis.ratings, []
     for answer in answers:
-        for source, rate in {rate.source: rate for rate in answer.rates}.items():
+        for source, rate in {
+            rate.source: rate for rate in analysis.rows(answer.question).rates
+        }.items():
             whose = "the reference" if source == "corrected" else source
             where = f" on {answer.question}" * (len(answers) > 1)
             if rate.failed:
@@ -258,7 +312,7 @@ def _left_out(ratings: Ratings, answers: list[Answer]) -> Iterator[str]:
         yield f"Values leave out {_some(unknown)}, and intervals allow for any label there."
     if any("undecided" in each for each in unknown):
         yield "Undecided means a tie, “can't tell”, or no text to review."
-    if any(rate.not_applicable for answer in answers for rate in answer.rates):
+    if any(rate.not_applicable for each in answers for rate in analysis.rows(each.question).rates):
         yield "Each figure covers only the traces that its question applies to."
     unused = []
     if stale := ratings.stale.total() + ratings.partly_read.total():
@@ -270,7 +324,5 @@ def _left_out(ratings: Ratings, answers: list[Answer]) -> Iterator[str]:
         unused.append("answers given while seeing the judges' labels")
     if unused:
         yield f"We did not use {joined(unused, 'or')}."
-    if examples := int(ratings.examples.sum()):
-        yield f"Agreement leaves out {counted(examples, 'trace')} shown as examples in the rubric."
     if erased := int(ratings.empty.sum()):
         yield f"{counted(erased, 'drawn trace')} had been erased, and counted as undecided."

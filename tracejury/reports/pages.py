@@ -1,33 +1,29 @@
 """Writes HTML pages. Each is one file with no script, and asks the network for nothing."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tracejury.annotate.labels.ratings import Ratings
-from tracejury.annotate.measure.answers import (
-    FEWEST_LABELS,
-    FEWEST_OF_A_SIDE,
-    GRADES,
-    leading_kappa,
-)
+from tracejury.annotate.labels.reference import reference_rater
+from tracejury.annotate.measure.analysis import Analysis
+from tracejury.annotate.measure.grades import FEWEST_LABELS, FEWEST_OF_A_SIDE, GRADES
 from tracejury.core.errors import InputError
 from tracejury.core.files import replacing
 from tracejury.core.outputs import checked_output
 from tracejury.core.records import EVERYTHING, Rater, Selection
 from tracejury.core.status import status_of
+from tracejury.core.words import printable
 from tracejury.core.workspace import Workspace
 from tracejury.probing.probe import load_probe, probe_names
 from tracejury.reports import result_charts
 from tracejury.reports.excerpts import Excerpts
 from tracejury.reports.experiment_section import experiment_section
 from tracejury.reports.figure_files import write_figures
-from tracejury.reports.next_steps import probe_steps
 from tracejury.reports.observation_section import observation_section
-from tracejury.reports.rubric_section import View, rubric_section
+from tracejury.reports.rubric_section import View, judged_versions, rubric_section
 from tracejury.reports.scan_charts import of_scan
 from tracejury.steering.observations import OBSERVATIONS
 from tracejury.steering.results import RESULTS
@@ -43,12 +39,12 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals["leading_kappa"] = leading_kappa
 
 
 def _write(template: str, path: Path, **values: object) -> Path:
     with replacing(path) as partial:
-        partial.write_text(_TEMPLATES.get_template(template).render(values), encoding="utf-8")
+        page = _TEMPLATES.get_template(template).render(values)
+        partial.write_text(printable(page), encoding="utf-8")
     return path.resolve()
 
 
@@ -74,14 +70,12 @@ def write_report(
     if folder and folder.is_file():
         raise InputError(f"{folder} is a file; name a folder for the figures")
     store, status = workspace.store, status_of(workspace)
-    rater = None if reference in (None, "reference") else store.raters.named(reference or "")
     excerpts, sections = Excerpts(store), []
-    named = (Ratings(workspace, rubric, selection, empty_places=True) for rubric in rubrics)
-    for ratings in named if rubrics else _labelled_rubrics(workspace, selection):
-        # With several rubrics, the named reference may have labelled only some.
-        own = reference if rubrics or rater in _raters(ratings) else None
-        view = View(reference=own, by=by, final=final)
-        sections.append(rubric_section(workspace, ratings, view, excerpts))
+    analyses = (Analysis(workspace, rubric, selection, reference=reference) for rubric in rubrics)
+    for analysis in analyses if rubrics else _labelled_rubrics(workspace, selection, reference):
+        rater = analysis.reference.rater
+        view = View(reference=str(rater) if rater else "reference", by=by, final=final)
+        sections.append(rubric_section(workspace, analysis, view, excerpts))
     manifests = [load_probe(workspace, name).manifest for name in probe_names(workspace)]
     observations = [observation_section(x, manifests) for x in OBSERVATIONS.load_all(workspace)]
     probes = [(probe, result_charts.of_probe(probe).values()) for probe in manifests]
@@ -98,7 +92,7 @@ def write_report(
             place = f"experiment {each.result.name}"
             charts += [(place, chart) for chart in (each.contrasts, *each.charts)]
         write_figures(folder, charts)
-    steps = [step for section in sections for step in section.steps] + probe_steps(manifests)
+    steps = [step for section in sections for step in section.steps]
     return _write(
         "report.html",
         path,
@@ -118,23 +112,32 @@ def write_report(
     )
 
 
-def _labelled_rubrics(workspace: Workspace, selection: Selection) -> Iterator[Ratings]:
-    """Each rubric's file, if judges have run under that; else their newest version."""
+def _labelled_rubrics(
+    workspace: Workspace, selection: Selection, reference: str | None
+) -> Iterator[Analysis]:
+    """Each rubric's file, if judges have run under that; else the version that they judged last."""
     store = workspace.store
     if not selection.sets and all(each.experiment for each in store.traces.sets()):
         return
     raters, tallies = store.raters.all(), store.labels.tallies()
+    wanted = reference_rater(workspace, reference) if tallies else None
     for name in dict.fromkeys(tally.rubric.partition("@")[0] for tally in tallies):
         mine = [tally for tally in reversed(tallies) if tally.rubric.partition("@")[0] == name]
         judged = [tally.rubric for tally in mine if raters[tally.rater].kind == "judge"]
-        versions = list(dict.fromkeys(judged or (tally.rubric for tally in mine)))
+        others = judged or [tally.rubric for tally in mine]
+        versions = list(dict.fromkeys([*judged_versions(workspace, name), *others]))
         if name in workspace.rubric_names():
             current = str(workspace.rubric(name, record=False))
-            versions.sort(key=lambda version: version != current)
-        candidates = (
-            Ratings(workspace, version, selection, empty_places=True) for version in versions
-        )
-        yield from islice(filter(_raters, candidates), 1)
+            if current in versions:
+                versions = [name, *(version for version in versions if version != current)]
+        for version in versions:
+            analysis = Analysis(workspace, version, selection, reference=reference)
+            if not (present := _raters(analysis.ratings)):
+                continue
+            if wanted and wanted not in present:  # it may have labelled only some rubrics
+                analysis = Analysis(workspace, version, selection, reference="reference")
+            yield analysis
+            break
 
 
 def _raters(ratings: Ratings) -> set[Rater]:

@@ -1,74 +1,98 @@
 """The charts of each kind of result. The report and Python show the same ones."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
-from tracejury.annotate.measure.agreement import Agreement
-from tracejury.annotate.measure.answers import leading_kappa
-from tracejury.annotate.measure.rates import Rate, RateTable
+from tracejury.annotate.measure.analysis import Agreement, Measured, RateTable
+from tracejury.annotate.measure.by_value import value_tables
+from tracejury.annotate.measure.rates import Rate
 from tracejury.annotate.rubrics.comparison import Comparison
 from tracejury.probing.probe import Manifest
 from tracejury.reports import charts
 from tracejury.reports.charts import Chart
 from tracejury.stats.estimate import Estimate
+from tracejury.steering.experiment import NO_JUDGE
 from tracejury.steering.findings import leading
 from tracejury.steering.observations import Observation, billions
 from tracejury.steering.results import Result
 
-_MOST_ROWS = 40
+
+def _of(chart: Chart, result: Measured) -> Chart:
+    return chart.of(rubric=result.rubric, reference=result.reference, selection=result.selection)
 
 
 def kappas(agreement: Agreement, question: str) -> Chart:
     """Those against the reference, or without any, those between raters."""
     pairs = [p for p in agreement.pairs if p.question == question]
     shown = [p for p in pairs if p.b == "reference"] or [p for p in pairs if not p.repeats]
-    rows = [(f"{p.a} – {p.b}", leading_kappa(p)[1], p.b == "reference") for p in shown]
-    title = leading_kappa(shown[0])[0] if shown else "kappa"
-    return charts.intervals(title, rows[:_MOST_ROWS], line=0)
+    rows = [(f"{p.a} – {p.b}", p.leading[1], p.b == "reference") for p in shown]
+    title = shown[0].leading[0] if shown else "kappa"
+    return _of(charts.intervals(title, rows, line=0), agreement)
 
 
 def calibration(agreement: Agreement, question: str) -> Chart:
-    return charts.calibration(
-        {
-            pair.a: [(b.probability, b.positive, b.share) for b in pair.scores.calibration]
-            for pair in agreement.pairs
-            if (pair.question, pair.b) == (question, "reference")
-            and pair.scores
-            and pair.scores.calibration
-        }
-    )
+    curves = {
+        pair.a: [(b.probability, b.positive, b.share) for b in pair.scores.calibration]
+        for pair in agreement.pairs
+        if (pair.question, pair.b) == (question, "reference")
+        and pair.scores
+        and pair.scores.calibration
+    }
+    return _of(charts.calibration(curves), agreement)
 
 
 def rates(table: RateTable, question: str, positive: str = "positive labels") -> Chart:
+    """Of many values, each one's leading figure is drawn first, in the order of their table."""
     own = [rate for rate in table.rates if rate.question == question]
+    rows = _in_order(own)
+    if tables := value_tables(own, []):
+        first = [row.leading for each in tables for row in each.rows if row.leading]
+        drawn = set(first)
+        rows = first + [rate for rate in rows if rate not in drawn]
     if own and own[0].kind == "score":
-        return charts.intervals("mean score", _rate_rows(own), most=None)
+        return _of(charts.intervals("mean score", _rate_rows(rows), most=None), table)
     title = "share of traces" if own and own[0].label else f"share of {positive}"
-    return charts.intervals(title, _rate_rows(own), percent=True)
+    return _of(charts.intervals(title, _rate_rows(rows), percent=True), table)
 
 
 def distribution(table: RateTable, question: str) -> Chart:
-    """A score's corrected shares, or without them the judges'. Empty if they are too many."""
+    """A score's corrected shares, or without them the judges'."""
     own = [r for r in table.distributions if r.question == question]
     corrected = [r for r in own if r.source == "corrected" and r.rate.value is not None]
-    rows = _rate_rows(corrected or own) if len(corrected or own) <= _MOST_ROWS else []
-    return charts.intervals("share of each score", rows, percent=True)
+    rows = _rate_rows(_in_order(corrected or own))
+    return _of(charts.intervals("share of each score", rows, percent=True), table)
+
+
+def _in_order(rates: list[Rate]) -> list[Rate]:
+    labels = list(dict.fromkeys(rate.label for rate in rates))
+    return sorted(rates, key=lambda rate: (labels.index(rate.label), rate.by or ""))
 
 
 def _rate_rows(rates: list[Rate]) -> list[tuple[str, Estimate, bool]]:
-    labels = list(dict.fromkeys(rate.label for rate in rates))
     return [
         (
             " · ".join(x for x in (r.label, r.by, r.source) if x is not None),
             r.rate,
             r.source == "corrected",
         )
-        for r in sorted(rates, key=lambda rate: (labels.index(rate.label), rate.by or ""))
-    ][:_MOST_ROWS]
+        for r in rates
+    ]
 
 
 def accuracy_changes(comparison: Comparison) -> Chart:
-    rows = [(f"{c.judge} · {c.question}", c.accuracy.change, True) for c in comparison.comparisons]
-    return charts.intervals("change in accuracy", rows, percent=True, line=0)
+    """Of a score it is the change in distance, by which that is decided."""
+    compared = comparison.comparisons
+    if compared and all(each.distance for each in compared):
+        rows = [(f"{c.judge} · {c.question}", c.measures()[0][1].change, True) for c in compared]
+        chart = charts.intervals("change in points from the reference", rows, line=0, most=None)
+    else:
+        rows = [(f"{c.judge} · {c.question}", c.accuracy.change, True) for c in compared]
+        chart = charts.intervals("change in accuracy", rows, percent=True, line=0)
+    return chart.of(
+        rubric=f"{comparison.a} to {comparison.b}",
+        reference=comparison.reference,
+        selection=comparison.selection,
+    )
 
 
 def of_probe(probe: Manifest) -> dict[str, Chart]:
@@ -77,10 +101,21 @@ def of_probe(probe: Manifest) -> dict[str, Chart]:
         "balanced accuracy": [layer.accuracy for layer in probe.layers],
     }
     rows = [("probe", probe.auroc, True), *((c.name, c.auroc, False) for c in probe.controls)]
-    return {
+    spans = sum(count for split in probe.spans.values() for count in split.values())
+    labels = f"{spans - probe.from_people:,} of {spans:,} spans are model-labelled"
+    found = {
         "layers": charts.by_layer(curves, probe.layer),
         "controls": charts.intervals("AUROC on test", rows, line=0.5),
     }
+    return {name: chart.of(rubric=probe.rubric, labels=labels) for name, chart in found.items()}
+
+
+def _of_saved(chart: Chart, result: Result | Observation, sources: Iterable[str]) -> Chart:
+    """`sources` are judges, `corrected` or `parsed`."""
+    said = {"corrected": f"corrected by {result.reference or 'review'}", NO_JUDGE: "parsed"}
+    labels = [said.get(source, f"model-labelled by {source}") for source in dict.fromkeys(sources)]
+    rubrics = ", ".join(result.rubrics)
+    return chart.of(rubric=rubrics, labels=", ".join(labels), selection=result.selection)
 
 
 def dose_responses(result: Result) -> list[Chart]:
@@ -101,7 +136,9 @@ def dose_responses(result: Result) -> list[Chart]:
                     elif (value := rates[each.name].value) is not None:
                         random[each.alpha].append(value)
             title = measure if len(controlled) == 1 else f"{measure}, layer {setting[0]}"
-            curves.append(charts.dose_response(title, steered, random))
+            chart = charts.dose_response(title, steered, random)
+            sources = (effect.source for effect in leading(effects, measure).values())
+            curves.append(_of_saved(chart, result, sources))
     return curves
 
 
@@ -113,18 +150,25 @@ def contrasts(result: Result) -> Chart:
         for contrast in effect.contrasts
     ]
     title = f"change in {result.target}"
-    return charts.intervals(title, [] if result.probe else rows, percent=True, line=0)
+    chart = charts.intervals(title, [] if result.probe else rows, percent=True, line=0)
+    sources = (effect.source for effect in leading(result.effects, result.target).values())
+    return _of_saved(chart, result, sources)
 
 
 def by_size(observation: Observation) -> list[Chart]:
     titles = {observation.aware: observation.aware, observation.kind: "relevant share of aware"}
-    return [charts.by_size(text, _sized(observation, q)) for q, text in titles.items() if q]
+    found = [charts.by_size(text, _sized(observation, q)) for q, text in titles.items() if q]
+    return [_of_saved(each, observation, (r.source for r in observation.rates)) for each in found]
 
 
 def gaps(observation: Observation) -> Chart:
     rows = [(each.model, each.within_questions.gap, True) for each in observation.models]
     title = f"{observation.behaviour}: aware minus unaware, within a question"
-    return charts.intervals(title, rows, percent=True, line=0)
+    return charts.intervals(title, rows, percent=True, line=0).of(
+        rubric=", ".join(observation.rubrics),
+        labels="model-labelled, except where a person reviewed",
+        selection=observation.selection,
+    )
 
 
 def _sized(observation: Observation, question: str) -> dict[str, list[tuple[float, Estimate]]]:

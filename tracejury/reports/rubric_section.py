@@ -1,19 +1,22 @@
 """What the report says of one rubric: agreement, rates, and the traces behind each count."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from tracejury.annotate.labels.jury import Method
 from tracejury.annotate.labels.ratings import Ratings
-from tracejury.annotate.labels.reference import Reference
-from tracejury.annotate.measure.agreement import Agreement, measure_agreement
-from tracejury.annotate.measure.answers import Answer, answers
+from tracejury.annotate.measure.analysis import Agreement, Analysis, RateTable
+from tracejury.annotate.measure.answers import Answer
+from tracejury.annotate.measure.by_value import ValueTable, value_tables
 from tracejury.annotate.measure.confusion import Cells, traces_behind
 from tracejury.annotate.measure.pairs import Pair
-from tracejury.annotate.measure.planning import plan_review
-from tracejury.annotate.measure.rates import Difference, Rate, RateTable, measure_rates
+from tracejury.annotate.measure.rates import Difference, Rate
 from tracejury.annotate.review.doubts import Doubt, find_doubts
-from tracejury.annotate.rubrics.comparison import Comparison, past_comparisons
+from tracejury.annotate.rubrics.comparison import Comparison, past_comparisons, stored_comparison
+from tracejury.core.errors import InputError
+from tracejury.core.hints import command
+from tracejury.core.next_step import NextStep
 from tracejury.core.records import digest
 from tracejury.core.rubric import Question
 from tracejury.core.workspace import Workspace
@@ -22,7 +25,6 @@ from tracejury.reports.charts import Chart
 from tracejury.reports.examples import Example, examples, excerpt_of
 from tracejury.reports.excerpts import Excerpt, Excerpts
 from tracejury.reports.methods import Methods, methods
-from tracejury.reports.next_steps import Step, next_steps
 
 _MOST_PER_CELL = {True: 10, False: 40}  # by whether the cell is an agreement
 _MOST_TRACES_READ = 20_000
@@ -57,6 +59,8 @@ class QuestionSection:
     between_raters: list[Pair]
     rates: list[Rate]
     differences: list[Difference]
+    by_value: list[ValueTable]
+    """For many values, these take the place of the two above."""
     matrices: list[Matrix]
     kappa_chart: Chart
     calibration_chart: Chart
@@ -75,7 +79,7 @@ class RubricSection:
     comparisons: list[tuple[Comparison, Chart]]
     notes: list[str]
     answers: list[Answer]
-    steps: list[Step]
+    steps: list[NextStep]
     methods: Methods
 
     def place_of(self, question: str) -> int:
@@ -102,10 +106,9 @@ class View:
 
 
 def rubric_section(
-    workspace: Workspace, ratings: Ratings, view: View, excerpts: Excerpts
+    workspace: Workspace, analysis: Analysis, view: View, excerpts: Excerpts
 ) -> RubricSection:
-    reference = view.reference
-    trusted = Reference.named(ratings, reference)
+    ratings, trusted = analysis.ratings, analysis.reference
     sizes = [
         sum(not (trusted.includes(c) or c.sampled.any()) for c in ratings.judges(name))
         for name in ratings.questions
@@ -113,21 +116,13 @@ def rubric_section(
     judges = min(filter(None, sizes), default=0)
     jury: Method | None = "majority" if judges >= _FEWEST_FOR_A_JURY else None
     small = len(ratings) <= _MOST_TRACES_READ
-    agreement = measure_agreement(
-        ratings,
-        reference=reference,
-        jury=jury,
-        alt_test=_ALT_TEST_EPSILON,
-        spans=small,
-        pairs=None,
-    )
-    rates = measure_rates(ratings, by=view.by, reference=reference, jury=jury)
-    plan = plan_review(ratings, reference=reference)
+    agreement = analysis.agreement(jury=jury, alt_test=_ALT_TEST_EPSILON, spans=small, pairs=None)
+    rates = analysis.rates(by=view.by, jury=jury)
     rubric, selection = str(ratings.version), ratings.selection
     doubts = (
         find_doubts(workspace, rubric, selection=selection, limit=_DOUBTS).doubts if small else []
     )
-    confusion = traces_behind(ratings, reference=reference, final=view.final)
+    confusion = traces_behind(analysis, final=view.final)
     tables = {(table.question, table.judge): table for table in confusion.tables}
     sections = []
     written = ratings.version.rubric.written
@@ -137,6 +132,7 @@ def rubric_section(
         measured = [pair for pair in pairs if pair.b == "reference"]
         others = [pair for pair in pairs if pair.b != "reference" and not pair.repeats]
         mine = [rate for rate in rates.rates if rate.question == name]
+        differences = [each for each in rates.differences if each.question == name]
         if not (pairs or mine or any(panel.question == name for panel in agreement.panels)):
             continue
         sections.append(
@@ -146,7 +142,8 @@ def rubric_section(
                 against_reference=measured,
                 between_raters=others,
                 rates=mine,
-                differences=[each for each in rates.differences if each.question == name],
+                differences=differences,
+                by_value=value_tables(mine, differences),
                 matrices=[
                     _matrix(pair, tables[name, pair.a], ratings, excerpts)
                     for pair in measured
@@ -166,28 +163,58 @@ def rubric_section(
                 ],
             )
         )
-    notes = list(dict.fromkeys([*agreement.notes, *rates.notes]))
+    notes: list[str] = list(dict.fromkeys([*agreement.notes, *rates.notes]))
     if not small:
         notes.append(
             f"With over {_MOST_TRACES_READ:,} traces, span agreement and the doubtful labels are "
-            "left to `agreement --spans` and `review doubts`."
+            f"left to {command('agreement', '--spans')} and {command('review doubts')}."
         )
-    comparisons = [
-        (each, result_charts.accuracy_changes(each))
-        for each in past_comparisons(workspace, ratings.version.rubric.name)
-    ]
-    found = answers(ratings, reference=reference)
+    comparisons = _comparisons(workspace, analysis, view)
     return RubricSection(
         agreement=agreement,
         rates=rates,
         questions=sections,
         looks=confusion.looks,
-        comparisons=comparisons,
+        comparisons=[(each, result_charts.accuracy_changes(each)) for each in comparisons],
         notes=notes,
-        answers=found,
-        steps=next_steps(ratings, found, plan),
-        methods=methods(workspace, trusted, found),
+        answers=rates.answers,
+        steps=[rates.next_step, *analysis.improvements()],
+        methods=methods(analysis),
     )
+
+
+def _comparisons(workspace: Workspace, analysis: Analysis, view: View) -> list[Comparison]:
+    """Those that were run; and else, from stored labels, one with the version judged before."""
+    version = analysis.ratings.version
+    found = past_comparisons(workspace, version.rubric.name)
+    judged = judged_versions(workspace, version.rubric.name)
+    earlier = [each for each in judged if int(each.rpartition("@")[2]) < version.number]
+    if earlier and all(each.b != str(version) for each in found):
+        with suppress(InputError):  # they have no question in common, or no reviews
+            stored = stored_comparison(
+                workspace,
+                earlier[0],
+                str(version),
+                reference=view.reference,
+                selection=analysis.selection,
+            )
+            found += [stored] if stored.comparisons else []
+    return found
+
+
+def judged_versions(workspace: Workspace, rubric: str) -> list[str]:
+    """Newest first, those under which a judge has labelled half as many traces as under any.
+
+    That leaves out drafts, which are scored on a few reviewed traces.
+    """
+    store, raters = workspace.store, workspace.store.raters.all()
+    questions = {str(v): len(v.rubric.questions) for v in store.rubrics.versions(rubric)}
+    traces: dict[str, float] = {}
+    for tally in reversed(store.labels.tallies()):
+        if tally.rubric in questions and raters[tally.rater].kind == "judge":
+            labelled = (tally.labels + tally.failed) / questions[tally.rubric]
+            traces[tally.rubric] = max(labelled, traces.get(tally.rubric, 0))
+    return [version for version, count in traces.items() if 2 * count >= max(traces.values())]
 
 
 def _matrix(pair: Pair, table: Cells, ratings: Ratings, excerpts: Excerpts) -> Matrix:

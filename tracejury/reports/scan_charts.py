@@ -18,7 +18,11 @@ def of_scan(scan: Scan) -> dict[str, Chart]:
         curves[f"layer {dose.layer}" + f", {dose.rows} rows" * bool(dose.rows)].append(dose)
     chosen = {name: each for name, each in curves.items() if any(d.chosen for d in each)}
     alpha = "relative alpha" if scan.relative else "alpha"
-    return {"gaps": _gaps(curves, alpha)} | {n: _parts(n, d, alpha) for n, d in chosen.items()}
+    found = {"gaps": _gaps(curves, alpha)} | {n: _parts(n, d, alpha) for n, d in chosen.items()}
+    return {
+        name: chart.of(rubric=scan.rubric, probe=scan.probe, selection=scan.selection)
+        for name, chart in found.items()
+    }
 
 
 def _gaps(curves: dict[str, list[Dose]], alpha: str) -> Chart:

@@ -7,6 +7,9 @@ Scope `traces`: a cell's shares are drawn from Dirichlet(counts + prior), and it
 imputed from them. Scope `prompts`: a Bayesian bootstrap gives each group a random weight, with the
 same prior. The prior is what keeps a cell whose seen labels are all alike from having no variance.
 After adaptive rounds, cells hold portions of units (see `layers`), and sizes are sums of portions.
+
+Where a table's rows are known for every unit, each class of rows is then scaled to its known total
+(post-stratification). That changes nothing if the strata already went by those classes.
 """
 
 from collections.abc import Iterator
@@ -43,6 +46,9 @@ class Sample:
     known: Ints | None = None
     """A second outcome that every unit has, such as a judge's label: the tables' rows."""
     rows: int = 1
+    row_class: Ints | None = None
+    """For each row, its class. The rows are then the outcomes, and the first outcome that is not
+    plausible is "unknown"."""
     domain: Ints | None = None
     """Parts of the population that each get a table, from their own observations."""
     affinity: Floats | None = None
@@ -60,7 +66,10 @@ class Tables:
     def __init__(self, sample: Sample, scope: Scope, *, draws: int = DRAWS, seed: int = 0) -> None:
         self.scope, self._draws, self._seed = scope, draws, seed
         self._cells = cells = _Cells(sample)
-        self.point: Floats = cells.point()
+        self._weighted = cells.point()
+        self._classes = sample.row_class
+        self._unknown = int(sample.plausible.sum())
+        self.point: Floats = self._post_stratified(self._weighted, cells.row_totals)
         """(domain, row, outcome)"""
         self.seen = cells.by_domain(cells.counts).reshape(-1, *cells.shape)
         """The same for a domain's own observations, unweighted."""
@@ -73,17 +82,48 @@ class Tables:
     @property
     def omitted(self) -> Floats:
         """The uncovered units with nothing to borrow: they are in the draws, and not in `point`."""
-        return np.asarray(np.round(self.size - self.point.sum((1, 2))))
+        return np.asarray(np.round(self.size - self._weighted.sum((1, 2))))
+
+    @property
+    def in_unseen_classes(self) -> Floats:
+        """The units of plausible rows whose whole class is missing from `point`."""
+        if self._classes is None:
+            return np.zeros(len(self.size))
+        missing = self._by_class(self.point.sum(-1)) == 0
+        return np.asarray((self._cells.row_totals * missing)[:, : self._unknown].sum(1))
 
     @cached_property
     def draws(self) -> Floats:
         """(draw, domain, row, outcome)"""
         cells, rng = self._cells, np.random.default_rng(self._seed)
+        totals = cells.row_totals
         if self.scope == "prompts":
-            drawn = _bootstrapped(cells, compact(cells.group)[1], self._draws, rng)
+            drawn, totals = _bootstrapped(cells, compact(cells.group)[1], self._draws, rng)
         else:  # if all was observed, one draw is like any other
             drawn = _imputed(cells, 1 if cells.observed.all() else self._draws, rng)
-        return drawn.reshape(len(drawn), -1, *cells.shape)
+        drawn = self._post_stratified(drawn.reshape(len(drawn), -1, *cells.shape), totals)
+        if self._classes is not None:  # a class with no observation could have any outcome
+            unseen = self._by_class(self.seen.sum(-1)) == 0
+            drawn[:, unseen] = 0
+            drawn[..., self._unknown] += totals * unseen
+        return drawn
+
+    def _by_class(self, rows: Floats) -> Floats:
+        """For each row, the sum over its class."""
+        assert self._classes is not None
+        return np.asarray(rows @ (self._classes[:, None] == self._classes))
+
+    def _post_stratified(self, table: Floats, totals: Floats) -> Floats:
+        """Each class of rows times N_class / estimated N_class.
+
+        The row "unknown" keeps its weights, since a unit may be there because it was sampled.
+        """
+        if self._classes is None:
+            return table
+        estimated = self._by_class(table.sum(-1))
+        factor = self._by_class(totals) / np.where(estimated > 0, estimated, np.inf)
+        factor[..., self._unknown] = 1
+        return np.asarray(table * factor[..., None])
 
 
 class _Cells:
@@ -108,6 +148,10 @@ class _Cells:
             np.bincount(self.of_unit, self.portion * ~self.observed), np.float64
         )
         self.steadiness = steadiness(sample.cell, self.n)
+        self.row = domain * sample.rows + known
+        self.is_post_stratified = sample.row_class is not None
+        totals = np.bincount(self.row, self.portion, self.domains * sample.rows)
+        self.row_totals: Floats = totals.reshape(self.domains, -1).astype(np.float64)
         self._rows = self._count(known, sample.rows, np.ones_like(self.observed))
         self._plausible, self._steady = sample.plausible, sample.steady
         self._affinity = sample.affinity
@@ -185,18 +229,28 @@ def _imputed(cells: _Cells, draws: int, rng: np.random.Generator) -> Floats:
     return drawn
 
 
-def _bootstrapped(cells: _Cells, group: Ints, draws: int, rng: np.random.Generator) -> Floats:
-    # One row a group: its observations in each (cell, outcome), then its units in each cell.
+def _bootstrapped(
+    cells: _Cells, group: Ints, draws: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """The drawn tables, and the drawn totals of their rows where those are needed."""
+    # One row a group: its observations in each (cell, outcome), its units in each row of the
+    # table, and its units in each cell.
     count, seen = len(cells.size), cells.observed
+    known = np.full(len(seen), cells.is_post_stratified)
+    first_row, first_cell = count * cells.width, count * cells.width + cells.row_totals.size
     columns = [
         (cells.of_unit * cells.width + cells.outcome)[seen],
-        count * cells.width + cells.of_unit,
+        first_row + cells.row[known],
+        first_cell + cells.of_unit,
     ]
     used, column = compact(np.concatenate(columns))
-    rows = np.concatenate([group[seen], group])
-    amounts = np.concatenate([np.ones(seen.sum()), cells.portion])
+    rows = np.concatenate([group[seen], group[known], group])
+    amounts = np.concatenate([np.ones(seen.sum()), cells.portion[known], cells.portion])
     content = sparse.csr_array((amounts, (rows, column)))
     totals = reweighted(content, int(cells.domain_groups.max()), draws, rng)
+    of_rows = (used >= first_row) & (used < first_cell)
+    row_totals = np.zeros((draws, cells.row_totals.size))
+    row_totals[:, used[of_rows] - first_row] = totals[of_rows].T
 
     drawn = np.zeros((draws, cells.domains, cells.width))
     for cell, prior in cells.priors(cells.size, draws, rng):
@@ -206,4 +260,4 @@ def _bootstrapped(cells: _Cells, group: Ints, draws: int, rng: np.random.Generat
         mine = np.flatnonzero(used // cells.width == cell)
         weights[:, used[mine] % cells.width] += totals[mine].T
         drawn[:, cells.domain[cell]] += _shares(weights) * totals[cell - count, :, None]
-    return drawn
+    return drawn, row_totals.reshape(draws, cells.domains, -1)

@@ -83,10 +83,14 @@ class Rates:
         low, high = (ratio(known + unknown * self.points[end], total) for end in (0, -1))
         return low, high
 
+    def shortfall(self) -> str | None:
+        """Why the sample is too thin for a rate, if it is."""
+        omitted, sides = self.drawn.omitted[0], self.drawn.point[0, 0, :-2]
+        return shortfall(self.drawn) or overturnable(omitted, sides)
+
     def lack(self) -> str | None:
         """Why the rate is undefined, if it is."""
-        omitted, sides = self.drawn.omitted[0], self.drawn.point[0, 0, :-2]
-        if reason := shortfall(self.drawn) or overturnable(omitted, sides):
+        if reason := self.shortfall():
             return reason
         # A value would be all borrowed.
         return None if self.drawn.seen[0, 0, :-2].any() else "no trace has a label"

@@ -59,6 +59,22 @@ def ignores(cell: Ints, drawn: Mask, marked: Mask) -> bool:
     return bool(abs(both - expected) <= 3 * deviation)
 
 
+def is_atypical(sample: Mask, share: float, *, comparisons: int = 1) -> bool:
+    """Whether a sample's share of marked units is too far from the population's to be chance.
+
+    That takes an exact binomial test at 0.001, with Bonferroni's correction, and a gap that
+    matters: 5 points, or a ratio of 1.5.
+    """
+    from scipy import special
+
+    n, marked = len(sample), int(sample.sum())
+    low, high = sorted([marked / n, share])
+    if high - low < 0.05 and high <= 1.5 * low:
+        return False
+    tail = min(special.bdtr(marked, n, share), special.bdtr(n - marked, n, 1 - share))
+    return bool(2 * tail * comparisons < 0.001)
+
+
 def _overlap(cell: Ints, drawn: Mask, marked: Mask) -> tuple[float, float]:
     """The mean and standard deviation of the drawn units that chance alone would mark."""
     size = np.maximum(np.bincount(cell), 1)

@@ -108,6 +108,9 @@ def evaluate_steering(
         ],
         failed=run.experiment.failed,
         first_failures=run.experiment.first_failures,
+        selection="",
+        reference=run.experiment.corrected_by,
+        next_step=run.experiment.next_step,
     )
     RESULTS.save(workspace, result.name, result)
     return result

@@ -8,10 +8,12 @@ from itertools import chain
 import numpy as np
 
 from tracejury.annotate.labels.columns import EXEMPT, FAILED
-from tracejury.annotate.labels.design import Design
 from tracejury.annotate.labels.ratings import Ratings
-from tracejury.annotate.labels.reference import Reference
-from tracejury.annotate.measure.sources import Estimator, Source, sources
+from tracejury.annotate.labels.reference import reference_rater
+from tracejury.annotate.measure.analysis import Analysis
+from tracejury.annotate.measure.sources import Estimator, Source
+from tracejury.core.hints import command
+from tracejury.core.next_step import NextStep
 from tracejury.core.records import Selection
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.rollouts import Rollout
@@ -26,14 +28,11 @@ from tracejury.steering.runs import generate_within, judge_within
 NO_JUDGE = "parsed"
 _EXAMPLES_KEPT = 3
 
+_Measure = tuple[Ratings, str, Source]
+"""A source of the named measure, and the traces that its arrays are over."""
+
 Rescoring = Callable[[Ratings, str, Source], Source]
 """Changes what a source says on the named question, for traces that no judge need decide."""
-
-
-def trusted_in(ratings: Ratings, reference: str | None) -> Reference:
-    """The named rater, who may have labelled none of these traces yet."""
-    named = reference not in (None, "reference")
-    return Reference(ratings, ratings.store.raters.named(reference or "") if named else None)
 
 
 def settled(source: Source, known: Mask, code: int) -> Source:
@@ -100,6 +99,10 @@ class Experiment:
     questions: Sequence[str] = ()
     """The only questions to ask and compare; by default, all."""
     bill: Bill = field(default_factory=Bill)
+    corrected_by: str | None = None
+    """The reference in words, once anything was compared."""
+    next_step: NextStep | None = None
+    """For the first rubric's figures, as they were last compared."""
     _failures: dict[tuple[str, str], tuple[int, list[str]]] = field(default_factory=dict)
     """By piece of work, as it last ran: a failure that was tried again counts once, or not."""
     _outcomes: dict[int, list[int]] = field(default_factory=dict)
@@ -161,23 +164,28 @@ class Experiment:
     ) -> list[Effect]:
         """Every measure in every condition, on just these rollouts, in scope `prompts`."""
         traces, selection = self.workspace.store.traces, Selection((self.name,))
-        panels = [Ratings(self.workspace, rubric, selection) for rubric in self.rubrics]
+        analyses = [
+            Analysis(self.workspace, rubric, selection, reference=self.reference, scope="prompts")
+            for rubric in self.rubrics
+        ]
+        self.corrected_by = str(analyses[0].reference)
+        self.next_step = analyses[0].next_step("condition")
         slices: dict[tuple[str, str | None], _Slice] = defaultdict(lambda: defaultdict(dict))
-        places = {}
+        keys = set()
         for rollout in planned:
             trace = rollout.trace
             if key := traces.find(self.name, self._placed(rollout).trace.id):
-                place = places[key] = int(np.searchsorted(panels[0].keys, key))
+                keys.add(key)
                 variant = trace.metadata.get("variant")
                 for each in dict.fromkeys((None, variant and str(variant))):
-                    slices[trace.metadata["suite"], each][trace.condition or ""][trace.id] = place
+                    slices[trace.metadata["suite"], each][trace.condition or ""][trace.id] = key
         return [
             effect
-            for measure, source in chain(
-                self._judged(panels, rescored), self._parsed(panels[0], places)
+            for ratings, measure, source in chain(
+                self._judged(analyses, rescored), self._parsed(analyses[0].ratings, keys)
             )
             for where, members in slices.items()
-            for effect in _effects(measure, source, where, members, panels[0].group, baselines)
+            for effect in _effects(measure, source, where, members, ratings, baselines)
         ]
 
     def notes(self, effects: list[Effect]) -> Iterator[str]:
@@ -186,9 +194,10 @@ class Experiment:
                 version = self.workspace.rubric(rubric, record=False)
                 for name, each in version.rubric.questions.items():
                     if not each.positive:
+                        flags = ("--rubric", rubric, "--set", self.name, "--by", "condition")
                         yield (
-                            f"{name} is a {each.kind}, and has no rate to compare here; see rates "
-                            f"--rubric {rubric} --set {self.name} --by condition."
+                            f"{name} is a {each.kind}, and has no rate to compare here; see "
+                            f"{command('rates', *flags)}."
                         )
         if any(count for (work, _), (count, _) in self._failures.items() if work == "generate"):
             yield (
@@ -198,45 +207,43 @@ class Experiment:
         if not any(effect.source == "corrected" for effect in effects):
             yield (
                 "Judges' rates are uncorrected, and a judge's errors can differ by condition. To "
-                f"correct them, review a sample (review sample --rubric {self.rubrics[0]} --set "
-                f"{self.name} --by condition --size 200), and run this again."
+                "correct them, review a sample of each condition, and run this again."
             )
-        elif self.reference not in (None, "reference") and (
-            self.workspace.store.raters.named(self.reference or "").kind == "judge"
-        ):
-            yield f"Corrected rates are model-labelled: {self.reference} is a model, not a person."
+        elif (rater := reference_rater(self.workspace, self.reference)) and rater.kind == "judge":
+            yield f"Corrected rates are model-labelled: {rater} is a model, not a person."
 
-    def _judged(self, panels: list[Ratings], rescored: Rescoring) -> Iterator[tuple[str, Source]]:
-        for ratings in panels:
-            design, trusted = Design(ratings), trusted_in(ratings, self.reference)
-            for name, question in ratings.questions.items():
-                if question.positive and (not self.questions or name in self.questions):
-                    for source in sources(design, trusted, name):
-                        yield name, rescored(ratings, name, source)
+    def _judged(self, analyses: list[Analysis], rescored: Rescoring) -> Iterator[_Measure]:
+        for analysis in analyses:
+            ratings = analysis.design.ratings
+            for name in analysis.labelled:
+                is_asked = not self.questions or name in self.questions
+                if is_asked and ratings.questions[name].positive:
+                    for source in analysis.sources(name, by="condition"):
+                        yield ratings, name, rescored(ratings, name, source)
 
-    def _parsed(self, ratings: Ratings, places: dict[int, int]) -> Iterator[tuple[str, Source]]:
-        """`places` has the traces to score, by key. Each is read once, whatever the phase."""
-        for trace in self.workspace.store.traces.read(sorted(places.keys() - self._outcomes)):
+    def _parsed(self, ratings: Ratings, keys: set[int]) -> Iterator[_Measure]:
+        """`keys` are the traces to score. Each is read once, whatever the phase."""
+        for trace in self.workspace.store.traces.read(sorted(keys - self._outcomes.keys())):
             found = (outcome(trace) for outcome in OUTCOMES.values())
             self._outcomes[trace.key] = [EXEMPT if value is None else value for value in found]
         codes = np.full((len(OUTCOMES), len(ratings)), EXEMPT, dtype=np.int16)
-        for key, place in places.items():
-            codes[:, place] = self._outcomes[key]
+        for key in keys:
+            codes[:, np.searchsorted(ratings.keys, key)] = self._outcomes[key]
         for name, code in zip(OUTCOMES, codes, strict=True):
             applies, nothing = code >= 0, np.zeros(len(code), dtype=bool)
             column, cell = replace(ratings.blank(NO_JUDGE), code=code), np.zeros_like(ratings.keys)
-            yield name, Source(NO_JUDGE, column, applies, applies, cell, nothing)
+            yield ratings, name, Source(NO_JUDGE, column, applies, applies, cell, nothing)
 
 
 _Slice = dict[str, dict[str, int]]
-"""For each condition, the place of each rollout's trace in the ratings."""
+"""For each condition, the key of each rollout's trace."""
 
 
-def _parts(places: Sequence[Iterable[int]], traces: int) -> Ints:
+def _parts(keys: Sequence[Iterable[int]], ratings: Ratings) -> Ints:
     """For each trace, the number of its part; or, if it is in none, the number of parts."""
-    part = np.full(traces, len(places))
-    for number, own in enumerate(places):
-        part[list(own)] = number
+    part, sorted_by = np.full(len(ratings), len(keys)), ratings.sorted_by()
+    for number, own in enumerate(keys):
+        part[np.isin(sorted_by, list(own))] = number
     return part
 
 
@@ -245,20 +252,21 @@ def _effects(
     source: Source,
     where: tuple[str, str | None],
     members: _Slice,
-    group: Ints,
+    ratings: Ratings,
     baselines: Callable[[str], Sequence[str]],
 ) -> Iterator[Effect]:
     order = {condition: number for number, condition in enumerate(members)}
-    part = _parts([places.values() for places in members.values()], len(group))
+    part = _parts([keys.values() for keys in members.values()], ratings)
     code = np.where(source.observed, source.column.code, EXEMPT)
     if (code[part < len(order)] == EXEMPT).all():
         return
 
     def among(part: Ints, count: int) -> Estimator:
         inside = source.population & (part < count)
-        return Estimator(replace(source, population=inside), part, group)
+        return Estimator(replace(source, population=inside), part, ratings.group)
 
     estimator = among(part, len(order))
+    code_of: dict[int, int] = dict(zip(ratings.keys.tolist(), code.tolist(), strict=True))
 
     def change(condition: str, baseline: str) -> Estimate:
         """Were a prompt's rollouts lost in one condition only, it would count as an effect."""
@@ -266,15 +274,15 @@ def _effects(
         if before.keys() == after.keys():
             return estimator.difference(order[condition], order[baseline])
         both = before.keys() & after.keys()
-        pairs = _parts([[side[each] for each in both] for side in (before, after)], len(group))
+        pairs = _parts([[side[each] for each in both] for side in (before, after)], ratings)
         return among(pairs, 2).difference(1, 0)
 
     def contrast(condition: str, baseline: str) -> Contrast:
         before, after = members[baseline], members[condition]
         steps = {
-            rollout: int(code[after[rollout]] - code[place])
-            for rollout, place in before.items()
-            if rollout in after and min(code[place], code[after[rollout]]) >= 0
+            rollout: code_of[after[rollout]] - code_of[key]
+            for rollout, key in before.items()
+            if rollout in after and min(code_of[key], code_of[after[rollout]]) >= 0
         }
         shown = sorted(steps, key=lambda rollout: not steps[rollout])[:_EXAMPLES_KEPT]
         found = change(condition, baseline)

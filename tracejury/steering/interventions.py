@@ -180,7 +180,7 @@ class _Run:
         cut_off = np.array([value == "truncated" for value in values])[code]
         empty = ~ratings.has(ratings.questions[name].reads) & ~cut_off
         # A model that reasons no further has not been aware again.
-        source = settled(source, empty, 0 if name == self.aware.name else UNSURE)
+        source = settled(source, empty & ~ratings.empty, 0 if name == self.aware.name else UNSURE)
         return settled(source, cut_off, UNSURE)
 
     def result(self, bases: list[Base], against: Mapping[str, Sequence[str]]) -> Result:
@@ -210,6 +210,9 @@ class _Run:
             notes=list(filter(None, self._notes(bases, effects))),
             failed=experiment.failed,
             first_failures=experiment.first_failures,
+            selection=str(self.setup.selection),
+            reference=experiment.corrected_by,
+            next_step=experiment.next_step,
         )
         RESULTS.save(self.workspace, result.name, result)
         return result

@@ -6,12 +6,12 @@ import numpy as np
 
 from tracejury.annotate.labels.columns import MISSING
 from tracejury.annotate.labels.gold import GoldSet
-from tracejury.annotate.labels.ratings import Ratings
+from tracejury.annotate.labels.reference import Reference, reference_rater
+from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.core.errors import InputError
 from tracejury.core.records import Selection, Span, Trace, digest
 from tracejury.core.workspace import Workspace
 from tracejury.stats.estimate import Ints
-from tracejury.steering.experiment import trusted_in
 
 
 def question_named(workspace: Workspace, named: str) -> tuple[str, str]:
@@ -49,9 +49,9 @@ class Measure:
         hand_picked: bool = False,
     ) -> None:
         self.rubric, self.name = question_named(workspace, named)
-        self.ratings = Ratings(workspace, self.rubric, selection, hand_picked=hand_picked)
+        self.ratings = read_ratings(workspace, self.rubric, selection, hand_picked=hand_picked)
         self.question = self.ratings.questions[self.name]
-        self.trusted = trusted_in(self.ratings, reference)
+        self.trusted = Reference(self.ratings, reference_rater(workspace, reference))
         self._gold = GoldSet(self.ratings, self.name, self.trusted)
 
     def require_labels(self) -> "Measure":

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from tracejury.core.next_step import NextStep
 from tracejury.core.saved import Saved
 from tracejury.stats.estimate import Estimate
 from tracejury.stats.within import Gap
@@ -70,6 +71,10 @@ class Observation:
     rates: list[RateBy]
     models: list[Profile]
     notes: list[str]
+    selection: str | None = None
+    """Empty for all traces, and None where it is not on record."""
+    reference: str | None = None
+    next_step: NextStep | None = None
 
 
 def billions(size: str | None) -> float | None:

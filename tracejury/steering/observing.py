@@ -1,15 +1,13 @@
 """`observe`: how often models voice awareness, in what words, and what goes with it."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from tracejury.annotate.labels.columns import FAILED
-from tracejury.annotate.labels.design import Design
-from tracejury.annotate.measure.rates import MOST_VALUES
-from tracejury.annotate.measure.sources import Estimator, sources
+from tracejury.annotate.labels.subsets import Breakdown
+from tracejury.annotate.measure.analysis import MOST_VALUES, Analysis
 from tracejury.core.errors import InputError
+from tracejury.core.hints import command
 from tracejury.core.records import EVERYTHING, Selection, Trace
 from tracejury.core.saved import check_name
 from tracejury.core.workspace import Workspace
@@ -56,6 +54,7 @@ def observe(
     models.sort(key=lambda each: (each.family or "", billions(each.size) or 0, each.model))
     rates = [rate for measure in measures for rate in traces.rates(measure, "model")]
     rates += [rate for field in ("family", "size") for rate in traces.rates(traces.aware, field)]
+    analysis = traces.analyses.get(traces.aware.rubric)
     observation = Observation(
         name=name,
         rubrics=list(dict.fromkeys(str(m.ratings.record_version()) for m in measures)),
@@ -65,7 +64,10 @@ def observe(
         behaviour=traces.behaviour.name,
         rates=rates,
         models=models,
-        notes=list(_notes(measures, rates)),
+        notes=list(_notes(measures, rates, traces.analyses.values())),
+        selection=str(selection),
+        reference=str(traces.aware.trusted),
+        next_step=analysis.next_step("model") if analysis else None,
     )
     OBSERVATIONS.save(workspace, observation.name, observation)
     return observation
@@ -106,6 +108,14 @@ class _Traces:
         }
         self._finished = self._fields["finish"] != "truncated"
         self._question = np.unique(self._fields["question"], return_inverse=True)[1]
+        if not self._finished.all():
+            selection = Selection(selection.sets, (*selection.where, ("finish!=", "truncated")))
+        self.analyses = {
+            rubric: Analysis(workspace, rubric, selection, reference=reference, scope="prompts")
+            for rubric in dict.fromkeys([self.aware.rubric, self.behaviour.rubric])
+            if self._finished.any()
+        }
+        """Of the traces that were not truncated, by rubric."""
 
     def values(self, field: str) -> list[str]:
         values = sorted(set(self._fields[field]) - {""})
@@ -115,28 +125,29 @@ class _Traces:
 
     def rates(self, measure: Measure, field: str) -> Iterator[RateBy]:
         """Each judge's, and the corrected one where anything was reviewed."""
-        values = self.values(field)
-        numbers = {value: number for number, value in enumerate(values)}
-        part = np.array([numbers.get(value, len(values)) for value in self._fields[field]])
-        for source in sources(Design(measure.ratings), measure.trusted, measure.name):
-            scored = replace(
-                source,
-                population=source.population & self._finished,
-                observed=source.observed & self._finished,
-                barred=source.barred & self._finished,
+        analysis, values = self.analyses.get(measure.rubric), self.values(field)
+        if analysis is None or not values or measure.name not in analysis.labelled:
+            return
+        if field == "model":
+            rows = analysis.rows(measure.name, by=field).rates
+        else:
+            numbers = {value: number for number, value in enumerate(values)}
+            of_trace = dict(zip(self._keys.tolist(), self._fields[field], strict=True))
+            keys = analysis.ratings.sorted_by().tolist()
+            code = np.array([numbers.get(of_trace.get(key, ""), len(values)) for key in keys])
+            split = Breakdown([*values, None], code)
+            rows = [row for row in analysis.rows_by(measure.name, split).rates if row.by]
+        answered = {row.source for row in rows if row.n + row.failed + row.unsure}
+        for row in (row for row in rows if row.source in answered):
+            yield RateBy(
+                question=measure.name,
+                field=field,
+                by=row.by or UNNAMED,
+                source=row.source,
+                n=row.n,
+                failed=row.failed,
+                rate=row.rate,
             )
-            estimator = Estimator(scored, part, self._group)
-            for number, value in enumerate(values if scored.observed.any() else ()):
-                code = scored.column.code[scored.observed & (part == number)]
-                yield RateBy(
-                    question=measure.name,
-                    field=field,
-                    by=value,
-                    source=source.name,
-                    n=int((code >= 0).sum()),
-                    failed=int((code == FAILED).sum()),
-                    rate=estimator.rate(number, "prompts"),
-                )
 
     def profile(self, model: str) -> Profile:
         mine = self._fields["model"] == model
@@ -216,14 +227,14 @@ def _metadata(trace: Trace, name: str) -> str:
     return "" if value is None else str(value)
 
 
-def _notes(measures: list[Measure], rates: list[RateBy]) -> Iterator[str]:
+def _notes(
+    measures: list[Measure], rates: list[RateBy], analyses: Iterable[Analysis]
+) -> Iterator[str]:
     corrected, aware = any(rate.source == "corrected" for rate in rates), measures[0]
     for name, each in aware.ratings.version.rubric.written.items():
         if aware.name in each.when and not each.positive:
-            yield (
-                f"{name} is a {each.kind}, and is left out here; see rates --rubric {aware.rubric} "
-                "--by model."
-            )
+            rates_of = command("rates", "--rubric", aware.rubric, "--by", "model")
+            yield f"{name} is a {each.kind}, and is left out here; see {rates_of}."
     yield (
         "Only rates marked corrected allow for the judges' errors. The other figures take the best "
         "label known for each trace as right."
@@ -235,4 +246,4 @@ def _notes(measures: list[Measure], rates: list[RateBy]) -> Iterator[str]:
     for measure in measures:
         if not measure.ratings.columns(measure.name):
             yield f"No trace has a label for {measure.name}, so nothing is said of it."
-    yield from dict.fromkeys(note for measure in measures for note in measure.ratings.notes())
+    yield from dict.fromkeys(note for analysis in analyses for note in analysis.ratings.notes())

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from tracejury.core.next_step import NextStep
 from tracejury.core.saved import Saved
 from tracejury.steering.experiment import Effect, Experiment
 from tracejury.steering.plans import Plan
@@ -40,6 +41,10 @@ class Result:
     notes: list[str]
     failed: int
     first_failures: list[str] = field(default_factory=list)
+    selection: str | None = None
+    """Of the traces that were cut. Empty for all, and None where it is not on record."""
+    reference: str | None = None
+    next_step: NextStep | None = None
     plan: Plan | None = None
     """Only a dry run has this. It has no conditions, effects or findings, and is not saved."""
 

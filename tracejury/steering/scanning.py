@@ -74,6 +74,7 @@ def scan_steering(
     scan = Scan(
         name=name,
         probe=manifest.name,
+        selection=dataset.selection,
         weights_hash=manifest.weights_hash,
         model=checkpoint.config.model,
         revision=checkpoint.revision,

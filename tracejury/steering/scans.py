@@ -52,6 +52,8 @@ class Scan:
     doses: list[Dose]
     findings: list[str]
     notes: list[str]
+    selection: str | None = None
+    """Of the spans' traces. Empty for all, and None where it is not on record."""
 
 
 SCANS = Saved(Scan, "scans")

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tracejury.annotate.labels.ratings import Ratings
-from tracejury.annotate.measure.agreement import Agreement
-from tracejury.annotate.measure.rates import RateTable
+from tracejury.annotate.labels.subsets import read_ratings
+from tracejury.annotate.measure.analysis import Agreement, RateTable
 from tracejury.annotate.rubrics import editing
 from tracejury.annotate.rubrics.comparison import Comparison
 from tracejury.api.experiments import steer_eval
@@ -164,7 +163,7 @@ def _edit(workspace: Workspace) -> Comparison:
 
 
 def _open_disagreements(workspace: Workspace) -> int:
-    ratings = Ratings(workspace, RUBRIC, _SET)
+    ratings = read_ratings(workspace, RUBRIC, _SET)
     columns = ratings.raters(QUESTION)
     judges = [c for c in columns if c.is_judge and c.name not in (STAND_IN, _LEARNED)]
     sides = np.stack([judge.binary(ratings.questions[QUESTION]).code for judge in judges])

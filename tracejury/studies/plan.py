@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from tracejury.annotate.labels.columns import FAILED
-from tracejury.annotate.labels.ratings import Ratings
+from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.api.judges import is_model, trained_on
 from tracejury.core.records import Selection
 from tracejury.core.store.traces import group_of, split_of
@@ -188,7 +188,7 @@ class _Planner:
         stored = name in {each.name for each in traces.sets()}
         if not (stored and "stop" in traces.values(Selection((name,)), "finish").values()):
             return 0
-        ratings = Ratings(self.workspace, rubric, Selection((name,), (("finish", "stop"),)))
+        ratings = read_ratings(self.workspace, rubric, Selection((name,), (("finish", "stop"),)))
         left = []
         for question in ratings.questions:
             for column in (c for c in ratings.judges(question) if c.name == judge):

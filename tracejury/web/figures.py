@@ -1,21 +1,14 @@
 """The Overview's figures, from `agreement` and `rates`, and the traces behind their tables."""
 
-import re
 from dataclasses import asdict
 
-from tracejury.annotate.labels.ratings import Ratings
+from tracejury.annotate.measure.analysis import Analysis
 from tracejury.annotate.measure.confusion import Cells, cells_of
-from tracejury.annotate.measure.planning import review_worth
 from tracejury.annotate.measure.rates import Rate
-from tracejury.annotate.measure.sources import ADVICE
-from tracejury.api.measures import measure_agreement, measure_rates
 from tracejury.core.errors import InputError
 from tracejury.web.messages import Cell, Figures
 from tracejury.web.views import Json
 from tracejury.web.visit import Visit
-
-_ASKS = re.compile("For the missing corrected rates|No judge is measured against")
-"""Notes that ask for a command, where the page has a button."""
 
 
 def figures(visit: Visit, wanted: Figures) -> Json:
@@ -40,45 +33,51 @@ def figures(visit: Visit, wanted: Figures) -> Json:
 
 
 def _state(visit: Visit, reference: str | None) -> tuple[object, ...]:
-    return visit.store.changes.stamp(), visit.version.key, reference
+    default = visit.workspace.config().reference
+    return visit.store.changes.stamp(), visit.version.key, reference, default
+
+
+def _analysis(visit: Visit, reference: str | None) -> Analysis:
+    return Analysis(visit.workspace, str(visit.version), reference=reference)
 
 
 def _measured(visit: Visit, reference: str | None) -> Json:
-    workspace, rubric = visit.workspace, str(visit.version)
-    agreement = measure_agreement(workspace, rubric, reference=reference, pairs=False)
-    rates = measure_rates(workspace, rubric, reference=reference)
-    worth = review_worth(Ratings(workspace, rubric, empty_places=True), reference)
+    analysis = _analysis(visit, reference)
+    table = analysis.rates()
+    cells = visit.site.latest(
+        _tables, _state(visit, reference), lambda: cells_of(analysis, final=True)
+    )
     return {
-        "reference": agreement.reference,
-        "model_labelled": agreement.model_labelled,
+        "reference": table.reference,
+        "rater": analysis.reference.rater and str(analysis.reference.rater),
+        "model_labelled": table.model_labelled,
         "positive": {name: each.positive for name, each in visit.version.rubric.questions.items()},
-        "pairs": [asdict(pair) for pair in agreement.pairs if pair.b == "reference"],
-        "rates": list(map(_row, rates.rates)),
-        "worth": [asdict(each) for each in worth],
+        "answers": list(map(asdict, table.answers)),
+        "rates": list(map(_row, table.rates)),
+        "worth": [asdict(each) for each in analysis.worth()],
         "tables": [
             {
-                "question": table.question,
-                "judge": table.judge,
-                "labels": table.labels,
-                "counts": [list(map(len, row)) for row in table.traces],
+                "question": each.question,
+                "judge": each.judge,
+                "labels": each.labels,
+                "counts": [list(map(len, row)) for row in each.traces],
             }
-            for table in _tables(visit, reference)
+            for each in cells
         ],
-        "notes": [x for x in dict.fromkeys([*rates.notes, *agreement.notes]) if not _ASKS.match(x)],
+        "notes": [note.finding for note in table.notes],
+        "next": asdict(table.next_step),
     }
 
 
 def _row(rate: Rate) -> Json:
     """On the page, each label of a pick-all is a question."""
     member = {"question": f"{rate.question}.{rate.label}", "label": None}
-    row: Json = asdict(rate) | (member if rate.kind == "pick-all" else {})
-    row["rate"]["reason"] = rate.rate.reason and rate.rate.reason.removesuffix(f"; {ADVICE}")
-    return row
+    return asdict(rate) | (member if rate.kind == "pick-all" else {})
 
 
 def _tables(visit: Visit, reference: str | None) -> list[Cells]:
     def read() -> list[Cells]:
-        return cells_of(Ratings(visit.workspace, str(visit.version)), reference, final=True)
+        return cells_of(_analysis(visit, reference), final=True)
 
     return visit.site.latest(_tables, _state(visit, reference), read) if visit.version.key else []
 

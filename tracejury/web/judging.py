@@ -32,6 +32,7 @@ def choices(visit: Visit, about: Named) -> Json:
     rated = [raters[key] for key in sorted({each.rater for each in tallies})]
     sets, work = [each.name for each in store.traces.sets()], unsaved(visit).get(name)
     references = [rater.name for rater in rated if rater.current and rater.kind == "judge"]
+    reference = work.reference or visit.workspace.config().reference
     usual = (work.judge, *reversed(references), *(models if len(models) == 1 else ()))
     learned = list[Json]()
     with suppress(InputError):  # a new rubric has no file yet
@@ -48,7 +49,7 @@ def choices(visit: Visit, about: Named) -> Json:
             "judge": next((each for each in usual if each in models), None),
             "size": work.size,
             "set": work.set if work.set in sets else None,
-            "reference": work.reference if work.reference in references else None,
+            "reference": reference if reference in references else "reference",
         },
     }
 
@@ -75,24 +76,15 @@ def plan(visit: Visit, asked: Asking) -> Json:
     return visit.site.kept(Runs).estimate(workspace, asked.judge, count)
 
 
-def unfinished_versions(_: Site) -> set[str]:
-    """Those whose last run from the page is under way, or was cut short."""
-    return set()
-
-
 def start(visit: Visit, asked: Asking) -> Json:
     version = visit.workspace.rubric(asked.name, record=False)
-    unfinished = visit.site.kept(unfinished_versions)
 
     def work(workspace: Workspace, job: Job) -> str:
-        unfinished.add(str(version))
         selection = selection_of(asked)
         done = judge_traces(
             workspace, asked.name, [job.judge], selection=selection, max_cost=job.max_cost
         )
         job.paused, (each,) = done.paused, done.judges
-        if not done.paused:
-            unfinished.discard(str(version))
         job.warnings += each.first_failures
         failed = f" {each.failed:,} failed; run it again to retry them." if each.failed else ""
         return f"{each.labelled:,} new labels under {done.rubric}.{failed}"

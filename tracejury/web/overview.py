@@ -1,5 +1,6 @@
 """Replies for a lead's Overview: what the workspace holds, and the steps that lead on."""
 
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,11 +11,12 @@ from tracejury.api.exports import export_gold, export_labels
 from tracejury.api.links import review_invite, review_links
 from tracejury.api.review import sample_for_review
 from tracejury.api.serving import set_answers
+from tracejury.api.status import next_step
 from tracejury.core.errors import InputError
+from tracejury.core.next_step import NextStep, review_step
 from tracejury.core.records import Selection
-from tracejury.core.status import status_of
+from tracejury.core.status import Status, status_of
 from tracejury.formats.cells import caseless
-from tracejury.web.judging import unfinished_versions
 from tracejury.web.messages import Draw, Export, Invitation, Message
 from tracejury.web.views import Json
 from tracejury.web.visit import Visit
@@ -29,21 +31,18 @@ def overview(visit: Visit, _: Message) -> Json:
     own = (
         x["rater"] for x in status.raters if str(x["rubric"]).split("@")[0] == viewer.rubric.name
     )
-    unfinished = str(visit.version) in visit.site.kept(unfinished_versions)
-    is_judged = any(each in raters for each in judged) and not unfinished
     return {
         "traces": status.traces,
         "sets": status.sets,
         # With follow-up questions, the number of a person's labels tells what they just answered.
         "raters": [each for each in raters if each["kind"] == "judge" or not viewer.queued],
         "references": list(dict.fromkeys(own)),  # an earlier version's labels may still count
-        "unfinished": unfinished,
         "elsewhere": list(dict.fromkeys(x["rubric"] for x in judged if x not in raters)),
         "spent": sum(float(each["cost"] or 0) for each in status.usage),
         "looks": visit.store.tuning.looks(viewer.rubric.name),
         "batches": batches,
         "people": [vars(each) for each in review_links(visit.workspace).links],
-        "next": _next_step(status.traces, is_judged, batches),
+        "next": asdict(_next_step(visit, status)),
     }
 
 
@@ -60,27 +59,35 @@ def _progress(visit: Visit, turns: Turns) -> Json:
     }
 
 
-def _next_step(traces: int, judged: bool, batches: list[Json]) -> Json:
-    if not traces:
-        return {"step": "import"}
-    for batch in reversed(batches):
-        if batch["left"] or batch["complete"] < batch["size"]:
-            return {"step": "review" if batch["left"] else "invite", "batch": batch["batch"]}
-        if batch["disputes"]:
-            return {"step": "adjudicate", "batch": batch["batch"]}
-    if not judged:
-        return {"step": "judge"}
-    return {"step": "export" if any(batch["measures"] for batch in batches) else "sample"}
+def _next_step(visit: Visit, counts: Status) -> NextStep:
+    """While a lead has blind answers to give, any other step could tell of the labels."""
+    viewer = visit.viewer
+    batches = [turns.batch for turns in viewer.batches.values()]
+    if viewer.queued and (step := review_step(visit.store, batches)):
+        return step
+    return next_step(
+        visit.workspace, counts, str(visit.version) if visit.version.key else visit.rubric
+    )
 
 
 def draw(visit: Visit, wanted: Draw) -> Json:
-    """Annotators' links open the new batch from now on."""
     selection = Selection(sets=(wanted.set,) if wanted.set else ())
     sample = sample_for_review(
         visit.workspace, visit.rubric, wanted.size, selection=selection, adaptive=wanted.adaptive
     )
-    batch = visit.store.batches.named(sample.batch)
-    set_answers(visit.workspace, batch, wanted.answers)
+    return _opened(visit, sample.batch, wanted.answers)
+
+
+def requeue(visit: Visit, _: Message) -> Json:
+    """Queues the answers that an edit of the rubric has outdated."""
+    sample = sample_for_review(visit.workspace, visit.rubric, None, stale=True)
+    return _opened(visit, sample.batch, 1)
+
+
+def _opened(visit: Visit, name: str, answers: float) -> Json:
+    """Annotators' links open the new batch from now on."""
+    batch = visit.store.batches.named(name)
+    set_answers(visit.workspace, batch, answers)
     if visit.site.offered:
         visit.site.offered.append(batch)
     return {"batch": batch.name, "size": batch.size}

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.labelled import FAILED, UNSURE, Labelled, pair, rate, two_judges, yes_no
 from tracejury.annotate.labels.ratings import Ratings
+from tracejury.annotate.measure.analysis import Analysis
 from tracejury.annotate.measure.confusion import traces_behind
 from tracejury.core.records import WITHDRAWN, Verdict
 
@@ -143,7 +144,7 @@ def test_a_hand_picked_relabel_leaves_the_sampled_label_standing(cli, workspace)
     study.person("ana", yes_no(good), errors, batch=study.batch(errors))
     result = cli.json(*AGREEMENT)
     assert pair(result, "good") == before
-    assert f"{len(errors)} labels of hand-picked batches are unused" in " ".join(result["notes"])
+    assert f"leave out {len(errors)} labels of hand-picked batches" in " ".join(result["notes"])
 
 
 def test_a_rubrics_examples_count_in_no_score(cli, workspace):
@@ -164,13 +165,13 @@ def test_the_traces_behind_a_table_hide_test_groups_and_count_looks(cli, workspa
     _, at, _ = study.review(200, yes_no(truth))
     test = study.in_split("test")
 
-    confusion = traces_behind(Ratings(workspace, "refusal"))
+    confusion = traces_behind(Analysis(workspace, "refusal"))
     table = confusion.tables[0]
     false_alarms = [n for n in sorted(at) if good[n] and not truth[n]]
     assert table.traces[0][1] == [study.keys[n] for n in false_alarms if not test[n]]
     assert (table.held_out, confusion.looks) == (test[at].sum(), 0)
 
-    final = traces_behind(Ratings(workspace, "refusal"), final=True)
+    final = traces_behind(Analysis(workspace, "refusal"), final=True)
     assert [each.judge for each in final.tables] == ["good", "eager"]
     assert final.tables[0].traces[0][1] == [study.keys[n] for n in false_alarms]
     assert final.looks == workspace.store.tuning.looks("refusal") == 1

@@ -69,7 +69,7 @@ def test_a_wider_when_gives_no_rate_until_what_it_needs_is_answered(cli, workspa
     at = study.round(300)
     study.edit('aware = "Yes"', WIDER)
     result = cli.json(*RATES)
-    assert "--stale" in rate(result, question="rude")["rate"]["reason"]
+    assert "has come to need" in rate(result, question="rude")["rate"]["reason"]
     owed = sorted(n for n in at if study.aware[n] == "Maybe")
     assert f"{len(owed)} reviewed traces lack the answer to rude" in " ".join(result["notes"])
     assert rate(result, question="aware")["n"] == 300

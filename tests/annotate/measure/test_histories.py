@@ -16,6 +16,7 @@ def test_random_histories(tmp_path):
     for seed in range(3, 9):
         with Workspace.create(tmp_path / str(seed)) as workspace:
             history = History(workspace, seed).play(12)
+            history.compare_faces()
         for each in history.findings:
             # One in twenty may miss, and then narrowly. With complete labels none may.
             narrowly = (each.estimate.high - each.estimate.low) / 2 + 0.01

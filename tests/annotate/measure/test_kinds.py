@@ -147,7 +147,7 @@ def test_on_a_long_scale_juries_doubts_and_disputes_go_by_distance(workspace, cl
     found = disputes(workspace.store, workspace.rubric("kinds"), study.keys)
     assert list(found) == [study.keys[n] for n in (0, 1, 3)]
     ratings = Ratings(workspace, "kinds")
-    jury, _ = jury_columns(Design(ratings), Reference(ratings), "quality", "dawid-skene")
+    jury, _ = jury_columns(Reference(ratings), "quality", ratings.raters("quality"), "dawid-skene")
     assert jury.code.tolist() == truth.tolist()
 
 
@@ -163,13 +163,13 @@ def test_status_waits_for_every_answer_that_a_batch_asks_for(workspace, cli):
     study = Labelled(workspace).traces(30)
     study.judge("a", ["Yes", "No"] * 15)
     batch, places, _ = study.review(10, ["Yes"] * 30)
-    assert "agreement" in cli.json("status")["next"]
+    assert "export gold" in cli.json("status")["next"]
     workspace.store.reviews.set_overlap(workspace.store.batches.named(None), 1.5)
     status = cli.json("status")
     assert (status["reviews"][0]["complete"], status["next_round"]) == (5, None)
     assert "review serve" in status["next"]
     study.person("bo", ["Yes"] * 30, places, batch=batch)
-    assert "agreement" in cli.json("status")["next"]
+    assert "export gold" in cli.json("status")["next"]
 
 
 def test_what_needs_positive_labels_refuses(cli, study, tmp_path):
@@ -250,8 +250,8 @@ def test_a_score_that_comes_closer_is_better_though_it_is_never_right(workspace)
     study.judge("old", ["4", "5"] * 30)
     study.judge("new", ["2", "3"] * 29 + ["5", Verdict(status="malformed")])
     ratings = Ratings(workspace, "kinds")
-    versions = [(ratings, column) for column in ratings.judges("quality")]
-    found = describe_change(Design(ratings), Reference(ratings), "quality", versions)
+    versions = ratings.judges("quality")
+    found = describe_change(Design(ratings), Reference(ratings), "quality", *versions)
     assert (found.verdict, len(found.fixed), len(found.broken), found.failed) == (
         "better",
         58,
@@ -260,7 +260,7 @@ def test_a_score_that_comes_closer_is_better_though_it_is_never_right(workspace)
     )
     assert (found.accuracy.change.value, found.binary_kappa.change.value) == (0, None)
     assert found.distance.change.value == pytest.approx((58 * -2 + 1) / 59)
-    backwards = describe_change(Design(ratings), Reference(ratings), "quality", versions[::-1])
+    backwards = describe_change(Design(ratings), Reference(ratings), "quality", *versions[::-1])
     assert backwards.verdict == "worse"
 
 

@@ -118,12 +118,10 @@ def test_a_threshold_is_fitted_without_test_groups_and_applied_everywhere(cli, w
     (fitted,) = cli.json(*command)["thresholds"]
     assert (fitted["threshold"], fitted["n"]) == (approx(0.8), (~test).sum())
     assert (fitted["before"]["value"], fitted["after"]["value"]) == (approx(0), 1)
-    result, held_out = cli.json(*AGREEMENT), cli.json(*AGREEMENT, "--where", "split=test")
+    result = cli.json(*AGREEMENT)
     assert pair(result, "soft")["kappa"]["value"] == approx(
         metrics.cohen_kappa_score(truth, score > 0.8)
     )
-    assert [pair(r, "soft")["in_sample"] for r in (result, held_out)] == [True, False]
-    assert "partly in-sample" in " ".join(result["notes"])
     assert rate(cli.json(*RATES), "soft")["rate"]["value"] == approx((score > 0.8).mean())
     assert cli.json("rubric", "show", "refusal")["thresholds"] == {"refused": {"soft": approx(0.8)}}
     out = workspace.path / "labels.parquet"
@@ -132,7 +130,7 @@ def test_a_threshold_is_fitted_without_test_groups_and_applied_everywhere(cli, w
     assert rows["threshold"].to_list() == approx([0.8] * 100)
     assert rows["label"].to_list() == yes_no(score >= 0.5)
 
-    assert "in-sample" in cli(*command).out
+    assert "cross-fitted" in cli(*command).out
     cli.json(*command, "--clear")
     assert rate(cli.json(*RATES), "soft")["rate"]["value"] == approx((score > 0.5).mean())
 
@@ -168,7 +166,7 @@ def test_a_plan_counts_what_is_drawn_and_what_is_known(cli, workspace):
     assert "review sample --rubric refusal" in cli(*RATES).out
     batch, at, _ = study.sample(100)
     assert (plan()["pending"], plan()["more"]) == (100, approx(uniform - 100, abs=1.5))
-    assert "finish the review of refusal-1" in cli(*RATES).out
+    assert "Next: tracejury review serve refusal-1" in cli(*RATES).out
     study.person("ana", yes_no(truth), at, batch=batch)
     assert plan(0.2)["more"] == 0 < plan(0.015)["more"] < plan(0.01)["more"] < 500
     assert "about" in cli("review", "plan", *RUBRIC).out
@@ -203,7 +201,7 @@ def test_panels_and_the_alt_test_are_weighted(cli, workspace):
 def test_the_advised_sample_gives_the_missing_corrected_rate(cli, workspace):
     study, truth, _ = two_judges(workspace)
     study.review(60, yes_no(truth), selection=Selection(where=(("model", "a"),)))
-    advice = cli.json(*RATES, "--by", "model")["notes"][0]
+    advice = cli.json(*RATES, "--by", "model")["next_step"]["command"]
     drawn = cli.json(*shlex.split(advice.partition("tracejury ")[2]))
     at = [int(trace["id"]) for trace in drawn["traces"]]
     assert all(place % 2 for place in at)

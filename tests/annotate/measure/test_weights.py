@@ -232,8 +232,9 @@ def test_a_review_of_one_set_says_so_and_what_to_do_for_the_others(cli, workspac
     found = cli.json(*AGREEMENT)
     assert (pair(found, "good")["sets"], pair(found, "good")["population"]) == (["first"], 40)
     assert any(note.endswith("cover only these sets: first.") for note in found["notes"])
-    finish, sample, *_ = cli.json(*RATES)["notes"]
-    assert (batch in finish, sample.endswith("--set second")) == (True, True)
+    assert cli.json(*RATES)["next_step"]["batch"] == batch
+    study.person("ana", truth, at[18:], batch=batch)
+    assert cli.json(*RATES)["next_step"]["command"].endswith("--set second")
 
 
 def test_on_two_labels_kappa_is_the_binary_kappa(cli, judged):

@@ -98,7 +98,7 @@ def test_only_final_scores_test_groups_and_each_look_is_counted(cli, study, serv
     }
 
 
-def test_examples_do_not_count_and_unknown_labels_are_bounded(cli, study):
+def test_an_example_is_not_fixed_and_unknown_labels_are_bounded(cli, study):
     seen = np.flatnonzero(study.in_split("train", "dev"))
     first, *reluctant = seen[seen % 5 == 3]
     study.person("ana", [UNSURE if n in reluctant else x for n, x in enumerate(yes_no(TRUTH))])
@@ -106,7 +106,7 @@ def test_examples_do_not_count_and_unknown_labels_are_bounded(cli, study):
     example = f'\n[[examples]]\nanswer = "Case {first}. {KINDS[3]}"\nlabels = {{ refused = "Yes" }}'
     study.file.write_text(study.file.read_text() + example)
     (found,) = cli.json(*COMPARE)["comparisons"]
-    assert (found["n"] + found["unsure"], found["fixed"]) == (len(seen) - 1, [])
+    assert (found["n"] + found["unsure"], found["fixed"]) == (len(seen), [])
     for change in (found[key]["change"] for key in ("accuracy", "binary_kappa")):
         assert change["low"] < -0.15 < change["value"] == 0 < 0.15 < change["high"]
 

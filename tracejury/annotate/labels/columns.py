@@ -39,6 +39,10 @@ class Column:
     rater: Rater | None = None
     stage: Stage = "blind"
     sample: int = 0
+    ran: bool = False
+    """A judge that was run here, and not imported."""
+    trained_on: Mask | None = None
+    """The traces on which a judge cannot be scored; see `held_out`."""
 
     @classmethod
     def blank(cls, name: str, traces: int) -> "Column":
@@ -80,9 +84,13 @@ class Column:
         return self.binary(question) if question.positive else self
 
     def cut_at(self, threshold: float, question: Question) -> "Column":
-        """A label on the wrong side of the threshold becomes the nearest one on the right side."""
         if self.probability is None:
             return self
+        return replace(self, code=self.codes_cut_at(threshold, question), threshold=threshold)
+
+    def codes_cut_at(self, threshold: float | Floats, question: Question) -> NDArray[np.int16]:
+        """A label on the wrong side of the threshold becomes the nearest one on the right side."""
+        assert self.probability is not None
         labels = list(question.labels)
         nearest = np.array(
             [
@@ -92,5 +100,4 @@ class Column:
         )
         moved = nearest[(self.probability >= threshold).astype(np.int64), self.code.clip(0)]
         scored = (self.code >= 0) & np.isfinite(self.probability)
-        code = np.where(scored, moved, self.code).astype(np.int16)
-        return replace(self, code=code, threshold=threshold)
+        return np.where(scored, moved, self.code).astype(np.int16)

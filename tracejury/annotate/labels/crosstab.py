@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from tracejury.annotate.labels.columns import FAILED, UNASKED, UNKNOWN, Column
+from tracejury.annotate.labels.columns import EXEMPT, FAILED, UNASKED, UNKNOWN, Column
 from tracejury.annotate.labels.design import Design, Frame
-from tracejury.core.rubric import Question
 from tracejury.stats.agreement import affinity, bounding
 from tracejury.stats.estimate import Estimate, Floats, Ints, Scope, estimate, undefined
+from tracejury.stats.paired import Paired
 from tracejury.stats.posterior import DRAWS, UNSEEN, Sample, Tables
 from tracejury.stats.rates import overturnable, shortfall
 
@@ -31,6 +31,8 @@ class Crosstab:
     failed: int
     cross_fitted: bool
     """One of the two is a learned judge, whose intervals are wider."""
+    bias: str | None
+    """What shows that the labelled traces are no random sample, where one rater is a judge."""
 
     @property
     def scope(self) -> Scope:
@@ -66,7 +68,12 @@ class Crosstab:
     def _lack(self, omitted: float) -> str | None:
         if not self.n:
             return "no trace has a label from both"
-        return lack(self.tables, omitted, [self.point.sum(0), self.point.sum(1)])
+        margins = [self.point.sum(0), self.point.sum(1)]
+        if reason := self.bias or lack(self.tables, omitted, margins):
+            return reason
+        if overturnable(unseen := self.tables.in_unseen_classes[0], margins[0]):
+            return f"{unseen:,.0f} traces have a label of the judge's that no reviewed one has"
+        return None
 
 
 def lack(tables: Tables, omitted: float, margins: Sequence[Floats]) -> str | None:
@@ -92,34 +99,37 @@ def crosstab(
     design: Design, name: str, a: Column, b: Column, *, labels: int, scope: Scope
 ) -> Crosstab | None:
     """None if no trace has an answer from both."""
-    frame, question = design.frame(name, [a, b]), design.ratings.questions[name]
-    return (
-        crosstab_in(frame, design, a, b, labels, scope, question) if frame.observed.any() else None
-    )
+    frame = design.frame(name, [a, b])
+    if not frame.observed.any():
+        return None
+    return crosstab_in(design, name, frame, a, b, labels=labels, scope=scope)
 
 
 def crosstab_in(
-    frame: Frame,
-    design: Design,
-    a: Column,
-    b: Column,
-    labels: int,
-    scope: Scope,
-    question: Question | None = None,
+    design: Design, name: str, frame: Frame, a: Column, b: Column, *, labels: int, scope: Scope
 ) -> Crosstab:
-    """A table of over two labels needs their `question`."""
+    """With two `labels`, the columns are by side."""
+    question = design.ratings.questions[name]
     within, width = frame.population, labels + 2
     first, second = outcomes(a, labels), outcomes(b, labels)
     both, is_label = first * width + second, np.arange(width) < labels
     # Where `a` is known for every trace, the prior need only speak for `b`.
     complete = bool(a.answered[within].all())
     alike = None
-    if question and labels > 2 and not question.positive:
+    sides = None
+    # `learn` scores a judge before it has totals, and `agreement` must give the same figure.
+    if complete and question.positive and frame.basis == "weighted" and not a.is_learned:
+        positive = (
+            [False, True] if labels == 2 else [x in question.positive for x in question.labels]
+        )
+        sides = np.array([*positive, 2, 3])
+    if labels > 2 and not question.positive:
         alike = np.pad(affinity(labels, ordinal=bool(question.scale)), (0, 2), constant_values=1)
     sample = Sample(
         affinity=alike if complete or alike is None else alike.reshape(1, -1),
         known=first[within] if complete else None,
         rows=width if complete else 1,
+        row_class=sides,
         seen=np.where(frame.observed, second if complete else both, UNSEEN)[within],
         plausible=is_label if complete else np.outer(is_label, is_label).ravel(),
         cell=frame.cell[within],
@@ -136,4 +146,22 @@ def crosstab_in(
         unsure=int(((worst == labels) & ~failed[frame.observed]).sum()),
         failed=int((within & failed).sum()),
         cross_fitted=a.is_learned or b.is_learned,
+        bias=design.selection_bias(name, frame) if a.is_judge or a.rater is None else None,
+    )
+
+
+def paired_labels(
+    design: Design, frame: Frame, before: Column, after: Column, truth: Column
+) -> Paired:
+    """Two judges, or two versions of one, against the reference."""
+    within = frame.population
+    codes = np.stack([column.code[within] for column in (before, after, truth)]).astype(np.int64)
+    return Paired(
+        before=codes[0],
+        after=codes[1],
+        truth=codes[2],
+        counted=(codes != EXEMPT).all(0),
+        observed=frame.observed[within],
+        cell=frame.cell[within],
+        group=design.ratings.group[within],
     )

@@ -123,9 +123,11 @@ def _slot(column: Column) -> _Slot:
 
 def _rule_out(column: Column, parent: Column, met: list[int]) -> None:
     """An answer given before the parent's was corrected no longer counts. Where the parent's is
-    unknown, so is a missing one."""
+    unknown, so is whether the question applies, even if it was answered."""
     for code in (FAILED, UNSURE, UNASKED):
         _take_over(column, (parent.code == code) & ~column.answered, code, parent)
+    for code in (FAILED, UNSURE):
+        column.code[(parent.code == code) & (column.code >= 0)] = code
     unmet = (parent.code == EXEMPT) | ((parent.code >= 0) & ~np.isin(parent.code, met))
     _take_over(column, unmet, EXEMPT, parent)
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracejury.annotate.labels.columns import EXEMPT, FAILED, UNSURE, Column
-from tracejury.annotate.labels.design import Design
+from tracejury.annotate.labels.design import follows_review
+from tracejury.annotate.labels.ratings import newest_versions
 from tracejury.annotate.labels.reference import Reference, consensus, plurality
 from tracejury.core.progress import log
 from tracejury.core.rubric import Question
@@ -20,15 +21,15 @@ _FEWEST_JUDGES = {"majority": 2, "dawid-skene": 3}  # two cannot show which of t
 
 
 def jury_columns(
-    design: Design, trusted: Reference, name: str, method: Method
+    trusted: Reference, name: str, raters: list[Column], method: Method
 ) -> tuple[Column, Column] | None:
     """On the full scale and by side. The reference has no say, and a tie is `UNSURE`."""
-    ratings = design.ratings
+    ratings = trusted.ratings
     question = ratings.questions[name]
     judges = [
         column
-        for column in design.judges(name)
-        if not (trusted.includes(column) or design.follows_review(name, column))
+        for column in newest_versions(raters)
+        if not (trusted.includes(column) or follows_review(ratings, name, column))
     ]
     if len(judges) < _FEWEST_JUDGES[method]:
         if judges:
@@ -50,6 +51,8 @@ def jury_columns(
         (stacked == FAILED).any(0) & (stacked < 0).all(0) & (side == UNSURE), FAILED, side
     )
     jury = replace(ratings.blank("jury"), probability=probability)
+    if trained := [column.trained_on for column in judges if column.trained_on is not None]:
+        jury = replace(jury, trained_on=np.asarray(np.any(trained, axis=0)))
     return (
         replace(jury, code=np.where(side >= 0, code, side).astype(np.int16)),
         replace(jury, code=side.astype(np.int16)),

@@ -9,29 +9,31 @@ import numpy as np
 
 from tracejury.annotate.labels.columns import EXEMPT, Column
 from tracejury.annotate.labels.current import CurrentLabels
-from tracejury.annotate.labels.empty_places import KEPT_FIELDS, fill_empty_places
+from tracejury.annotate.labels.erased_traces import KEPT_FIELDS, donors_of, fill_empty_places
 from tracejury.annotate.labels.examples import example_traces
 from tracejury.annotate.labels.follow_ups import FollowUps
 from tracejury.annotate.labels.rule import LabelRule
 from tracejury.annotate.labels.unread import owe_unread
 from tracejury.annotate.labels.votes import VoteReader
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import Note, command, flag
 from tracejury.core.reading import Reads, bits_of, parts_read
-from tracejury.core.records import EVERYTHING, Batch, Selection, Split, Term, uniform
+from tracejury.core.records import EVERYTHING, Batch, Rater, Selection, Split, Term, uniform
 from tracejury.core.rubric import RubricVersion
 from tracejury.core.store.traces import SPLITS
+from tracejury.core.words import counted
 from tracejury.core.workspace import Workspace
-from tracejury.stats.codes import combined
 from tracejury.stats.estimate import Ints, Mask
 from tracejury.stats.layers import Round
 from tracejury.stats.rounds import OUTSIDE
 
 
 class Ratings:
-    """Labels of hand-picked batches are left out unless asked for: they would bias any figure.
+    """Get them from `subsets.read_ratings`; or from an `Analysis`, for anything with an interval.
 
-    A judge's fitted threshold decides its labels, unless `thresholds` is off. For a figure with an
-    interval, ask for the `empty_places` of erased traces too.
+    Labels of hand-picked batches are left out unless asked for: they would bias any figure. A
+    judge's fitted threshold decides its labels, unless `thresholds` is off. `with_erased` adds the
+    empty places that erased traces left in random batches.
     """
 
     def __init__(
@@ -42,18 +44,20 @@ class Ratings:
         *,
         hand_picked: bool = False,
         thresholds: bool = True,
-        empty_places: bool = False,
+        with_erased: bool = False,
     ) -> None:
-        from tracejury.annotate.labels.subsets import subset_of  # it reads ratings itself
-
-        self.subset = subset_of(workspace, selection, rubric)
-        self.store, self.selection = workspace.store, self.subset.selection
-        self._workspace, self._rubric = workspace, rubric
-        self.hand_picked, self._thresholds, self._unused = hand_picked, thresholds, 0
-        self._empty = self.store.batches.empty_places(rubric.split("@")[0]) if empty_places else []
-        numbers = chain.from_iterable(self.store.traces.outline(self.selection, self._empty))
-        flat = np.fromiter(numbers, np.int64).reshape(-1, 5).T.copy()
-        self.keys, self.group, self.set, self.split, self._parts = flat
+        self.workspace = workspace
+        self.store = workspace.store
+        self.selection = selection
+        self.hand_picked = hand_picked
+        self.unused = 0
+        """Of the questions that are loaded, the labels of hand-picked batches that are left out."""
+        self.rubric = rubric
+        """As it was asked for: `refusal` is the file as it is now."""
+        self._thresholds = thresholds
+        self._empty = self.store.batches.empty_places(rubric.split("@")[0]) if with_erased else []
+        outline: list[Ints] = list(self._outline().T.copy())
+        self.keys, self.group, self.set, self.split, self._parts = outline
         self.empty = np.isin(self.keys, self._empty)
         self.is_test = self.in_split("test")
         self.version = workspace.rubric(rubric, record=False)
@@ -69,6 +73,38 @@ class Ratings:
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def _outline(self) -> Ints:
+        """A row for each selected trace, in the order of their keys."""
+
+        def read(selection: Selection, places: Sequence[int]) -> Ints:
+            numbers = chain.from_iterable(self.store.traces.outline(selection, places))
+            return np.fromiter(numbers, np.int64).reshape(-1, 5)
+
+        fields = {Term.of(*pair).field for pair in self.selection.where}
+        if not self._empty or (fields <= KEPT_FIELDS and self.selection.keys is None):
+            return read(self.selection, self._empty)
+        rows = read(self.selection, [])
+        present = set(rows[:, 0].tolist())
+        places = [place for place, donor in self._donors.items() if donor in present]
+        if places:
+            rows = np.concatenate([rows, read(self._only(places), places)])
+        return rows[np.argsort(rows[:, 0])]
+
+    def _only(self, keys: Sequence[int]) -> Selection:
+        sets = tuple({trace.set for trace in self.store.traces.read(keys)})
+        return Selection(sets, keys=tuple(keys))
+
+    @cached_property
+    def _donors(self) -> dict[int, int]:
+        return donors_of(self.store, self._empty)
+
+    def sorted_by(self) -> Ints:
+        """For each trace, the key of the one whose metadata and labels sort it: its own, or an
+        empty place's donor."""
+        keys = self.keys.copy()
+        keys[self.empty] = [self._donors.get(key, key) for key in self.keys[self.empty].tolist()]
+        return keys
 
     def named(self, questions: Sequence[str]) -> list[str]:
         """These questions in the rubric's order, or all of them."""
@@ -100,22 +136,23 @@ class Ratings:
         return places, self.keys[places] == keys
 
     def values(self, field: str) -> tuple[list[str | None], Ints]:
-        """A trace field's distinct values in order, and each trace's index among them.
-
-        `a,b` crosses two fields, unless one has that very name.
-        """
-        if "," not in field or self.store.traces.selecting.has_field(field):
-            return self._values(field)
-        fields = [self._values(name.strip()) for name in field.split(",")]
-        members, code = combined(codes for _, codes in fields)
-        crossed = ([values[codes[at]] for values, codes in fields] for at in members)
-        return [", ".join("(none)" if v is None else v for v in each) for each in crossed], code
-
-    def _values(self, field: str) -> tuple[list[str | None], Ints]:
-        values = self.store.traces.values(self.selection, field, self._empty)
-        distinct = sorted(set(values.values()), key=lambda value: (value is None, value))
+        """A trace field's distinct values in order, and each trace's index among them."""
+        keys = self.keys if field in KEPT_FIELDS else self.sorted_by()
+        values = self.store.traces.values(self.selection, field)
+        if others := keys[self.empty].tolist():
+            values |= self.store.traces.values(self._only(others), field, others)
+        own = [values[key] for key in keys.tolist()]
+        distinct = sorted(set(own), key=lambda value: (value is None, value))
         index = {value: number for number, value in enumerate(distinct)}
-        return distinct, np.array([index[values[key]] for key in self.keys.tolist()])
+        return distinct, np.array([index[value] for value in own])
+
+    @cached_property
+    def arrival(self) -> Ints:
+        """The same number for the traces that one command added."""
+        rows = np.fromiter(chain.from_iterable(self.store.batches.arrivals()), np.int64)
+        keys, operations = rows.reshape(-1, 2).T
+        order = np.argsort(keys)
+        return np.asarray(operations[order[np.searchsorted(keys, self.keys, sorter=order)]])
 
     @cached_property
     def coin(self) -> Mask:
@@ -185,9 +222,22 @@ class Ratings:
         return any(0 < count < size for count, size in zip(inside, sizes, strict=True))
 
     def over(self, selection: Selection) -> "Ratings":
-        options = {"hand_picked": self.hand_picked, "thresholds": self._thresholds}
-        options["empty_places"] = bool(self._empty)
-        return Ratings(self._workspace, self._rubric, selection, **options)
+        return self._with(selection, hand_picked=self.hand_picked)
+
+    @cached_property
+    def with_picks(self) -> "Ratings":
+        """The same traces, with the labels of hand-picked batches."""
+        return self if self.hand_picked else self._with(self.selection, hand_picked=True)
+
+    def _with(self, selection: Selection, *, hand_picked: bool) -> "Ratings":
+        return Ratings(
+            self.workspace,
+            self.rubric,
+            selection,
+            hand_picked=hand_picked,
+            thresholds=self._thresholds,
+            with_erased=bool(self._empty),
+        )
 
     @cached_property
     def records(self) -> CurrentLabels:
@@ -239,51 +289,37 @@ class Ratings:
     def blank(self, name: str) -> Column:
         return Column.blank(name, len(self))
 
-    @property
-    def chosen_by_review(self) -> bool:
-        """Whether the traces were selected by labels that only reviewed traces have."""
-        return bool(self.subset.by_review)
-
     def record_version(self) -> RubricVersion:
         """Called once a result cites the version, so that a command that fails records nothing."""
         self.version = self.store.rubrics.record(self.version.rubric)
         return self.version
 
-    def _places_left_out(self, by: str | None) -> int:
-        """The empty places of these sets that the selection, or the field `by`, cannot sort."""
-        fields = {Term.of(*pair).field for pair in self.selection.where}
-        unsorted = np.zeros(0, np.int64)
-        if self._empty and (self.selection.keys is not None or fields - KEPT_FIELDS):
-            unsorted = np.setdiff1d(self._empty, self.keys)
-        if by and {name.strip() for name in by.split(",")} - KEPT_FIELDS:
-            unsorted = np.union1d(unsorted, self.keys[self.empty])
-        return sum(
-            trace.set in self._set_names.values() for trace in self.store.traces.read(unsorted)
-        )
-
-    def notes(self, by: str | None = None) -> Iterator[str]:
+    def notes(self) -> Iterator[Note]:
         if self.stale:
-            yield (
+            yield Note(
                 f"{self.stale.total()} labels are stale and unused, because their question has "
-                "changed. If it still asks the same, reuse them with `rubric carry`."
+                "changed.",
+                f"If it still asks the same, reuse them with {command('rubric carry')}.",
             )
         if self.partly_read:
-            yield (
+            yield Note(
                 f"{self.partly_read.total()} labels are stale and unused, because their raters "
-                "were not shown the reasoning of earlier turns. `status` says how to redo them."
+                "were not shown the reasoning of earlier turns.",
+                f"{command('status')} says how to redo them.",
             )
         if self._unread:
-            yield (
-                "A judge skipped traces whose reasoning is all in earlier turns. Run `judge` again."
+            yield Note(
+                "A judge skipped traces whose reasoning is all in earlier turns.",
+                f"Run {command('judge')} again.",
             )
         for name, columns in self._columns.items():
             for column in columns:
-                if column.threshold is not None and column.sample == 0:
-                    yield f"{column.name} has a threshold of {column.threshold:.4g} on {name}."
+                if column.rater and column.threshold is not None and column.sample == 0:
+                    yield self._threshold_note(name, column.rater, column.threshold)
         if any(batch.measures for batch in self.batches):
             for name in self._columns:
                 if textless := int((self.applies(name) & ~self.readable(name)).sum()):
-                    yield (
+                    yield Note(
                         f"{textless} traces have labels for {name} but no text to review. Weighted "
                         "agreement leaves them out. Where the reference has no label for one, the "
                         "corrected rate's interval allows for any."
@@ -291,33 +327,39 @@ class Ratings:
         if any(batch.adaptive for batch in self.batches):
             measuring = (batch for batch in self.batches if batch.measures)
             if unfinished := [b.name for b in measuring if self.store.batches.answered(b) < b.size]:
-                yield (
+                yield Note(
                     f"Finish the review of {listing(unfinished)} for narrower intervals. In an "
                     "adaptive review, a round may not count until each stratum has two answers."
                 )
         if count := int(self.empty.sum()):
-            yield f'{count} erased traces were drawn for review, and count as "can\'t tell".'
-        if count := self._places_left_out(by):
-            yield (
-                f"{count} erased traces that were drawn for review may have belonged to a subset "
-                "here, but their metadata and labels are gone. Its interval does not allow for "
-                "them, and can miss if they were not typical."
+            yield Note(f'{count} erased traces were drawn for review, and count as "can\'t tell".')
+        if self.unused:
+            yield Note(
+                f"The figures leave out {counted(self.unused, 'label')} of hand-picked batches.",
+                f"See {flag('--hand-picked')}.",
             )
-        if self._unused:
-            yield f"{self._unused} labels of hand-picked batches are unused; see --hand-picked."
         if self.hand_picked and any(c.picked.any() for cs in self._columns.values() for c in cs):
-            yield (
+            yield Note(
                 "Hand-picked labels are included, and may mislead. Each has a sampling weight of "
                 "1; if the picks depend on which traces were sampled, only the sampled ones count."
             )
 
+    def _threshold_note(self, name: str, judge: Rater, threshold: float) -> Note:
+        finding = f"{judge} has a threshold of {threshold:.4g} on {name}."
+        if self.store.tuning.threshold_folds(self.version.key, name, judge.key) is not None:
+            return Note(finding)
+        return Note(
+            f"{finding} It is not cross-fitted, so the judge is scored on the test groups alone.",
+            f"Run {command('threshold')} again to score it on all.",
+        )
+
     def require_labels(self) -> None:
         if not any(self.columns(name) for name in self.questions):
-            rubric = self.version.rubric.name
+            judge = command("judge", "--rubric", self.version.rubric.name, "--judge", "MODEL")
             stale = f" ({self.stale.total()} older labels are stale)" if self.stale else ""
             raise InputError(
-                f"these traces have no labels under {self.version}{stale}; run `tracejury judge "
-                f"--rubric {rubric} --judge MODEL`, or name an earlier version"
+                f"these traces have no labels under {self.version}{stale}; run {judge}, or name an "
+                "earlier version"
             )
 
     def _load(self, name: str) -> list[Column]:
@@ -328,7 +370,7 @@ class Ratings:
         votes = reader.read(hand_picked=self.hand_picked)
         self.stale += Counter({name: votes.stale})
         self.partly_read += Counter({name: votes.partly_read})
-        self._unused += votes.unused
+        self.unused += votes.unused
         if rule.question.reads == "reasoning":
             owe_unread(
                 self.store,

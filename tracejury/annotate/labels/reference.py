@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from tracejury.annotate.labels.columns import EXEMPT, FAILED, MISSING, UNASKED, UNSURE, Column
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.core.errors import InputError
+from tracejury.core.hints import Note, command, flag
 from tracejury.core.records import Rater
+from tracejury.core.workspace import CONFIG_FILE, Workspace
 from tracejury.stats.estimate import Mask
 
 
@@ -48,6 +50,21 @@ def consensus(codes: Sequence[NDArray[np.int16]], ratings: Ratings, name: str) -
     return np.where(scored == 0, median(codes, ratings), scored).astype(np.int16)
 
 
+def reference_rater(workspace: Workspace, name: str | None) -> Rater | None:
+    """The rater that was named, or else the config's. None is people, who are named `reference`."""
+    configured = name is None
+    if configured:
+        name = workspace.config().reference
+    if name is None or name == "reference":
+        return None
+    try:
+        return workspace.store.raters.named(name)
+    except InputError as error:
+        if configured:
+            raise InputError(f"the reference in {CONFIG_FILE} is wrong: {error}") from None
+        raise
+
+
 @dataclass(frozen=True)
 class Reference:
     ratings: Ratings
@@ -57,12 +74,16 @@ class Reference:
 
     @classmethod
     def named(cls, ratings: Ratings, name: str | None, *, assisted: bool = False) -> "Reference":
-        if name in (None, "reference"):
-            return cls(ratings, None, assisted)
-        reference = cls(ratings, ratings.store.raters.named(name or ""), assisted)
-        if not any(reference.column(question) for question in ratings.questions):
-            raise InputError(f"{name} has no blind labels on these traces under {ratings.version}")
+        reference = cls(ratings, reference_rater(ratings.workspace, name), assisted)
+        if name:
+            reference.require_labels()
         return reference
+
+    def require_labels(self) -> None:
+        """Of a named rater. People may well have given none yet."""
+        if self.rater and not any(map(self.column, self.ratings.questions)):
+            version = self.ratings.version
+            raise InputError(f"{self.rater} has no blind labels on these traces under {version}")
 
     @property
     def model_labelled(self) -> bool:
@@ -119,15 +140,16 @@ class Reference:
         column = self.column(name) if owing else None
         return np.asarray((column or self.ratings.blank("")).code == UNASKED)
 
-    def notes(self) -> Iterator[str]:
+    def notes(self) -> Iterator[Note]:
         if self.model_labelled:
-            yield f"The reference is model-labelled: {self.rater} is a model, not a person."
+            yield Note(f"The reference is model-labelled: {self.rater} is a model, not a person.")
         for name in self.ratings.questions:
             if unasked := int(self.unasked(name).sum()):
-                yield (
+                yield Note(
                     f"{unasked} reviewed traces lack the answer to {name} that the rubric now "
                     "needs. Intervals allow for a few such, and a review with more is unused for "
-                    "that question. `review sample --stale` queues them."
+                    "that question.",
+                    f"{command('review sample', '--stale')} queues them.",
                 )
         seen = sum(
             int(((column.assisted | (column.stage == "assisted")) & (column.key > 0)).sum())
@@ -135,9 +157,14 @@ class Reference:
             for column in self._columns(name)
         )
         if seen and self.assisted:
-            yield "Answers given while seeing the judges are included. They flatter the judges."
+            yield Note(
+                "Answers given while seeing the judges are included. They flatter the judges."
+            )
         elif seen:
-            yield f"{seen} answers given while seeing the judges are unused; see --assisted."
+            yield Note(
+                f"{seen} answers given while seeing the judges are unused.",
+                f"See {flag('--assisted')}.",
+            )
 
     def _columns(self, name: str) -> list[Column]:
         return [c for c in self.ratings.columns(name) if self.includes(c) and c.sample == 0]

@@ -1,21 +1,26 @@
-"""Selects traces by a rater's labels: `label:RATER:QUESTION=Yes`."""
+"""Resolves a selection, or a breakdown, that goes by a rater's labels: `label:RATER:QUESTION`.
+
+The store knows only a trace's own fields, so this comes before any ratings are read.
+"""
 
 import operator
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tracejury.annotate.labels.columns import EXEMPT, FAILED, MISSING, UNSURE, Column
-from tracejury.annotate.labels.design import Design
+from tracejury.annotate.labels.design import Design, follows_review
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
 from tracejury.core.errors import InputError, listing
 from tracejury.core.progress import log
-from tracejury.core.records import Selection, Term
+from tracejury.core.records import EVERYTHING, Selection, Term
 from tracejury.core.rubric import Question
 from tracejury.core.workspace import Workspace
+from tracejury.stats.codes import combined
 from tracejury.stats.estimate import Ints
 
 _FORM = "label:RATER:QUESTION=LABEL"
@@ -32,6 +37,81 @@ class Subset:
     """For each condition on such labels: traces' keys, and 1 where it is met, 0 where it is not,
     `UNSURE` or `MISSING`."""
 
+    def require_typical(self) -> None:
+        if self.by_review:
+            raise InputError(
+                "these traces were selected by labels that only reviewed traces have, so they are "
+                "not typical and give no estimate here; select by a judge that was run on all"
+            )
+
+
+class Breakdown(NamedTuple):
+    """The values of a field in order, and each trace's index among them."""
+
+    values: list[str | None]
+    code: Ints
+
+
+def read_ratings(
+    workspace: Workspace,
+    rubric: str,
+    selection: Selection = EVERYTHING,
+    *,
+    hand_picked: bool = False,
+) -> Ratings:
+    """For listing, drawing and exporting labels. An estimate takes an `Analysis` instead."""
+    resolved = with_labels(workspace, selection, rubric)
+    return Ratings(workspace, rubric, resolved, hand_picked=hand_picked)
+
+
+def breakdown(ratings: Ratings, by: str) -> Breakdown:
+    """By a field or a rater's label. `a,b` crosses two, unless a field has that very name."""
+    if "," not in by or ratings.store.traces.selecting.has_field(by):
+        return _breakdown(ratings, by)
+    fields = [_breakdown(ratings, name.strip()) for name in by.split(",")]
+    members, code = combined(field.code for field in fields)
+    crossed = ([field.values[field.code[at]] for field in fields] for at in members)
+    return Breakdown([", ".join(map(value_name, each)) for each in crossed], code)
+
+
+def value_name(value: str | None) -> str:
+    return "(none)" if value is None else value
+
+
+def reviewed_labels(ratings: Ratings, by: str) -> list[str] | None:
+    """If `by` is a label that only reviewed traces have, its values. They give no `breakdown`."""
+    if "," in by or not _is_label(ratings, by):
+        return None
+    labelled, name, column = _labelled(ratings, by)
+    if not _is_from_review(labelled, name, column):
+        return None
+    return list(labelled.questions[name].labels)
+
+
+def _is_label(ratings: Ratings, field: str) -> bool:
+    return ratings.store.traces.selecting.is_on_labels(Term(field, "=", ""))
+
+
+def _labelled(ratings: Ratings, field: str) -> tuple[Ratings, str, Column]:
+    sets = Selection(tuple(ratings.sets_of(~ratings.empty)))
+    return _column(ratings.workspace, sets, field, ratings.rubric)
+
+
+def _breakdown(ratings: Ratings, field: str) -> Breakdown:
+    if not _is_label(ratings, field):
+        return Breakdown(*ratings.values(field))
+    labelled, name, column = _labelled(ratings, field)
+    if _is_from_review(labelled, name, column):
+        raise InputError(
+            f"only reviewed traces have {field}, so it sorts no others; use it alone in a table of "
+            "rates, or name a judge that was run on all"
+        )
+    labels: list[str | None] = [*labelled.questions[name].labels, None]
+    places, found = labelled.places(ratings.sorted_by())
+    code = np.where(found & (column.code[places] >= 0), column.code[places], len(labels) - 1)
+    used, index = np.unique(code, return_inverse=True)
+    return Breakdown([labels[each] for each in used], index)
+
 
 def with_labels(workspace: Workspace, selection: Selection, rubric: str = "") -> Selection:
     """The selection as the store can read it. A bare question is looked for in `rubric` first."""
@@ -39,6 +119,9 @@ def with_labels(workspace: Workspace, selection: Selection, rubric: str = "") ->
 
 
 def subset_of(workspace: Workspace, selection: Selection, rubric: str = "") -> Subset:
+    """A selection that was looked up before stays as it is."""
+    if selection.keys is not None:
+        return Subset(selection, selection, [])
     selecting, others, terms = workspace.store.traces.selecting, [], defaultdict(list)
     for pair in selection.where:
         if pair[0].startswith("label:") and selecting.is_on_labels(term := selecting.term(*pair)):
@@ -57,7 +140,7 @@ def subset_of(workspace: Workspace, selection: Selection, rubric: str = "") -> S
             by_review.append((ratings.keys, met))
             continue
         wider = np.intersect1d(wider, ratings.keys[met == 1])
-        if (unknown := int((met < 0).sum())) and selection.keys is None:
+        if unknown := int((met < 0).sum()):
             log.warning("%d traces are left out for having no %s", unknown, field)
     return Subset(
         replace(selection, keys=tuple(keys.tolist())),
@@ -76,7 +159,7 @@ def _column(
     ratings = Ratings(workspace, named, base)
     ratings.version.rubric.question(name)
     if rater == "reference":
-        column = Reference(ratings).column(name)
+        column = Reference.named(ratings, None).column(name)
     else:
         wanted = workspace.store.raters.named(rater)
         column = next((each for each in ratings.raters(name) if each.rater == wanted), None)
@@ -130,7 +213,8 @@ def _met(column: Column, name: str, question: Question, terms: list[Term]) -> ND
 
 def _is_from_review(ratings: Ratings, name: str, column: Column) -> bool:
     """Reviewed traces are not typical of the rest, so neither are those among them with a label."""
-    design = Design(ratings)
-    if design.frame(name, [column]).basis == "complete":
+    if Design(ratings).frame(name, [column]).basis == "complete":
         return False
-    return not column.is_judge or bool(column.sampled.any()) or design.follows_review(name, column)
+    if not column.is_judge or column.sampled.any():
+        return True
+    return follows_review(ratings, name, column)

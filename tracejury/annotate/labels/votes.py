@@ -166,9 +166,10 @@ class VoteReader:
             rater=rater,
             stage=slot[1],
             sample=slot[2],
+            ran=bool(ballots["ran"].any()),
             probability=np.full(traces, np.nan) if scored else None,
         )
-        if ballots["ran"].any():
+        if column.ran:
             self._votes.ran.add(rater.key)
         places, best = self._places(ballots["trace"]), np.zeros(traces, dtype=np.int64)
         code = np.array([*range(len(self._labels)), UNSURE, FAILED, MISSING])[ballots["answer"]]

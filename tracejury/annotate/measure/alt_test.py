@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tracejury.annotate.labels.columns import EXEMPT, Column
-from tracejury.annotate.labels.design import Basis, Design
+from tracejury.annotate.labels.design import Basis, Design, responses
 from tracejury.annotate.measure.panels import overlap
 from tracejury.core.question import Kind
 from tracejury.stats.alt_test import FEWEST_ITEMS, AltResult, alt_test
@@ -46,7 +46,7 @@ def measure_alt_test(
 ) -> AltTest:
     """`judge` is on the full and the binary scale. Only scope `prompts` keeps groups together."""
     ratings = design.ratings
-    people = [design.usable(c) for c in design.raters(name) if not c.is_judge]
+    people = [responses(ratings, c) for c in design.raters(name) if not c.is_judge]
     people = people or [ratings.blank("nobody")]
     frame = design.frame(name, [judge[0], overlap(people)])
     enough = np.sum([column.code >= 0 for column in people], axis=0) >= 2

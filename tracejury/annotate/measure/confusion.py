@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tracejury.annotate.labels.design import Design
-from tracejury.annotate.labels.ratings import Ratings
-from tracejury.annotate.labels.reference import Reference
+from tracejury.annotate.measure.analysis import Analysis
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,11 +27,9 @@ class Confusion:
     """How often the test groups have been seen under this rubric, this time included."""
 
 
-def traces_behind(
-    ratings: Ratings, *, reference: str | None = None, final: bool = False
-) -> Confusion:
+def traces_behind(analysis: Analysis, *, final: bool = False) -> Confusion:
     """For every question and judge. A `final` call counts as one look."""
-    tables = cells_of(ratings, reference, final=final)
+    ratings, tables = analysis.ratings, cells_of(analysis, final=final)
     shown = [key for table in tables for row in table.traces for keys in row for key in keys]
     tuning, rubric = ratings.store.tuning, ratings.version.rubric.name
     if np.isin(ratings.keys[ratings.is_test], shown).any():
@@ -41,13 +37,13 @@ def traces_behind(
     return Confusion(tables=tables, looks=tuning.looks(rubric))
 
 
-def cells_of(ratings: Ratings, reference: str | None, *, final: bool) -> list[Cells]:
+def cells_of(analysis: Analysis, *, final: bool) -> list[Cells]:
     """Whoever shows `final` ones must note the look."""
-    trusted, design = Reference.named(ratings, reference), Design(ratings, ratings.examples)
+    trusted, design, ratings = analysis.reference, analysis.design, analysis.design.ratings
     tables = []
     for name, question in ratings.questions.items():
         labels, truth = list(question.labels), trusted.column(name)
-        for column in ratings.raters(name):
+        for column in design.raters(name):
             if not truth or trusted.includes(column) or not column.is_judge:
                 continue
             counted = design.frame(name, [column, truth]).observed

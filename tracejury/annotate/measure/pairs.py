@@ -15,7 +15,7 @@ from tracejury.stats import agreement as metrics
 from tracejury.stats.estimate import Estimate, Floats, Scope, undefined
 from tracejury.stats.layers import Layers
 
-_ONE_LABEL = "both raters gave one and the same label throughout"
+ONE_LABEL = "both raters gave one and the same label throughout"
 _NO_POSITIVE = "{rater} gave no positive label to the traces in n"
 NO_SIDES = "the question has no positive labels"
 NO_ORDER = "the labels of a category have no order"
@@ -66,7 +66,7 @@ class Pair:
     confusion: list[list[float]]
     """Estimated counts in the population: a row for each label of `a`."""
     in_sample: bool = False
-    """A rater's threshold was fitted on train and dev groups, and this pair counts such groups."""
+    """The rubric or the judge was edited after some of these reviews, which can flatter it."""
     repeats: bool = False
     """One of the two is the whole reference, so another pair has the same figures."""
 
@@ -74,6 +74,19 @@ class Pair:
     def main_kappa(self) -> Estimate:
         """The one that `--min-kappa` goes by. A score that is one point off is nearly right."""
         return self.ordinal_kappa if self.kind == "score" else self.kappa
+
+    @property
+    def leading(self) -> tuple[str, Estimate]:
+        """The measure that leads, after its name."""
+        kappa = self.binary_kappa if self.kind == "rate" else self.main_kappa
+        return leading_measure(self.kind, len(self.labels)), kappa
+
+
+def leading_measure(kind: Kind, labels: int) -> str:
+    """A rate depends only on which side a label is on."""
+    if kind == "rate" and labels > 2:
+        return "binary kappa"
+    return "ordinal kappa" if kind == "score" else "kappa"
 
 
 class Pairs:
@@ -103,8 +116,6 @@ class Pairs:
             sets=self._design.ratings.sets_of(frame.population),
             precision=_naming(pair.precision, a),
             recall=_naming(pair.recall, b),
-            in_sample=any(column.threshold is not None for column in full)
-            and bool((frame.observed & ~self._design.ratings.is_test).any()),
         )
 
     def _signature(self, frame: Frame, full: Two, binary: Two) -> Hashable:
@@ -124,12 +135,11 @@ class Pairs:
         return frame.basis, np.bincount(frame.cell, frame.population).tobytes(), *sorted(seen)
 
     def _measure(self, frame: Frame, full: Two, binary: Two) -> Pair:
-        table = crosstab_in(
-            frame, self._design, *full, len(self._labels), self._scope, self._question
-        )
+        where = (self._design, self._name, frame)
+        table = crosstab_in(*where, *full, labels=len(self._labels), scope=self._scope)
         kind, sides = self._question.kind, None
         if kind == "rate":
-            sides = crosstab_in(frame, self._design, *binary, 2, self._scope)
+            sides = crosstab_in(*where, *binary, labels=2, scope=self._scope)
         scale = sides if sides and len(self._labels) == 2 else table  # one figure, one interval
 
         def by_side(metric: Callable[[Floats], Floats], if_nan: str) -> Estimate:
@@ -139,7 +149,7 @@ class Pairs:
 
         ordinal = undefined(self._scope, NO_ORDER)
         if kind != "category":
-            ordinal = scale.measure(partial(metrics.cohen_kappa, ordinal=True), if_nan=_ONE_LABEL)
+            ordinal = scale.measure(partial(metrics.cohen_kappa, ordinal=True), if_nan=ONE_LABEL)
         codes = np.stack([column.code[frame.observed] for column in full])
         exempt = int(((codes == EXEMPT).any(0) & (codes != FAILED).all(0)).sum())
         return Pair(
@@ -158,11 +168,11 @@ class Pairs:
             uncovered=round(table.tables.uncovered[0]),
             sets=[],
             agreement=scale.measure(metrics.percent_agreement, if_nan=""),
-            kappa=scale.measure(metrics.cohen_kappa, if_nan=_ONE_LABEL),
+            kappa=scale.measure(metrics.cohen_kappa, if_nan=ONE_LABEL),
             ordinal_kappa=ordinal,
             ac1=scale.measure(metrics.gwet_ac1, if_nan=""),
             binary_agreement=by_side(metrics.percent_agreement, ""),
-            binary_kappa=by_side(metrics.cohen_kappa, _ONE_LABEL),
+            binary_kappa=by_side(metrics.cohen_kappa, ONE_LABEL),
             binary_ac1=by_side(metrics.gwet_ac1, ""),
             precision=by_side(metrics.precision, _NO_POSITIVE),
             recall=by_side(metrics.recall, _NO_POSITIVE),

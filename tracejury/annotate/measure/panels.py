@@ -8,7 +8,8 @@ import numpy as np
 
 from tracejury.annotate.labels.columns import MISSING, Column
 from tracejury.annotate.labels.crosstab import draws_for, lack
-from tracejury.annotate.labels.design import Basis, Design, Frame
+from tracejury.annotate.labels.design import Basis, Design, Frame, follows_review, responses
+from tracejury.annotate.labels.ratings import newest_versions
 from tracejury.annotate.measure.pairs import NO_ORDER, NO_SIDES
 from tracejury.stats.codes import combined
 from tracejury.stats.estimate import Estimate, Floats, Ints, Scope, estimate, undefined
@@ -50,8 +51,12 @@ def overlap(columns: Sequence[Column]) -> Column:
 def measure_panels(design: Design, name: str, scope: Scope) -> Iterator[Panel]:
     ratings = design.ratings
     question, labels = ratings.questions[name], len(ratings.questions[name].labels)
-    people = [design.usable(c) for c in design.raters(name) if not c.is_judge]
-    judges = [design.usable(c) for c in design.judges(name) if not design.follows_review(name, c)]
+    people = [responses(ratings, c) for c in design.raters(name) if not c.is_judge]
+    judges = [
+        responses(ratings, column)
+        for column in newest_versions(design.as_given(name))
+        if not follows_review(ratings, name, column)
+    ]
     for kind, columns in (("people", people), ("judges", judges)):
         if len(columns) < 2:
             continue

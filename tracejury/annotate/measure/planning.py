@@ -1,7 +1,7 @@
 """`review plan`: how many more labels a corrected rate needs for a given margin."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -10,13 +10,11 @@ import numpy as np
 from tracejury.annotate.labels.design import Design
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
-from tracejury.annotate.measure.sources import Estimator, Source, rate_outcomes, sources
+from tracejury.annotate.measure.sources import Estimator, Source, corrected_source, rate_outcomes
 from tracejury.annotate.review.population import Population
-from tracejury.core.errors import InputError
 from tracejury.stats.estimate import Floats
 from tracejury.stats.layers import Layers, own_cell, weights
 from tracejury.stats.planning import expected_margin, margin_after, uniform_labels
-from tracejury.stats.rates import SIDES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,15 +45,6 @@ class Need:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReviewPlan:
-    rubric: str
-    reference: str
-    model_labelled: bool
-    margin: float
-    questions: list[Need]
-
-
-@dataclass(frozen=True, kw_only=True)
 class Worth:
     """`answers` gave an interval for the corrected rate as narrow as `uniform` ones would."""
 
@@ -64,58 +53,38 @@ class Worth:
     uniform: int
 
 
-def plan_review(
-    ratings: Ratings, *, margin: float = 0.03, reference: str | None = None
-) -> ReviewPlan:
-    """For intervals of scope `traces`, if the next sample is drawn from the same selection."""
-    if not 0 < margin < 0.5:
-        raise InputError(f"a margin is a share, such as 0.03 for 3 points; not {margin}")
-    trusted = Reference.named(ratings, reference)
-    return ReviewPlan(
-        rubric=str(ratings.version),
-        reference=str(trusted),
-        model_labelled=trusted.model_labelled,
-        margin=margin,
-        questions=[need(trusted, q, margin) for q in ratings.questions if ratings.applies(q).any()],
-    )
-
-
-def need(trusted: Reference, name: str, margin: float) -> Need:
-    ratings, question = trusted.ratings, trusted.ratings.questions[name]
-    population = cache(lambda: Population(ratings))  # an error if no trace is left
-    source = _corrected(Design(ratings), trusted, name)
-    if question.kind != "category" or source is None:
-        return _need(ratings, name, source, margin, population)
+def need(design: Design, trusted: Reference, selected: Ratings, name: str, margin: float) -> Need:
+    """If the next sample is drawn from the `selected` traces."""
+    question = selected.questions[name]
+    population = cache(lambda: Population(selected))  # an error if no trace is left
+    source = corrected_source(design, trusted, name)
+    if question.kind != "category":
+        return _need(design, selected, name, source, margin, population)
     needs = [
-        replace(_need(ratings, name, source.share_of(code), margin, population), label=label)
-        for code, label in enumerate(question.labels)
+        replace(_need(design, selected, name, source.share_of(n), margin, population), label=label)
+        for n, label in enumerate(question.labels)
     ]
     return max(needs, key=lambda each: (each.more is None, each.more, each.margin or 0))
 
 
-def review_worth(ratings: Ratings, reference: str | None = None) -> list[Worth]:
-    """For each question whose rate rests on a sample, among the traces that it speaks for.
+def review_worth(design: Design, trusted: Reference) -> list[Worth]:
+    """For each question whose rate rests on a sample, among the traces that it represents.
 
     A category is worth what the share of its commonest label is.
     """
-    design, trusted, found = Design(ratings), Reference.named(ratings, reference), []
+    ratings, found = design.ratings, []
     for name, question in ratings.questions.items():
-        source = _corrected(design, trusted, name)
-        if source is None or not (source.observed & source.column.sampled).any():
+        source = corrected_source(design, trusted, name)
+        if not (source.observed & source.column.sampled).any():
             continue
         if question.kind == "category":
-            code = source.column.code
-            source = source.share_of(int(np.bincount(code[code >= 0], minlength=1).argmax()))
+            source = source.share_of_commonest()
         source = replace(source, barred=source.barred & source.population)
         if margin := _margin(source, ratings):
             uniform = uniform_labels(_pooled(source), int(source.population.sum()), margin)
             answers = int((source.observed & ratings.readable(name)).sum())
             found.append(Worth(question=name, answers=answers, uniform=uniform))
     return found
-
-
-def _corrected(design: Design, trusted: Reference, name: str) -> Source | None:
-    return next((s for s in sources(design, trusted, name) if s.name == "corrected"), None)
 
 
 def _margin(source: Source, ratings: Ratings) -> float | None:
@@ -133,29 +102,28 @@ def _pooled(source: Source) -> Floats:
 
 
 def _need(
-    ratings: Ratings,
+    design: Design,
+    selected: Ratings,
     name: str,
-    source: Source | None,
+    source: Source,
     margin: float,
     population: Callable[[], Population],
 ) -> Need:
-    applies, zeros = ratings.applies(name), np.zeros(len(ratings), dtype=np.int64)
-    cell, observed, outcome, now = zeros, zeros > 0, zeros, None
-    points: Sequence[float] = ratings.questions[name].points or SIDES
-    if source:
-        speaks, points = source.population & ~source.barred, source.points
-        cell, observed = np.where(speaks, own_cell(source.cell) + 1, 0), source.observed & speaks
-        outcome, now = rate_outcomes(source), _margin(source, ratings)
-    adaptive = bool(source and isinstance(source.cell, Layers))
+    ratings, applies, points = design.ratings, design.applies(name), source.points
+    represented = source.population & ~source.barred
+    cell = np.where(represented, own_cell(source.cell) + 1, 0)
+    observed = source.observed & represented
+    outcome, now = rate_outcomes(source), _margin(source, ratings)
+    adaptive = isinstance(source.cell, Layers)
 
     size, width = np.bincount(cell, applies).astype(float), len(points) + 2
     counts = np.bincount((width * cell + outcome)[observed], minlength=width * len(size))
     counts = counts.reshape(-1, width)
     pending = applies & ratings.drawn & ~observed
-    left = int((ratings.askable & ~ratings.drawn).sum())
+    left = int((selected.askable & ~selected.drawn).sum())
 
     def after(more: int) -> float:
-        if source and adaptive:
+        if adaptive:
             n, total = int(observed.sum()), int(applies.sum())
             planned = n + pending.sum() + more * (applies & ~ratings.drawn).sum() / max(left, 1)
             if now is None:
@@ -163,7 +131,7 @@ def _need(
             return margin_after(_pooled(source), total, now, n, planned)
         chance = (observed | pending).astype(float)
         if more:
-            eligible = population().eligible
+            eligible = np.flatnonzero(design.selected)[population().eligible]
             chance[eligible] = np.maximum(chance[eligible], population().chances(more))
         return expected_margin(
             counts.astype(float), size, np.bincount(cell, chance * applies).astype(float)

@@ -1,30 +1,23 @@
-"""`rates`: each judge's raw rate, mean score or shares, and the same corrected by review."""
+"""The rows of `rates`: each judge's raw rate, mean score or shares, and the corrected ones."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import combinations
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from tracejury.annotate.labels.columns import EXEMPT, FAILED, UNASKED, UNSURE
 from tracejury.annotate.labels.design import Design
-from tracejury.annotate.labels.jury import Method
-from tracejury.annotate.labels.ratings import Ratings
-from tracejury.annotate.labels.reference import Reference
-from tracejury.annotate.measure.advice import BOUNDED, uncovered_note, what_to_review
-from tracejury.annotate.measure.sources import Estimator, Source, source_among, sources
+from tracejury.annotate.labels.subsets import value_name
+from tracejury.annotate.measure.sources import Estimator, Source, difference_of
 from tracejury.core.errors import InputError, listing
-from tracejury.core.progress import log
 from tracejury.core.question import Kind, Member
 from tracejury.stats.estimate import Estimate, Ints, Mask, Scope, undefined
 
-MOST_VALUES = 500
-_MOST_VALUES_IN_PAIRS = 6
-_AMONG_REVIEWED = (
-    "Only reviewed traces have the labels that select this subset. The corrected rate weights them "
-    "to represent all such traces, and counts the other reviewed ones as not applicable. There is "
-    "no raw rate.",
-)
+MOST_VALUES_IN_PAIRS = 6
+FEWEST_REVIEWS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +46,11 @@ class Rate:
     uncovered: int
     """The selected traces in strata where none of them is reviewed."""
 
+    @property
+    def is_thin(self) -> bool:
+        """A corrected figure from so few reviews that a table of many shows the raw ones alone."""
+        return self.source == "corrected" and self.n < FEWEST_REVIEWS and self.unlabelled > 0
+
     def text(self) -> str:
         return self.rate.text(percent=self.kind != "score" or self.label is not None)
 
@@ -75,148 +73,140 @@ class Difference:
         return self.difference.text(percent=self.kind != "score")
 
 
-@dataclass(frozen=True, kw_only=True)
-class RateTable:
-    rubric: str
-    field: str | None
-    reference: str
-    model_labelled: bool
-    rates: list[Rate]
-    differences: list[Difference]
-    notes: list[str]
-    distributions: list[Rate]
-    """For each mean score in `rates`, the share of each point."""
+@dataclass(frozen=True)
+class RateRows:
+    rates: list[Rate] = field(default_factory=list)
+    differences: list[Difference] = field(default_factory=list)
+    distributions: list[Rate] = field(default_factory=list)
 
 
-def measure_rates(
-    ratings: Ratings,
-    *,
-    by: str | None = None,
-    reference: str | None = None,
-    scope: Scope = "traces",
-    assisted: bool = False,
-    jury: Method | None = None,
-) -> RateTable:
-    """`by` is a field, or several with commas between them."""
-    subset = ratings.subset
-    if subset.by_review:
-        ratings = ratings.over(subset.wider)
-    ratings.require_labels()
-    trusted = Reference.named(ratings, reference, assisted=assisted)
-    values, part = ratings.values(by) if by else ([None], np.zeros(len(ratings), dtype=np.int64))
-    if len(values) > MOST_VALUES:
-        raise InputError(f"--by {by} has {len(values):,} values, and the limit is {MOST_VALUES}")
-    if by and values == [None]:
-        log.warning("no selected trace has a %s, so they are all one group", by)
-    design = Design.of(ratings, part if by else None)
-    rates, differences, distributions = list[Rate](), list[Difference](), list[Rate]()
-    for name in filter(ratings.columns, ratings.questions):
-        whole, question = replace(trusted, ratings=design.ratings), ratings.questions[name]
-        among = [source_among(design, whole, name, subset)] if subset.by_review else []
-        for source in among or sources(design, whole, name, jury=jury):
-            if question.kind != "category":
-                rows = _Rows(design, name, source, values)
-                rates += rows.rates(scope)
-                differences += rows.differences()
-            for code, label in enumerate([] if question.positive else question.labels):
-                rows = _Rows(design, name, source.share_of(code), values, label)
-                if question.scale:
-                    distributions += rows.rates(scope)
-                else:
-                    rates += rows.rates(scope)
-                    differences += rows.differences()
-    lacking = {r.by for r in rates if r.source == "corrected" and r.traces and r.rate.value is None}
-    lacking &= {values[value] for value in np.unique(part[ratings.askable & ~ratings.empty])}
-    advice = _AMONG_REVIEWED if subset.by_review else what_to_review(trusted, by, lacking)
-    ratings.record_version()
-    return RateTable(
-        rubric=str(ratings.version),
-        field=by,
-        reference=str(trusted),
-        model_labelled=trusted.model_labelled,
-        rates=rates,
-        differences=differences,
-        notes=[*advice, *_notes(trusted, rates, by)],
-        distributions=distributions,
-    )
+class _Heading(TypedDict):
+    question: str
+    kind: Kind
+    label: str | None
+    source: str
 
 
-class _Rows:
-    """One source's rows for one question."""
+class Domains:
+    """One source's answers, split among the `values` of a field."""
 
-    def __init__(
-        self,
-        design: Design,
-        name: str,
-        source: Source,
-        values: Sequence[str | None],
-        label: str | None = None,
-    ) -> None:
-        question = design.ratings.questions[name]
-        self._kind, self._label = question.kind, label
-        self._name, self._source, self._values, self._design = name, source, values, design
-        if isinstance(question, Member):
-            self._name, self._kind, self._label = question.family, "pick-all", question.label
-        self._part = np.zeros_like(design.ratings.keys) if design.part is None else design.part
-        self._estimator = Estimator(source, self._part, design.ratings.group)
-        self._traces = self._count(design.applies(name))
+    def __init__(self, design: Design, source: Source, values: Sequence[str | None]) -> None:
+        self.design = design
+        self.source = source
+        self.values = values
+        self._domain = (
+            np.zeros_like(design.ratings.keys) if design.domain is None else design.domain
+        )
 
-    def _count(self, some: Mask) -> Ints:
-        return np.bincount(self._part[some], minlength=len(self._values))
+    @cached_property
+    def estimator(self) -> Estimator:
+        return Estimator(self.source, self._domain, self.design.ratings.group)
 
-    def rates(self, scope: Scope) -> Iterator[Rate]:
-        code, selected = self._source.column.code, self._count(self._design.selected)
+    def share_of(self, label: int) -> "Domains":
+        return Domains(self.design, self.source.share_of(label), self.values)
+
+    def lacks_review(self, number: int) -> bool:
+        """Whether a domain has no estimate, though the question may apply there."""
+        return self._any_share.estimator.lacks_review(number)
+
+    @cached_property
+    def _any_share(self) -> "Domains":
+        if len(self.source.points):
+            return self
+        return Domains(self.design, self.source.share_of_commonest(), self.values)
+
+    def count(self, some: Mask) -> Ints:
+        return np.bincount(self._domain[some], minlength=len(self.values))
+
+    def rates(self, name: str, heading: _Heading, scope: Scope) -> Iterator[Rate]:
+        code, observed = self.source.column.code, self.source.observed
         kinds = (code >= 0, code == FAILED, np.isin(code, (UNSURE, UNASKED)), code == EXEMPT)
-        n, failed, unsure, exempt = (self._count(self._source.observed & kind) for kind in kinds)
-        for value, traces in enumerate(self._traces.tolist()):
-            rate = self._estimator.rate(value, scope)
-            if exempt[value] == traces:
+        n, failed, unsure, exempt = (self.count(observed & kind).tolist() for kind in kinds)
+        selected = self.count(self.design.selected).tolist()
+        for at, traces in enumerate(self.count(self.design.applies(name)).tolist()):
+            rate = self.estimator.rate(at, scope)
+            if exempt[at] == traces:
                 rate = undefined(scope, "the question applies to none of these traces")
             yield Rate(
-                question=self._name,
-                kind=self._kind,
-                label=self._label,
-                by=self._values[value],
-                source=self._source.name,
+                **heading,
+                by=self.values[at],
                 rate=rate,
-                n=int(n[value]),
-                failed=int(failed[value]),
-                unsure=int(unsure[value]),
-                not_applicable=int(selected[value] - traces + exempt[value]),
-                unlabelled=int(traces - n[value] - failed[value] - unsure[value] - exempt[value]),
-                selected=int(selected[value]),
+                n=n[at],
+                failed=failed[at],
+                unsure=unsure[at],
+                not_applicable=selected[at] - traces + exempt[at],
+                unlabelled=traces - n[at] - failed[at] - unsure[at] - exempt[at],
+                selected=selected[at],
                 traces=traces,
-                uncovered=self._estimator.uncovered(value),
-            )
-
-    def differences(self) -> Iterator[Difference]:
-        present = np.flatnonzero(self._traces).tolist()
-        few = len(present) <= _MOST_VALUES_IN_PAIRS
-        compared = combinations(present, 2) if few else ((present[0], v) for v in present[1:])
-        for baseline, value in compared:
-            found = self._estimator.difference(value, baseline)
-            yield Difference(
-                question=self._name,
-                kind=self._kind,
-                label=self._label,
-                source=self._source.name,
-                by=self._values[value],
-                baseline=self._values[baseline],
-                difference=found,
-                rules_out=found.rules_out,
+                uncovered=self.estimator.uncovered(at),
             )
 
 
-def _notes(trusted: Reference, rates: list[Rate], by: str | None) -> Iterator[str]:
-    ratings, defined = trusted.ratings, [rate for rate in rates if rate.rate.value is not None]
-    if unanswered := [name for name in ratings.questions if not ratings.columns(name)]:
-        yield f"None of these traces has a label for {listing(unanswered)}."
-    if any(rate.unlabelled for rate in defined if rate.source != "corrected"):
-        yield "A raw rate covers only the traces that its judge was run on."
-    if any(rate.not_applicable for rate in defined):
-        yield "A rate is a share of the traces that its question applies to."
-    if any(rate.failed or rate.unsure for rate in rates):
-        yield BOUNDED
-    yield from uncovered_note([rate.uncovered / rate.selected for rate in defined])
-    yield from trusted.notes()
-    yield from ratings.notes(by)
+class _Side(NamedTuple):
+    """One side of a difference."""
+
+    value: str | None
+    traces: int
+    estimator: Estimator
+    number: int
+
+
+def rate_rows(
+    name: str, sources: Sequence[Sequence[Domains]], scope: Scope, baseline: str | None = None
+) -> RateRows:
+    """`sources` has the domains of each. They come in several parts only where a value is a label
+    that needs a review to be known."""
+    rows = RateRows()
+    for parts in sources:
+        question = parts[0].design.ratings.questions[name]
+        source = parts[0].source.name
+        heading = _Heading(question=name, kind=question.kind, label=None, source=source)
+        if isinstance(question, Member):
+            heading |= {"question": question.family, "kind": "pick-all", "label": question.label}
+        figures = [] if question.kind == "category" else [(heading, parts)]
+        for code, label in enumerate([] if question.positive else question.labels):
+            figures.append((heading | {"label": label}, [part.share_of(code) for part in parts]))
+        for own, domains in figures:
+            rates = [rate for part in domains for rate in part.rates(name, own, scope)]
+            if question.scale and own["label"] is not None:
+                rows.distributions.extend(rates)
+            else:
+                rows.rates.extend(rates)
+                rows.differences.extend(_differences(name, own, domains, baseline))
+    return rows
+
+
+def _differences(
+    name: str, heading: _Heading, parts: Sequence[Domains], baseline: str | None
+) -> Iterator[Difference]:
+    sides = [
+        _Side(part.values[number], traces, part.estimator, number)
+        for part in parts
+        for number, traces in enumerate(part.count(part.design.applies(name)).tolist())
+    ]
+    for base, side in _compared(sides, baseline):
+        found = difference_of(side.estimator.arm(side.number), base.estimator.arm(base.number))
+        yield Difference(
+            **heading,
+            by=side.value,
+            baseline=base.value,
+            difference=found,
+            rules_out=found.rules_out,
+        )
+
+
+def _compared(sides: Sequence[_Side], baseline: str | None) -> list[tuple[_Side, _Side]]:
+    """Each with the baseline. Without one, every pair of a few, or else each with the largest."""
+    present = [side for side in sides if side.traces]
+    if baseline is not None:
+        names = [value_name(side.value) for side in sides]
+        if baseline not in names:
+            raise InputError(
+                f'the baseline "{baseline}" is not among the values ({listing(names)})'
+            )
+        base = sides[names.index(baseline)]
+    elif len(present) <= MOST_VALUES_IN_PAIRS:
+        return list(combinations(present, 2))
+    else:
+        base = max(present, key=lambda side: side.traces)
+    return [(base, side) for side in present if side is not base]

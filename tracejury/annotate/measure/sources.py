@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from tracejury.annotate.labels.columns import EXEMPT, MISSING, UNASKED, UNSURE, Column
-from tracejury.annotate.labels.design import Design
+from tracejury.annotate.labels.design import Design, follows_review, responses
 from tracejury.annotate.labels.jury import Method, jury_columns
 from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.labels.subsets import Subset
@@ -19,7 +19,6 @@ from tracejury.stats.estimate import Estimate, Ints, Mask, Scope, undefined
 from tracejury.stats.layers import Cells, own_cell, set_apart
 from tracejury.stats.posterior import UNSEEN
 
-ADVICE = "draw some with `review sample`, and review them"
 _OWED = "too many of these traces lack an answer that the rubric has come to need"
 
 
@@ -44,29 +43,39 @@ class Source:
         column = replace(self.column, code=np.where(code >= 0, code == label, code))
         return replace(self, column=column, points=stats.SIDES)
 
+    def share_of_commonest(self) -> "Source":
+        code = self.column.code
+        return self.share_of(int(np.bincount(code[code >= 0], minlength=1).argmax()))
+
 
 def sources(
     design: Design, trusted: Reference, name: str, *, jury: Method | None = None
 ) -> Iterator[Source]:
     """Each judge, the jury if one is asked for, and then the corrected rate."""
     ratings = design.ratings
-    reference = trusted.column(name, binary=True)
-    reviewed = ratings.drawn | (reference or ratings.blank("")).answered
-    for column in design.raters(name):
+    reference = trusted.column(name, binary=True) or ratings.blank("reference")
+    reviewed = ratings.drawn | reference.answered
+    raters = design.as_given(name)
+    for column in raters:
         if column.is_judge:
             source = _raw(design, name, column.by_side(ratings.questions[name]))
             partial = design.frame(name, [column]).basis != "complete"
             beyond = source.population & ~reviewed & (column.code != EXEMPT)
-            if design.follows_review(name, column) or (partial and not beyond.any()):
+            if follows_review(ratings, name, column) or (partial and not beyond.any()):
                 if trusted.includes(column):
                     continue  # it stood in for people, and the corrected rate is its own
                 reason = "it judged only reviewed traces, which are not typical of the rest"
                 source = replace(source, barred=source.population, reason=reason)
             yield source
-    if jury and (joint := jury_columns(design, trusted, name, jury)):
+    if jury and (joint := jury_columns(trusted, name, raters, jury)):
         yield _raw(design, name, joint[1])
     if ratings.columns(name):
-        yield _corrected(design, name, reference or ratings.blank("reference"))
+        yield _corrected(design, name, reference)
+
+
+def corrected_source(design: Design, trusted: Reference, name: str) -> Source:
+    reference = trusted.column(name, binary=True) or design.ratings.blank("reference")
+    return _corrected(design, name, reference)
 
 
 def source_among(design: Design, trusted: Reference, name: str, subset: Subset) -> Source:
@@ -91,7 +100,7 @@ def source_among(design: Design, trusted: Reference, name: str, subset: Subset) 
 
 def _raw(design: Design, name: str, column: Column) -> Source:
     applies = design.applies(name)
-    judged = applies & design.usable(column).answered
+    judged = applies & responses(design.ratings, column).answered
     barred = applies & column.answered & ~judged
     cell, points = np.zeros(len(judged), int), _points(design, name)
     return Source(column.name, column, judged, judged, cell, barred, _OWED, points=points)
@@ -104,14 +113,14 @@ def _points(design: Design, name: str) -> Sequence[float]:
 
 def _corrected(design: Design, name: str, reference: Column) -> Source:
     frame = design.frame(name, [reference])
-    barred, reason = frame.outside, f"some of these traces are in no reviewed sample; {ADVICE}"
+    barred, reason = frame.outside, "some of these traces are in no reviewed sample"
     if frame.basis == "unweighted":
         barred = barred | (frame.population & ~frame.observed)
-        reason = f"the reference covers only some of these traces, not drawn at random; {ADVICE}"
+        reason = "the reference covers only some of these traces, not drawn at random"
     if not reference.answered.any():
-        reason = f"none of these traces is reviewed; {ADVICE}"
-    elif (barred & reference.answered & ~design.usable(reference).answered).any():
-        reason = f"{_OWED}; queue them with `review sample --stale`, and review them"
+        reason = "none of these traces is reviewed"
+    elif (barred & reference.answered & ~responses(design.ratings, reference).answered).any():
+        reason = _OWED
     counted = frame.population, frame.observed, frame.cell
     points = _points(design, name)
     source = Source("corrected", reference, *counted, barred, reason, frame.donors, points)
@@ -142,6 +151,14 @@ def rate_outcomes(source: Source) -> Ints:
     return np.select([code >= 0, code == EXEMPT], [code, points + 1], points)
 
 
+def difference_of(arm: Arm | str, baseline: Arm | str) -> Estimate:
+    if isinstance(arm, str):
+        return undefined("prompts", arm)
+    if isinstance(baseline, str):
+        return undefined("prompts", baseline)
+    return difference(arm, baseline)
+
+
 class Estimator:
     """A source's rate, or mean score, in each part of the traces."""
 
@@ -167,19 +184,21 @@ class Estimator:
         """The part's traces in strata where none of its own has a label."""
         return 0 if self._lack(value) else round(self._alone(value, "traces").drawn.uncovered[0])
 
+    def lacks_review(self, value: int) -> bool:
+        """Whether the part has no rate for want of reviewed traces. It makes no draws."""
+        return bool(self._lack(value) or self._alone(value, "traces").shortfall())
+
     def difference(self, value: int, baseline: int) -> Estimate:
         """In scope `prompts`, and paired as far as the two parts share groups."""
-        arms = []
-        for each in (value, baseline):
-            if each not in self._arms:
-                self._arms[each] = self._arm(each)
-            if isinstance(arm := self._arms[each], str):
-                return undefined("prompts", arm)
-            arms.append(arm)
-        return difference(*arms)
+        return difference_of(self.arm(value), self.arm(baseline))
+
+    def arm(self, value: int) -> Arm | str:
+        """One side of a difference, or the reason why the part has no rate for new prompts."""
+        if value not in self._arms:
+            self._arms[value] = self._arm(value)
+        return self._arms[value]
 
     def _arm(self, value: int) -> Arm | str:
-        """Or the reason why the part has no rate for new prompts."""
         if reason := self._lack(value) or self._alone(value, "prompts").lack():
             return reason
         own = self._members[self._domains[value]]

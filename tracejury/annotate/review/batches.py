@@ -7,7 +7,7 @@ from typing import Literal
 
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.core.errors import InputError
-from tracejury.core.records import Member, Purpose
+from tracejury.core.records import Member, Purpose, SamplingPlan
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ def freeze(
     method: Literal["random", "hand-picked"] = "random",
     purpose: Purpose = "labels",
     adaptive: bool = False,
+    plan: SamplingPlan | None = None,
 ) -> ReviewSample:
     """`sizes` says how many traces could be drawn in each stratum, in the order to list them."""
     store = ratings.store
@@ -66,6 +67,7 @@ def freeze(
             blind=purpose != "spans",
             purpose=purpose,
             adaptive=adaptive,
+            plan=plan,
         )
         operation.about = f"{batch.name} of {batch.size:,} traces"
     queue = store.batches.queue(batch)

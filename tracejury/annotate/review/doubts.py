@@ -8,6 +8,7 @@ import numpy as np
 
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference, median
+from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.annotate.review.batches import ReviewSample, freeze
 from tracejury.core.errors import InputError, listing
 from tracejury.core.question import Question
@@ -59,7 +60,7 @@ def find_doubts(
     """
     store = workspace.store
     with store.transaction():
-        ratings = Ratings(workspace, rubric, selection, hand_picked=True)
+        ratings = read_ratings(workspace, rubric, selection, hand_picked=True)
         ratings.require_labels()
         wanted = store.raters.named(rater) if rater else None
         people, ranked = Reference(ratings, assisted=True), []
@@ -125,7 +126,7 @@ def pick_for_review(
         raise InputError("name the traces to pick: by their ids, or with --where or --set")
     store = workspace.store
     with store.transaction():
-        ratings = Ratings(workspace, rubric, selection)
+        ratings = read_ratings(workspace, rubric, selection)
         selected, keys = set(ratings.keys.tolist()), list[int]()
         for name in ids:
             found = {s: key for s, key in store.traces.with_id(name).items() if key in selected}

@@ -5,6 +5,7 @@ import numpy as np
 from tracejury.annotate.labels.columns import Column
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
+from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.annotate.review.batches import ReviewSample, check_size, freeze
 from tracejury.core.errors import InputError, listing
 from tracejury.core.records import Member, Selection
@@ -27,7 +28,7 @@ def pick_likely(
     check_size(size)
     store = workspace.store
     with store.transaction():
-        ratings = Ratings(workspace, rubric, selection, hand_picked=True)
+        ratings = read_ratings(workspace, rubric, selection, hand_picked=True)
         name, scored = _scored(ratings, judge, question)
         probability = np.asarray(scored.probability)
         queued = [

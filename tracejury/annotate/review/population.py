@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tracejury.annotate.labels.columns import Column
-from tracejury.annotate.labels.design import Design
+from tracejury.annotate.labels.design import follows_review
 from tracejury.annotate.labels.ratings import Ratings
+from tracejury.annotate.labels.subsets import breakdown
 from tracejury.annotate.review.strata import Strata, ladder
 from tracejury.core.errors import InputError
 from tracejury.stats.adaptive import cut
@@ -42,18 +43,21 @@ class Population:
         self._available = np.flatnonzero(~ratings.drawn[self.eligible])
         if not len(self._available):
             raise InputError("earlier batches have drawn every one of these traces")
-        design = Design(ratings)
         said = {
             # Labels that exist only where earlier batches drew say nothing of the other traces.
             name: (
                 ratings.questions[name],
-                [self._own(c) for c in ratings.judges(name) if not design.follows_review(name, c)],
+                [
+                    self._own(c)
+                    for c in ratings.judges(name)
+                    if not follows_review(ratings, name, c)
+                ],
             )
             for name in ratings.named([question] if question else ())
         }
         parts = None
         if by is not None:
-            values, codes = ratings.values(by)
+            values, codes = breakdown(ratings, by)
             code = codes[self.eligible]
             parts = Strata.of([code], lambda at: f"{by}={values[code[at]]!r}")
         self._ladder = ladder(said, parts, int(self.eligible.sum()))

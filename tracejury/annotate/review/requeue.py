@@ -12,6 +12,7 @@ from tracejury.annotate.labels.follow_ups import EVERY_STALE, asked_alike
 from tracejury.annotate.labels.gold import GoldSet
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
+from tracejury.annotate.labels.subsets import breakdown, read_ratings
 from tracejury.annotate.review.batches import ReviewSample, check_size, freeze
 from tracejury.core.errors import InputError
 from tracejury.core.records import EVERYTHING, Batch, Member, Selection
@@ -34,7 +35,7 @@ def sample_spans(
     """Queues gold labels that have a span which no person has checked."""
     store = workspace.store
     with store.transaction():
-        ratings = Ratings(workspace, rubric, selection, hand_picked=True)
+        ratings = read_ratings(workspace, rubric, selection, hand_picked=True)
         checks = [batch for batch in ratings.batches if batch.purpose == "spans"]
         queued = {proposal for batch in checks for proposal in store.reviews.proposals(batch)}
         # A check shows the label, so it must not come before the trace's blind review.
@@ -84,9 +85,9 @@ def sample_stale(
 ) -> ReviewSample:
     """Queues the reviewed traces that lack an answer which the rubric now needs."""
     with workspace.store.transaction():
-        ratings = Ratings(workspace, rubric, selection)
+        ratings = read_ratings(workspace, rubric, selection)
         lacking = [
-            _lacking(ratings, name) for name in ratings.named([question] if question else ())
+            lacks_answer(ratings, name) for name in ratings.named([question] if question else ())
         ]
         stratum = EVERY_STALE if selection == EVERYTHING else f"{EVERY_STALE}, selected"
         strata = dict.fromkeys(ratings.keys[np.any(lacking, axis=0)].tolist(), stratum)
@@ -98,7 +99,7 @@ def sample_stale(
         return _draw(ratings, strata, "stale", size, seed, by)
 
 
-def _lacking(ratings: Ratings, name: str) -> Mask:
+def lacks_answer(ratings: Ratings, name: str) -> Mask:
     """The question was reworded, is new, or has come to apply since people answered."""
     store, alike = ratings.store, asked_alike(ratings.store, ratings.version, name)
     people = [key for key, rater in store.raters.all().items() if rater.kind == "human"]
@@ -125,7 +126,7 @@ def _draw(
     check_size(size)
     rng = np.random.default_rng([seed, len(ratings.batches)])
     if by is not None:
-        values, codes = ratings.values(by)
+        values, codes = breakdown(ratings, by)
         value_of = dict(zip(ratings.keys.tolist(), (values[code] for code in codes), strict=True))
         strata = {trace: f"{by}={value_of[trace]!r}; {name}" for trace, name in strata.items()}
     piles: dict[str, list[int]] = defaultdict(list)

@@ -5,12 +5,13 @@ from itertools import chain, compress
 
 import numpy as np
 
-from tracejury.annotate.labels.empty_places import places_as_members
+from tracejury.annotate.labels.erased_traces import places_as_members
 from tracejury.annotate.labels.ratings import Ratings
+from tracejury.annotate.labels.subsets import subset_of
 from tracejury.annotate.review.batches import ReviewSample, check_size, freeze
 from tracejury.annotate.review.population import Forecast, Population
 from tracejury.core.progress import log
-from tracejury.core.records import EVERYTHING, Member, Selection, digest
+from tracejury.core.records import EVERYTHING, Member, SamplingPlan, Selection, digest
 from tracejury.core.workspace import Workspace
 
 
@@ -29,7 +30,9 @@ def sample_for_review(
     """Draws and freezes a batch. A later batch extends the earlier ones, and repeats no trace."""
     check_size(size)
     with workspace.store.transaction():  # two batches drawn at once must not share traces
-        ratings = Ratings(workspace, rubric, selection)
+        subset = subset_of(workspace, selection, rubric)
+        subset.require_typical()
+        ratings = Ratings(workspace, rubric, subset.selection)
         population = Population(ratings, question=question, by=by, forecast=forecast)
         # Hashed, or data simulated with the same seed would share the draw's random numbers.
         rng = np.random.default_rng(int(digest("review", int(seed), len(ratings.batches)), 16))
@@ -47,6 +50,12 @@ def sample_for_review(
         sizes = Counter(compress(names, chances))
         bands = {name: sizes[name] for name in strata.names if name in sizes}
         listed = bands if forecast else dict(sizes.most_common())
+        plan = SamplingPlan(selection=str(selection), by_judges=strata.by_judges, by_field=by)
         return freeze(
-            ratings, chain(members, places), listed, seed=seed, adaptive=adaptive or bool(forecast)
+            ratings,
+            chain(members, places),
+            listed,
+            seed=seed,
+            adaptive=adaptive or bool(forecast),
+            plan=plan,
         )

@@ -18,6 +18,8 @@ _BANDS, _BANDS_OF_ONE = 3, 5
 class Strata:
     code: Ints
     names: list[str]
+    by_judges: bool = False
+    """Whether the judges' labels tell any two of them apart."""
 
     @classmethod
     def of(cls, keys: Sequence[Ints], name: Callable[[int], str]) -> "Strata":
@@ -41,8 +43,11 @@ def ladder(
     `said` has the judges of each question, the one that matters most first.
     """
     judged = {name: pair for name, pair in said.items() if pair[1]}
-    rungs = ((crossed([by, s]) if by else s, each) for s, each in _rungs(judged, traces))
-    return [(strata, each * len(strata.names)) for strata, each in rungs]
+    rungs = []
+    for own, each in _rungs(judged, traces):
+        strata = replace(crossed([by, own]) if by else own, by_judges=len(own.names) > 1)
+        rungs.append((strata, each * len(strata.names)))
+    return rungs
 
 
 def _rungs(

@@ -1,20 +1,20 @@
 """What changed between a judge's labels under two rubric versions, against one reference."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from tracejury.annotate.labels.columns import EXEMPT, FAILED, Column
+from tracejury.annotate.labels.crosstab import paired_labels
 from tracejury.annotate.labels.design import Basis, Design
-from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.measure.pairs import NO_SIDES
-from tracejury.core.question import Kind
+from tracejury.core.question import Kind, Question
 from tracejury.core.records import Trace, Verdict
 from tracejury.stats.estimate import Ints, undefined
-from tracejury.stats.paired import Change, Paired, accuracy_change, distance_change, kappa_change
+from tracejury.stats.paired import Change, accuracy_change, distance_change, kappa_change
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,11 @@ class Compared:
         return shown
 
 
+def have_same_labels(old: Question, new: Question) -> bool:
+    """Whether a reference can score both."""
+    return (old.kind, {*old.labels}, {*old.positive}) == (new.kind, {*new.labels}, {*new.positive})
+
+
 def measure_change(
     design: Design,
     trusted: Reference,
@@ -85,21 +90,9 @@ def measure_change(
     question, nobody = ratings.questions[name], ratings.blank("reference")
     truth, sides = (trusted.column(name, binary=x) or nobody for x in (False, True))
     frame = design.frame(name, [truth])
-    codes, within = np.stack([old.code, new.code, truth.code]), frame.population
+    codes = np.stack([old.code, new.code, truth.code])
     counted = frame.observed & (codes != EXEMPT).all(0)
-
-    def paired(*columns: Column) -> Paired:
-        before, after, right = (column.code[within].astype(np.int64) for column in columns)
-        return Paired(
-            before=before,
-            after=after,
-            truth=right,
-            counted=counted[within],
-            observed=frame.observed[within],
-            cell=frame.cell[within],
-            group=ratings.group[within],
-        )
-
+    paired = partial(paired_labels, design, frame)
     accuracy = accuracy_change(paired(old, new, truth))
     n, failed = (
         int((counted & (codes >= 0).all(0)).sum()),
@@ -132,18 +125,10 @@ def measure_change(
 
 
 def describe_change(
-    design: Design, trusted: Reference, name: str, versions: Sequence[tuple[Ratings, Column]]
+    design: Design, trusted: Reference, name: str, old: Column, new: Column
 ) -> Compared:
-    """`versions` has the judge's labels before and after, each with the ratings they came from."""
+    """With the traces that were fixed and broken."""
     store, labels = design.ratings.store, list(design.ratings.questions[name].labels)
-
-    def recoded(ratings: Ratings, column: Column) -> Column:
-        codes = np.array([labels.index(x) for x in ratings.questions[name].labels], dtype=np.int16)
-        return replace(
-            column, code=np.where(column.code >= 0, codes[column.code.clip(0)], column.code)
-        )
-
-    old, new = (recoded(*each) for each in versions)
     truth = trusted.column(name) or design.ratings.blank("reference")
     known = design.frame(name, [truth]).observed & (
         np.stack([old.code, new.code, truth.code]) >= 0

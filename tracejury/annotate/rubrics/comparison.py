@@ -1,20 +1,21 @@
 """`rubric compare`: judges the reviewed traces under two rubric versions, and scores the change."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 
 from tracejury.annotate.labels.columns import Column
 from tracejury.annotate.labels.design import Design
-from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
-from tracejury.annotate.labels.subsets import with_labels
-from tracejury.annotate.rubrics.changes import Compared, describe_change
+from tracejury.annotate.measure.analysis import Analysis
+from tracejury.annotate.rubrics.changes import Compared, describe_change, have_same_labels
 from tracejury.core.errors import InputError
+from tracejury.core.hints import command, flag
 from tracejury.core.progress import log
-from tracejury.core.records import EVERYTHING, Selection, Split, digest
+from tracejury.core.records import EVERYTHING, PROBE, Rater, Selection, Split, digest
+from tracejury.core.rubric import RubricVersion
 from tracejury.core.saved import Saved
 from tracejury.core.workspace import Workspace
 from tracejury.judge.interface import Judge
@@ -35,6 +36,8 @@ class Comparison:
     """Empty if the run was paused."""
     bill: Bill
     notes: list[str]
+    selection: str | None = None
+    """None where it is not on record."""
 
 
 COMPARISONS = Saved(Comparison, "comparisons")
@@ -54,8 +57,8 @@ def compare_rubrics(
 ) -> Comparison:
     """On train and dev groups; or, if `final`, on test groups alone, which counts as a look."""
     trial = Trial(workspace, a, b, reference=reference, selection=selection, questions=questions)
-    if str(trial.before.version) == str(trial.after.version):
-        raise InputError(f"{a} and {b} are both {trial.after.version}; edit the rubric first")
+    if str(trial.old_version) == str(trial.new_version):
+        raise InputError(f"{a} and {b} are both {trial.new_version}; edit the rubric first")
     result = trial.run(judges, ["test"] if final else ["train", "dev"], Bill(max_cost))
     if result.comparisons:
         about = [result.reference, result.splits, selection.sets, selection.where]
@@ -68,6 +71,22 @@ def past_comparisons(workspace: Workspace, rubric: str) -> list[Comparison]:
     """What `compare_rubrics` last found for each pair whose later version is of this rubric."""
     found = COMPARISONS.load_all(workspace)
     return [each for each in found if each.b.partition("@")[0] == rubric]
+
+
+def stored_comparison(
+    workspace: Workspace, a: str, b: str, *, reference: str | None, selection: Selection
+) -> Comparison:
+    """On train and dev groups, for every judge that has labels under both. It calls no model."""
+    trial = Trial(workspace, a, b, reference=reference, selection=selection, questions=())
+    splits: list[Split] = ["train", "dev"]
+    compared = [
+        change
+        for name in trial.trusted
+        for column in trial.after.design.judges(name)
+        if column.rater and column.ran and not trial.after.reference.includes(column)
+        if (change := trial.change(name, column.rater, splits)) and change.n
+    ]
+    return trial.result(compared, splits, Bill())
 
 
 class Trial:
@@ -83,66 +102,96 @@ class Trial:
         selection: Selection,
         questions: Sequence[str],
     ) -> None:
-        self._workspace, self._names, self._selection = (
-            workspace,
-            (a, b),
-            with_labels(workspace, selection, a),
-        )
-        self.before, self.after = self._read()
-        rater = (
-            workspace.store.raters.named(reference)
-            if reference not in (None, "reference")
-            else None
-        )
-        found = {
-            name: self._reference(name, Reference(self.before, rater), Reference(self.after, rater))
-            for name in self.after.named(questions)
+        self._workspace = workspace
+        self._names = (a, b)
+        self._reference = reference
+        self._selection = selection
+        self.before = self._analysis(a, selection)
+        self.before.subset.require_typical()
+        # Conditions on labels are looked up once, before any judging can change them.
+        self._resolved = self.before.subset.selection
+        self.after = self._analysis(b, self._resolved)
+        found = {name: self._scoring(name) for name in self.after.ratings.named(questions)}
+        self._scored_by = {name: each for name, each in found.items() if not isinstance(each, str)}
+        self.trusted: dict[str, Reference] = {
+            name: analysis.reference for name, analysis in self._scored_by.items()
         }
-        self.trusted = {name: each for name, each in found.items() if not isinstance(each, str)}
         self.skipped = [f"{name} {why}" for name, why in found.items() if isinstance(why, str)]
         if not self.trusted:
             raise InputError(f"nothing can be scored: {'; '.join(self.skipped)}")
 
-    def _read(self) -> list[Ratings]:
-        # A threshold was fitted on these very traces, and for one of the versions only.
-        return [
-            Ratings(self._workspace, x, self._selection, thresholds=False, empty_places=True)
-            for x in self._names
-        ]
+    @property
+    def old_version(self) -> RubricVersion:
+        return self.before.ratings.version
 
-    def _reference(self, name: str, before: Reference, after: Reference) -> Reference | str:
-        old, new = self.before.questions.get(name), self.after.questions[name]
-        if not old or (old.kind, {*old.labels}, {*old.positive}) != (
-            new.kind,
-            {*new.labels},
-            {*new.positive},
-        ):
+    @property
+    def new_version(self) -> RubricVersion:
+        return self.after.ratings.version
+
+    def _analysis(self, rubric: str, selection: Selection) -> Analysis:
+        # A threshold was fitted on these very traces, and for one of the versions only.
+        return Analysis(
+            self._workspace, rubric, selection, reference=self._reference, thresholds=False
+        )
+
+    def _scoring(self, name: str) -> Analysis | str:
+        """The version whose reference labels score a question, or why neither's can."""
+        old, new = self.before.ratings.questions.get(name), self.after.ratings.questions[name]
+        if not old or not have_same_labels(old, new):
             return "is not in both versions with the same labels"
         # A model's labels stay with their version, and a copied rubric has none of its own.
-        for each in (after, before) if old.meaning == new.meaning else (after,):
-            if each.column(name):
+        for each in (self.after, self.before) if old.meaning == new.meaning else (self.after,):
+            if each.own_reference.column(name):
                 return each
-        if self.after.stale[name]:
-            return (
-                "has only stale labels; if it still asks the same, reuse them with `rubric carry`"
-            )
-        return "has no reference labels; draw traces with `review sample`, and review them"
+        if self.after.ratings.stale[name]:
+            carry = command("rubric carry")
+            return f"has only stale labels; if it still asks the same, reuse them with {carry}"
+        return (
+            f"has no reference labels; draw traces with {command('review sample')}, and review them"
+        )
 
     def design(self, name: str, splits: Sequence[Split]) -> Design:
-        left_out = ~self.after.in_split(*splits) | self.before.examples | self.after.examples
-        return Design(self.trusted[name].ratings, left_out)
+        design = self._scored_by[name].design
+        return design.excluding(~design.ratings.in_split(*splits))
 
     def reviewed(self, name: str, splits: Sequence[Split]) -> Mask:
-        truth = self.trusted[name].column(name) or self.after.blank("")
-        return self.design(name, splits).frame(name, [truth]).observed
+        """A mask of the traces of `trusted[name].ratings`."""
+        design = self.design(name, splits)
+        truth = self.trusted[name].column(name) or design.ratings.blank("")
+        return design.frame(name, [truth]).observed
+
+    def labels(self, analysis: Analysis, name: str, rater: Rater | None) -> Column | None:
+        """A judge's labels under one of the versions, in the reference's traces and codes."""
+        source, target = analysis.design.ratings, self.trusted[name].ratings
+        column = next((each for each in analysis.design.raters(name) if each.rater == rater), None)
+        if column is None:
+            return None
+        places, found = source.places(target.keys)
+        labels = list(target.questions[name].labels)
+        codes = np.array([labels.index(x) for x in source.questions[name].labels], dtype=np.int16)
+        code = np.where(column.code >= 0, codes[column.code.clip(0)], column.code)[places]
+        aligned = replace(
+            target.blank(column.name),
+            rater=rater,
+            code=code,
+            key=column.key[places],
+            trained_on=None if column.trained_on is None else column.trained_on[places] & found,
+        )
+        return aligned.without(~found)
+
+    def rater_of(self, judge: Judge) -> Rater | None:
+        """The judge as it is configured now."""
+        return self._workspace.store.raters.find(judge.model.name, judge.fingerprint)
 
     def judge(self, judges: Sequence[Judge], splits: Sequence[Split], bill: Bill) -> None:
         """Labels the reviewed traces under both versions. What is done costs nothing."""
-        wanted = np.any([self.reviewed(name, splits) for name in self.trusted], axis=0)
-        if not wanted.any():
+        keys = set[int]()
+        for name, trusted in self.trusted.items():
+            keys.update(trusted.ratings.keys[self.reviewed(name, splits)].tolist())
+        if not keys:
             raise InputError(f"no trace of the {' or '.join(splits)} groups is reviewed yet")
-        keys, ids = set(self.after.keys[wanted].tolist()), dict[str, list[tuple[str, str]]]()
-        for row in self._workspace.store.traces.rows(self._selection):
+        ids = dict[str, list[tuple[str, str]]]()
+        for row in self._workspace.store.traces.rows(self._resolved):
             if row.key in keys:
                 ids.setdefault(row.set, []).append(("id", row.id))
         for rubric in dict.fromkeys(self._names):
@@ -159,71 +208,80 @@ class Trial:
                     bill.add(each.calls, each.cost, failed=each.failed, paused=done.paused)
                 if bill.paused:
                     return
-        self.before, self.after = self._read()
+        self.before, self.after = (self._analysis(name, self._resolved) for name in self._names)
 
     def check(self, judges: Sequence[Judge]) -> None:
-        rater = next(iter(self.trusted.values())).rater
+        rater = self.after.reference.rater
         if not judges or (rater and any(judge.model.name == rater.name for judge in judges)):
             raise InputError("name a judge, and one that is not the reference")
 
     def run(self, judges: Sequence[Judge], splits: list[Split], bill: Bill) -> Comparison:
         self.check(judges)
-        tuning = self._workspace.store.tuning
+        store = self._workspace.store
         self.judge(judges, splits, bill)
         compared = [] if bill.paused else list(self._changes(judges, splits))
-        old_version, new_version = self.before.version, self.after.version
-        rubrics = {old_version.rubric.name, new_version.rubric.name}
+        versions = (self.old_version, self.new_version)
         if compared and "test" in splits:
-            for rubric in rubrics:
-                tuning.add_look(rubric, f"{old_version} against {new_version}")
-        for version in (old_version, new_version):
-            self._workspace.store.rubrics.keep(version)
-        trusted = next(iter(self.trusted.values()))
+            for rubric in {version.rubric.name for version in versions}:
+                store.tuning.add_look(rubric, f"{self.old_version} against {self.new_version}")
+        for version in versions:
+            store.rubrics.keep(version)
+        return self.result(compared, splits, bill)
+
+    def result(self, compared: list[Compared], splits: list[Split], bill: Bill) -> Comparison:
+        looks = self._workspace.store.tuning.looks
         return Comparison(
-            a=str(old_version),
-            b=str(new_version),
-            reference=str(trusted),
-            model_labelled=trusted.model_labelled,
+            a=str(self.old_version),
+            b=str(self.new_version),
+            selection=str(self._selection),
+            reference=str(self.after.reference),
+            model_labelled=self.after.reference.model_labelled,
             splits=splits,
-            looks=max(map(tuning.looks, rubrics)),
+            looks=max(looks(self.old_version.rubric.name), looks(self.new_version.rubric.name)),
             comparisons=compared,
             bill=bill,
-            notes=self._notes(compared),
+            notes=list(self._notes(compared)),
         )
 
+    def change(self, name: str, rater: Rater | None, splits: Sequence[Split]) -> Compared | None:
+        old, new = (self.labels(each, name, rater) for each in (self.before, self.after))
+        if not (old and new):
+            return None
+        design = self.design(name, splits)
+        for column in (old, new):
+            if column.trained_on is not None:
+                design = design.excluding(column.trained_on)
+        if not design.applies(name).any():
+            return None
+        return describe_change(design, self.trusted[name], name, old, new)
+
     def _changes(self, judges: Sequence[Judge], splits: list[Split]) -> Iterator[Compared]:
-        for (name, trusted), judge in product(self.trusted.items(), judges):
-            old, new = (column_of(r, name, judge) for r in (self.before, self.after))
-            if old and new:
-                versions = ((self.before, old), (self.after, new))
-                yield describe_change(self.design(name, splits), trusted, name, versions)
+        for name, judge in product(self.trusted, judges):
+            if change := self.change(name, self.rater_of(judge), splits):
+                yield change
+            elif judge.model.name.startswith(PROBE) and "test" not in splits:
+                final = flag("--final")
+                log.warning("%s is scored on test groups alone, with %s", judge.model.name, final)
             else:
                 log.warning("%s has not answered %s under both versions", judge.model.name, name)
 
-    def _notes(self, compared: list[Compared]) -> list[str]:
-        notes = [f"Not compared: {each}." for each in self.skipped]
-        if examples := int((self.before.examples | self.after.examples).sum()):
-            notes.append(f"{examples} traces are examples in either version, and count in neither.")
+    def _notes(self, compared: list[Compared]) -> Iterator[str]:
+        before, after = self.before.ratings, self.after.ratings
+        yield from (f"Not compared: {each}." for each in self.skipped)
+        if examples := len({*before.keys[before.examples], *after.keys[after.examples]}):
+            yield (
+                f"{examples} traces are examples in either version. Each keeps the label that it "
+                "had before it was one, so none counts as fixed."
+            )
         if any(each.basis == "unweighted" for each in compared):
-            notes.append("Unweighted figures rest on traces that no review batch drew.")
+            yield "Unweighted figures rest on traces that no review batch drew."
         if any(each.unsure or each.failed for each in compared):
-            notes.append('Intervals allow for any label at failures, ties and "can\'t tell".')
-        if stale := self.after.stale.total() or sum(
-            t.ratings.stale[q] for q, t in self.trusted.items()
-        ):
-            notes.append(
+            yield 'Intervals allow for any label at failures, ties and "can\'t tell".'
+        if stale := after.stale.total() or sum(t.ratings.stale[q] for q, t in self.trusted.items()):
+            yield (
                 f"{stale} labels are stale and unused, because their question has changed. If it "
-                "still asks the same, reuse them with `rubric carry`."
+                f"still asks the same, reuse them with {command('rubric carry')}."
             )
         thresholds = self._workspace.store.tuning.thresholds
-        if any(
-            thresholds(r.version.key, q) for r in (self.before, self.after) for q in self.trusted
-        ):
-            notes.append("Fitted thresholds are not applied here.")
-        return notes
-
-
-def column_of(ratings: Ratings, name: str, judge: Judge) -> Column | None:
-    """The labels of the judge as it is configured now."""
-    rater = ratings.store.raters.find(judge.model.name, judge.fingerprint)
-    return next((column for column in ratings.raters(name) if column.rater == rater), None)
+        if any(thresholds(each.version.key, q) for each in (before, after) for q in self.trusted):
+            yield "Fitted thresholds are not applied here."

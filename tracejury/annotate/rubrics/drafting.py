@@ -10,7 +10,7 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 
 from tracejury.annotate.rubrics.changes import QuotedVerdict
-from tracejury.annotate.rubrics.comparison import Trial, column_of
+from tracejury.annotate.rubrics.comparison import Trial
 from tracejury.core.progress import log
 from tracejury.core.reading import ReadText, reads_name
 from tracejury.core.records import Trace, digest, uniform
@@ -44,21 +44,23 @@ class Lesson:
 
 
 def lessons(trial: Trial, judge: Judge) -> list[Lesson]:
-    store, found = trial.before.store, []
+    store, found = trial.before.ratings.store, []
     flags: dict[tuple[str, int], list[str]] = defaultdict(list)
-    for flag in store.flags.all(trial.before.version.rubric.name):
+    for flag in store.flags.all(trial.old_version.rubric.name):
         flags[flag.question, flag.trace].append(
             f"The rubric is unclear here. {flag.comment}".strip()
         )
     for name, trusted in trial.trusted.items():
-        said, truth = column_of(trial.before, name, judge), trusted.column(name)
+        said, truth = trial.labels(trial.before, name, trial.rater_of(judge)), trusted.column(name)
         if not (said and truth):
             continue
-        labels, keys = list(trial.before.questions[name].labels), trial.before.keys
+        labels, keys = list(trusted.ratings.questions[name].labels), trusted.ratings.keys
         reviewers = [c for c in trusted.ratings.columns(name) if trusted.includes(c)]
         flagged = np.isin(keys, [key for question, key in flags if question == name])
         telling = flagged | ((truth.code >= 0) & (said.code != truth.code))
-        places = np.flatnonzero(trial.reviewed(name, ["train"]) & (said.code >= 0) & telling)
+        places = np.flatnonzero(
+            trial.reviewed(name, ["train"]) & (said.code >= 0) & telling & ~trusted.ratings.examples
+        )
         for at, trace in zip(places, store.traces.read(keys[places]), strict=True):
             answers = [
                 QuotedVerdict.of(store.labels.get(c.key[at]).verdict, trace)

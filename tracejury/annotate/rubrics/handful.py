@@ -8,11 +8,17 @@ from typing import Literal, get_args
 import numpy as np
 
 from tracejury.annotate.labels.columns import EXEMPT, FAILED, Column
-from tracejury.annotate.labels.design import Design
+from tracejury.annotate.labels.design import Design, responses
 from tracejury.annotate.labels.examples import example_traces
-from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
-from tracejury.annotate.rubrics.changes import Compared, Moved, QuotedVerdict, measure_change
+from tracejury.annotate.measure.analysis import Analysis
+from tracejury.annotate.rubrics.changes import (
+    Compared,
+    Moved,
+    QuotedVerdict,
+    have_same_labels,
+    measure_change,
+)
 from tracejury.core.errors import InputError
 from tracejury.core.records import Selection, Verdict, uniform
 from tracejury.core.rubric import Rubric
@@ -86,18 +92,27 @@ class Reviews:
         reference: str | None,
         selection: Selection,
     ) -> None:
-        self._ratings = ratings = Ratings(workspace, before, selection, thresholds=False)
-        self._after, self.trusted = after, Reference.named(ratings, reference)
+        self._analysis = analysis = Analysis(
+            workspace, before, selection, reference=reference, thresholds=False
+        )
+        if reference:
+            analysis.own_reference.require_labels()
+        self.trusted = analysis.reference
+        self._ratings = ratings = self.trusted.ratings
+        self._after = after
         self._truth, self._renamed = dict[str, Column](), list[str]()
         for name, old in ratings.questions.items():
             new, column = after.questions.get(name), self.trusted.column(name)
-            if not (new and column) or ratings.chosen_by_review:
+            if not (new and column) or analysis.subset.by_review:
                 continue
-            was, now = ((each.kind, {*each.labels}, {*each.positive}) for each in (old, new))
-            if was == now:
-                self._truth[name] = Design(ratings).usable(column)
+            if have_same_labels(old, new):
+                self._truth[name] = responses(ratings, column)
             else:
                 self._renamed.append(name)
+
+    @cached_property
+    def _design(self) -> Design:
+        return self._analysis.design.excluding(self._left_out)
 
     @cached_property
     def _left_out(self) -> Mask:
@@ -110,13 +125,13 @@ class Reviews:
         """The traces that can count in a score."""
         found = set[int]()
         for name, truth in self._truth.items():
-            frame = Design(self._ratings, self._left_out).frame(name, [truth])
+            frame = self._design.frame(name, [truth])
             found.update(self._ratings.keys[frame.observed].tolist())
         return found
 
     @property
     def stale(self) -> int:
-        return self._ratings.stale.total()
+        return self._analysis.ratings.stale.total()
 
     def labels_on(self, trace: int) -> dict[str, str]:
         """By question. Empty for a trace that counts in no score."""
@@ -139,8 +154,9 @@ class Reviews:
             asked = all(any(name in answers[key][side] for key in counted) for side in (0, -1))
             if asked and truth.answered[some].any():
                 old, new = (self._column(judge, name, answers, side) for side in (0, -1))
-                design = Design(ratings, self._left_out)
-                measured = measure_change(design, among, name, old, new, with_kappa=with_kappa)
+                measured = measure_change(
+                    self._design, among, name, old, new, with_kappa=with_kappa
+                )
                 fixed, broken = (self._moved(name, answers, each) for each in get_args(Effect))
                 compared.append(replace(measured, fixed=fixed, broken=broken))
         return compared

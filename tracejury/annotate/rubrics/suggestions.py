@@ -71,7 +71,7 @@ def suggest_notes(
         raise InputError("no trace of the dev groups is reviewed yet, so no draft could be scored")
     base.judge(panel, ["train"], bill)
 
-    version, written = base.before.version, []
+    version, written = base.old_version, []
     cases = [] if bill.paused else lessons(base, judge)
     if cases:
         caller = Caller(writer, store, max_cost=bill.left)

@@ -8,21 +8,24 @@ import numpy as np
 from tracejury.annotate.labels.columns import Column
 from tracejury.annotate.labels.crosstab import crosstab_in
 from tracejury.annotate.labels.design import Design
-from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
+from tracejury.annotate.measure.analysis import Analysis
+from tracejury.annotate.measure.grades import FEWEST_OF_A_SIDE
 from tracejury.core.errors import InputError
-from tracejury.core.records import EVERYTHING, Selection
+from tracejury.core.records import EVERYTHING, Selection, uniform
+from tracejury.core.store.tuning import Fold
 from tracejury.core.workspace import Workspace
 from tracejury.stats.agreement import cohen_kappa
-from tracejury.stats.estimate import Estimate
+from tracejury.stats.estimate import Estimate, Floats, Ints, Mask
 from tracejury.stats.thresholds import best_threshold
 
-FEWEST_OF_A_SIDE = 5
+_FOLDS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
 class Threshold:
-    """`before` and `after` are binary kappas on the traces that it was fitted to: in-sample."""
+    """`before` and `after` are binary kappas on train and dev groups. `after` is cross-fitted: each
+    trace takes the threshold that the other folds of groups give."""
 
     question: str
     threshold: float | None
@@ -56,8 +59,11 @@ def fit_thresholds(
     """For this version of the rubric and of the judge. With `clear`, its own labels count again."""
     store = workspace.store
     with store.transaction(), store.operations.record("threshold", f"{judge} on {rubric}"):
-        ratings = Ratings(workspace, rubric, selection, thresholds=False)
-        rater, trusted = store.raters.named(judge), Reference.named(ratings, reference)
+        analysis = Analysis(workspace, rubric, selection, reference=reference, thresholds=False)
+        ratings, rater, trusted = analysis.ratings, store.raters.named(judge), analysis.reference
+        if reference:
+            analysis.own_reference.require_labels()
+        design = analysis.design.excluding(analysis.design.ratings.is_test)
         names = ratings.named(questions)
         sided = [name for name in names if ratings.questions[name].positive]
         if questions or not sided:
@@ -66,64 +72,87 @@ def fit_thresholds(
         scored = [
             (name, column)
             for name in sided
-            for column in ratings.raters(name)
+            for column in design.raters(name)
             if column.rater == rater and column.is_judge and column.probability is not None
         ]
         if not scored:
             raise InputError(f"{judge} gave no probabilities here under {ratings.version}")
         if rater == trusted.rater:
             raise InputError(f"{judge} cannot be fitted to itself; name another --reference")
-        design, version = (
-            Design(ratings, ratings.is_test | ratings.examples),
-            ratings.record_version(),
-        )
+        version = ratings.record_version()
         fitted = [
-            Threshold(question=name, threshold=None)
+            (Threshold(question=name, threshold=None), [])
             if clear
             else _fit(design, trusted, name, column)
             for name, column in scored
         ]
-        decided = [each for each in fitted if each.before or not each.reason]
+        decided = [(each, folds) for each, folds in fitted if each.before or not each.reason]
         if not decided:
-            reasons = "; ".join(f"{each.question}: {each.reason}" for each in fitted)
+            reasons = "; ".join(f"{each.question}: {each.reason}" for each, _ in fitted)
             raise InputError(f"no threshold can be fitted for {judge}. {reasons}")
-        for each in decided:
+        for each, folds in decided:
             slot = (version.key, each.question, rater.key)
-            store.tuning.set_threshold(*slot, each.threshold, reference=str(trusted), n=each.n)
+            store.tuning.set_threshold(
+                *slot, each.threshold, reference=str(trusted), n=each.n, folds=folds
+            )
     return Thresholds(
         rubric=str(version),
         judge=str(rater),
         reference=str(trusted),
         model_labelled=trusted.model_labelled,
-        thresholds=fitted,
+        thresholds=[each for each, _ in fitted],
     )
 
 
-def _fit(design: Design, trusted: Reference, name: str, column: Column) -> Threshold:
-    question = design.ratings.questions[name]
-    truth = trusted.column(name, binary=True) or design.ratings.blank("reference")
+def _fit(
+    design: Design, trusted: Reference, name: str, column: Column
+) -> tuple[Threshold, list[Fold]]:
+    ratings, question = design.ratings, design.ratings.questions[name]
+    truth = trusted.column(name, binary=True) or ratings.blank("reference")
+    column = replace(column, trained_on=None)  # a probe's threshold has no other groups to go by
     frame, score = design.frame(name, [column, truth]), np.asarray(column.probability)
     weights = frame.weights
     used = (weights > 0) & (truth.code >= 0) & (column.code >= 0) & np.isfinite(score)
     positive, n = truth.code[used] == 1, int(used.sum())
+    unfitted = Threshold(question=name, threshold=None, n=n)
     if min(positive.sum(), (~positive).sum()) < FEWEST_OF_A_SIDE:
         reason = (
             f"train and dev groups have {positive.sum()} positive and {(~positive).sum()} negative "
             f"reference labels; review until there are {FEWEST_OF_A_SIDE} of each"
         )
-        return Threshold(question=name, threshold=None, n=n, reason=reason)
+        return replace(unfitted, reason=reason), []
     cut = best_threshold(score[used], positive, weights[used])
     if cut is None:
-        return Threshold(
-            question=name, threshold=None, n=n, reason="no cut does better than chance"
+        return replace(unfitted, reason="no cut does better than chance"), []
+
+    groups = [trace.group for trace in ratings.store.traces.read(ratings.keys[used])]
+    fold = np.array([int(_FOLDS * uniform("threshold", group)) for group in groups])
+    cuts = np.full(len(ratings), cut)
+    cuts[used] = _cross_fitted(score[used], positive, weights[used], fold)
+    own, in_sample, held_out = (
+        crosstab_in(design, name, frame, each.binary(question), truth, labels=2, scope="traces")
+        for each in (
+            column,
+            column.cut_at(cut, question),
+            replace(column, code=column.codes_cut_at(cuts, question)),
         )
-    own, with_cut = (
-        crosstab_in(frame, design, each.binary(question), truth, 2, "traces")
-        for each in (column, column.cut_at(cut, question))
     )
-    before, after = (table.measure(cohen_kappa, if_nan="") for table in (own, with_cut))
-    fitted = Threshold(question=name, threshold=cut, n=n, before=before, after=after)
-    if cohen_kappa(with_cut.point) < cohen_kappa(own.point) - 1e-9:
+    before, after = (table.measure(cohen_kappa, if_nan="") for table in (own, held_out))
+    fitted = replace(unfitted, before=before, after=after)
+    if cohen_kappa(in_sample.point) < cohen_kappa(own.point) - 1e-9:
         reason = "the best cut does worse than the judge's own labels, so those count"
-        return replace(fitted, threshold=None, reason=reason)
-    return fitted
+        return replace(fitted, reason=reason), []
+    folds = [Fold(float(x), ratings.keys[used & (cuts == x)].tolist()) for x in set(cuts[used])]
+    return replace(fitted, threshold=cut), sorted(folds)
+
+
+def _cross_fitted(score: Floats, positive: Mask, weights: Floats, fold: Ints) -> Floats:
+    """For each trace, the best threshold on the other folds; a half where they give none."""
+    cuts = np.full(len(score), 0.5)
+    for number in np.unique(fold):
+        others = fold != number
+        if others.any() and (
+            cut := best_threshold(score[others], positive[others], weights[others])
+        ):
+            cuts[~others] = cut
+    return cuts

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import tomlkit
 
-from tracejury.annotate.labels.ratings import Ratings
+from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.core.errors import InputError
 from tracejury.core.progress import log
 from tracejury.core.records import Selection
@@ -146,7 +146,7 @@ def carry_labels(workspace: Workspace, rubric: str, *, questions: Sequence[str] 
     store = workspace.store
     with store.transaction(), store.operations.record("rubric carry", rubric):
         every = Selection(sets=tuple(each.name for each in store.traces.sets()))
-        ratings = Ratings(workspace, rubric, every, hand_picked=True)
+        ratings = read_ratings(workspace, rubric, every, hand_picked=True)
         version, carried = ratings.record_version(), {}
         for name in ratings.named(questions):
             ratings.columns(name)

@@ -2,12 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, Literal
 
 from tracejury.core.chunks import chunks
 from tracejury.core.errors import InputError, listing
-from tracejury.core.records import Batch, Member, Purpose
+from tracejury.core.records import Batch, Member, Purpose, SamplingPlan
 from tracejury.core.store.archive import next_key
 from tracejury.core.store.database import Database
 from tracejury.core.store.operations import Operations
@@ -36,6 +37,7 @@ class Batches:
         blind: bool = True,
         purpose: Purpose = "labels",
         adaptive: bool = False,
+        plan: SamplingPlan | None = None,
     ) -> Batch:
         """Freezes a batch, named after its rubric: `refusal-1`, `refusal-2`."""
         with self._db.transaction():
@@ -43,11 +45,12 @@ class Batches:
             name = f"{version.rubric.name}-{len(earlier) + 1}"
             key = self._db.insert(
                 f"""INSERT INTO batches (key, name, rubric, seed, method, blind, purpose, size,
-                        follows, operation, adaptive)
-                    VALUES ({next_key("batches")},?,?,?,?,?,?,0,?,?,?)""",
+                        follows, operation, adaptive, plan)
+                    VALUES ({next_key("batches")},?,?,?,?,?,?,0,?,?,?,?)""",
                 (
                     *(name, version.key, seed, method, blind, purpose),
                     *(earlier[-1].key if earlier else None, self._operations.current(), adaptive),
+                    plan and json.dumps(asdict(plan)),
                 ),
             )
             size = self._add_members(key, members)
@@ -71,26 +74,13 @@ class Batches:
     def all(self, rubric: str | None = None) -> list[Batch]:
         """Oldest first."""
         rows = self._db.execute(
-            """SELECT b.key, b.name, r.name, r.key, seed, method, blind, purpose, size, adaptive
+            """SELECT b.key, b.name, r.name, r.key, seed, method, blind, purpose, size, adaptive,
+                      plan
                FROM batches b JOIN rubrics r ON r.key = b.rubric
                WHERE r.name = coalesce(?, r.name) ORDER BY b.key""",
             (rubric,),
         )
-        return [
-            Batch(
-                key=key,
-                name=name,
-                rubric=own,
-                rubric_version=version,
-                seed=seed,
-                method=method,
-                blind=bool(blind),
-                purpose=purpose,
-                size=size,
-                adaptive=bool(adaptive),
-            )
-            for key, name, own, version, seed, method, blind, purpose, size, adaptive in rows
-        ]
+        return list(map(_batch, rows))
 
     def named(self, name: str | None) -> Batch:
         """Without a name, the latest batch."""
@@ -114,6 +104,16 @@ class Batches:
         """Every trace that the draw took into account, its stratum, and whether it was drawn."""
         sql = "SELECT trace, stratum, position NOT NULL FROM members WHERE batch = ?"
         return self._db.execute(sql, (batch.key,))
+
+    def population_size(self, batch: Batch) -> int:
+        """The traces that the draw could have taken."""
+        sql = "SELECT count(*) FROM members WHERE batch = ? AND probability > 0"
+        size: int = self._db.value(sql, (batch.key,))
+        return size
+
+    def arrivals(self) -> Iterator[tuple[int, int]]:
+        """Each trace's key, and the operation that added it, or 0."""
+        return self._db.execute("SELECT key, coalesce(operation, 0) FROM traces")
 
     def queue(self, batch: Batch) -> list[Member]:
         """The drawn traces that are not erased, in an order that mixes the strata."""
@@ -144,3 +144,20 @@ class Batches:
             (batch.key,),
         )
         return count
+
+
+def _batch(row: Sequence[Any]) -> Batch:
+    key, name, rubric, version, seed, method, blind, purpose, size, adaptive, plan = row
+    return Batch(
+        key=key,
+        name=name,
+        rubric=rubric,
+        rubric_version=version,
+        seed=seed,
+        method=method,
+        blind=bool(blind),
+        purpose=purpose,
+        size=size,
+        adaptive=bool(adaptive),
+        plan=plan and SamplingPlan(**json.loads(plan)),
+    )

@@ -11,6 +11,7 @@ from tracejury.annotate.labels.current import CurrentLabels
 from tracejury.annotate.labels.gold import QUALITIES, Gold, GoldSet
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
+from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.core.outputs import checked_output
 from tracejury.core.progress import log, progress
 from tracejury.core.question import NONE, YES
@@ -47,7 +48,7 @@ def export_gold(
 ) -> GoldExport:
     """A row for each labelled trace and question: JSONL, or CSV, TSV or Parquet by extension."""
     path = checked_output(path, workspace.path)
-    ratings = Ratings(workspace, rubric, selection, hand_picked=True)
+    ratings = read_ratings(workspace, rubric, selection, hand_picked=True)
     ratings.require_labels()
     trusted = Reference.named(ratings, reference)
     golds: list[Gold] = []

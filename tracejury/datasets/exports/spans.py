@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
-from tracejury.annotate.measure.agreement import measure_agreement
-from tracejury.annotate.measure.pairs import Pair
+from tracejury.annotate.labels.subsets import read_ratings
+from tracejury.annotate.measure.analysis import Analysis
 from tracejury.core.errors import InputError
 from tracejury.core.files import json_bytes, replacing, write_bytes
 from tracejury.core.folders import finish_renewing, is_unused, renewing
@@ -22,6 +22,7 @@ from tracejury.core.progress import log, progress
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.seals import MANIFEST, read_sealed, sha256_of, write_sealed
 from tracejury.core.store.traces import SPLITS
+from tracejury.core.words import printable
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.exports.classes import Rule
 from tracejury.datasets.exports.curation import Curated, curate
@@ -64,7 +65,7 @@ def export_spans(
     out = checked_output(out, workspace.path)
     if out.is_file() or (out.is_dir() and not _is_free(out)):
         raise InputError(f"{out} holds other files; name a new folder, or an earlier export")
-    ratings = Ratings(workspace, rubric, selection, hand_picked=True)
+    ratings = read_ratings(workspace, rubric, selection, hand_picked=True)
     curated = curate(ratings, Reference.named(ratings, reference), rule)
     if not curated.picks:
         reasons = curated.traces_left_out + curated.spans_left_out
@@ -73,7 +74,7 @@ def export_spans(
     ratings.record_version()
     summary, names = _summary(curated, out), _pseudonyms(ratings)
     asked = curated.questions if curated.members else [rule.question]
-    pairs = _agreement(Ratings(workspace, rubric, selection), curated, reference, asked)
+    analysis = Analysis(workspace, rubric, selection, reference=reference)
     question = ratings.version.rubric.named(rule.question)
     manifest = {
         "tracejury_spans": FORMAT if curated.in_steps else 1,
@@ -86,21 +87,8 @@ def export_spans(
             {"name": names[c.name], "kind": "judge" if c.is_judge else "human"}
             for c in {c.name: c for name in asked for c in ratings.columns(name)}.values()
         ],
-        "agreement": [
-            {
-                "a": names.get(pair.a, pair.a),
-                "b": names.get(pair.b, pair.b),
-                "n": pair.n,
-                "basis": pair.basis,
-                "binary_kappa": asdict(pair.binary_kappa),
-            }
-            | (
-                {}
-                if question.positive
-                else {"question": pair.question, "kappa": asdict(pair.main_kappa)}
-            )
-            for pair in pairs
-        ],
+        "selection": str(selection),
+        **_figures(analysis, curated, asked, names),
     }
     loader = PackageLoader("tracejury.datasets", ".")
     templates = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True)
@@ -110,7 +98,7 @@ def export_spans(
             if split in summary.splits:
                 columns = columns_of(in_steps=curated.in_steps)
                 _write(new / split, columns, rows_of(curated, split, names), advance)
-        write_bytes(new / "README.md", f"{card}\n".encode())
+        write_bytes(new / "README.md", f"{printable(card)}\n".encode())
         files = {name: sha256_of(new / name) for name in _FILES if (new / name).exists()}
         write_sealed(new / MANIFEST, json_bytes(manifest | {"files": files}))
     for split in SPLITS:
@@ -124,16 +112,43 @@ def export_spans(
     return summary
 
 
-def _agreement(
-    typical: Ratings, curated: Curated, reference: str | None, asked: list[str]
-) -> list[Pair]:
+def _figures(
+    analysis: Analysis, curated: Curated, asked: list[str], names: dict[str, str]
+) -> dict[str, Any]:
     """Hand-picked labels make gold, but no figure. There is none if they are all that there is."""
-    trusted = replace(curated.reference, ratings=typical)
-    if not any(map(trusted.column if trusted.rater else typical.columns, typical.questions)):
-        return []
+    own = analysis.own_reference
+    has_labels = any(map(own.column, analysis.labelled)) if own.rater else analysis.labelled
+    if analysis.subset.by_review or not has_labels:
+        return {"agreement": [], "rates": [], "grades": [], "next_step": None}
     # A pair of people for each label of a pick-all would swamp the card.
-    pairs = None if curated.members else True
-    return measure_agreement(typical, reference=reference, questions=asked, pairs=pairs).pairs
+    found = analysis.agreement(questions=asked, pairs=None if curated.members else True)
+    rates = [rate for each in found.answers for rate in analysis.rows(each.question).rates]
+    has_sides = bool(curated.ratings.version.rubric.named(curated.rule.question).positive)
+    return {
+        "agreement": [
+            {
+                "a": names.get(pair.a, pair.a),
+                "b": names.get(pair.b, pair.b),
+                "n": pair.n,
+                "basis": pair.basis,
+                "population": pair.population,
+                "binary_kappa": asdict(pair.binary_kappa),
+            }
+            | ({} if has_sides else {"question": pair.question, "kappa": asdict(pair.main_kappa)})
+            for pair in found.pairs
+        ],
+        "rates": [
+            asdict(rate) | {"text": rate.text()}
+            for rate in rates
+            if rate.source == "corrected" and rate.rate.value is not None
+        ],
+        "grades": [
+            {"question": answer.question, **asdict(grade)}
+            for answer in found.answers
+            for grade in answer.judges
+        ],
+        "next_step": asdict(found.next_step),
+    }
 
 
 def _write(
@@ -204,6 +219,8 @@ class Dataset:
     rubric: str
     question: str
     examples: list[LabelledSpan]
+    selection: str | None = None
+    """Of their traces. Empty for all, and None where it is not on record."""
 
 
 def read_spans(folder: str | Path) -> Dataset:
@@ -226,4 +243,4 @@ def read_spans(folder: str | Path) -> Dataset:
                 raise changed
             file.seek(0)
             examples += (example_in(json.loads(line)) for line in file)
-    return Dataset(manifest["rubric"], manifest["question"], examples)
+    return Dataset(manifest["rubric"], manifest["question"], examples, manifest.get("selection"))

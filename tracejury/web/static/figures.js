@@ -9,16 +9,11 @@ const WITHHELD =
   "The figures are hidden while a batch awaits your blind answers, since they could sway you. If you show them, any later change to one of your answers is not blind.";
 const TABLES =
   "These counts are unweighted, so hard traces are over-represented. Click a number to read them.";
-const BANDS = [
-  [0.8, "very good"],
-  [0.6, "good"],
-  [0.4, "moderate"],
-  [-Infinity, "weak"],
-];
+
+const PEOPLE = "reference";
 
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const decimal = (number) => number.toFixed(2);
-const band = (kappa) => BANDS.find(([least]) => kappa >= least)[1];
 
 /** A value with its 95% interval, which one that is exact has no need of. */
 function estimate({ value, low, high }, form = percent) {
@@ -39,8 +34,8 @@ const worthOf = ({ answers, uniform }) =>
   );
 
 export class Figures {
-  constructor(go) {
-    Object.assign(this, { go, element: h("div.column") });
+  constructor(go, onstep) {
+    Object.assign(this, { go, onstep, element: h("div.column") });
   }
 
   /** They may take seconds, so the rest of the page does not wait for them. */
@@ -54,6 +49,8 @@ export class Figures {
       }),
     );
     if (loading !== this.loading) return;
+    if (reply.next) this.onstep(reply.next);
+    this.rater = reply.next ? reply.rater : reference === PEOPLE ? null : reference;
     const anyway = button(
       "plain",
       () => this.load(reference, references, true),
@@ -66,7 +63,7 @@ export class Figures {
   }
 
   against({ model_labelled }) {
-    const names = new Set([this.references, this.reference || []].flat());
+    const names = new Set([this.references, this.rater || []].flat());
     const onchange = ({ target }) => {
       amend({ reference: target.value });
       this.load(target.value, this.references, this.insist);
@@ -74,8 +71,8 @@ export class Figures {
     const menu = h(
       "select",
       { onchange },
-      new Option("people's blind answers", ""),
-      [...names].map((name) => new Option(name, name, false, name === this.reference)),
+      new Option("people's blind answers", PEOPLE),
+      [...names].map((name) => new Option(name, name, false, name === this.rater)),
     );
     return h(
       "div.against",
@@ -86,12 +83,12 @@ export class Figures {
   }
 
   all(reply) {
-    const { rates, pairs, tables, positive, worth } = reply;
+    const { rates, answers, tables, positive, worth } = reply;
     const notes = [...reply.notes, ...(tables.length ? [TABLES] : [])];
     const cards = session.questions.map((question) => {
       const own = (rows) => rows.filter((row) => row.question === question.name);
-      const table = (pair) => own(tables).find((each) => each.judge === pair.a);
-      const judges = own(pairs).filter(table);
+      const table = (grade) => own(tables).find((each) => each.judge === grade.judge);
+      const judges = own(answers).flatMap((answer) => answer.judges);
       return (
         own(rates).length > 0 &&
         h(
@@ -99,7 +96,8 @@ export class Figures {
           h("h3", question.family ? `${question.whole.title}: ${question.title}` : question.ask),
           this.rates(question, own(rates), positive[question.name]),
           own(worth).map(worthOf),
-          judges.map((pair) => this.judge(question, pair, table(pair), positive[question.name])),
+          judges.map((grade) => this.judge(grade, table(grade), positive[question.name])),
+          own(answers).map(({ ranking }) => ranking && h("p.ranking", ranking)),
         )
       );
     });
@@ -124,7 +122,7 @@ export class Figures {
         : `Share of ${label ?? (question.family ? question.title : positive.join(" or "))}`;
     const line = (row) => {
       const corrected = row.source === "corrected";
-      const name = corrected ? h("b", `Corrected by ${this.reference || "review"}`) : row.source;
+      const name = corrected ? h("b", `Corrected by ${this.rater || "review"}`) : row.source;
       if (row.rate.value === null)
         return h(
           "tr",
@@ -151,44 +149,20 @@ export class Figures {
     );
   }
 
-  judge({ kind }, pair, table, positive) {
-    const two = kind === "rate";
-    const kappa = two ? pair.binary_kappa : kind === "score" ? pair.ordinal_kappa : pair.kappa;
-    const bands = kappa.value === null ? [] : [...new Set([kappa.low, kappa.high].map(band))];
-    const facts = [
-      [
-        two ? "Agrees on positive or not" : "Gives the same label",
-        two ? pair.binary_agreement : pair.agreement,
-      ],
-      two && ["Positives that it finds", pair.recall],
-      two && ["Its positives that are right", pair.precision],
-      [kind === "score" ? "Ordinal kappa" : "Kappa", kappa, decimal],
-    ];
+  judge({ judge, grade, text, n, basis, population }, table, positive) {
     return h(
       "div.judge",
       h(
         "div",
-        h(
-          "p",
-          h("b", `${pair.a}: `),
-          bands.length
-            ? `${bands.join(" to ")} agreement on these traces, allowing for chance.`
-            : `no measure yet, since ${kappa.reason}.`,
-        ),
-        h(
-          "dl.facts",
-          facts
-            .filter(Boolean)
-            .map(([what, ...rest]) => [h("dt", what), h("dd", estimate(...rest))]),
-        ),
-        h(
-          "small",
-          sizeOf(pair),
-          pair.basis === "weighted" && `, weighted to represent ${count(pair.population, "trace")}`,
-          pair.basis === "unweighted" && ", not drawn at random",
-        ),
+        h("p", h("b.grade", `${judge}: ${grade}.`), ` ${text}`),
+        n > 0 &&
+          h(
+            "small",
+            `n = ${n.toLocaleString()}`,
+            basis === "weighted" && `, weighted to represent ${count(population, "trace")}`,
+          ),
       ),
-      this.confusion(table, positive),
+      n > 0 && table && this.confusion(table, positive),
     );
   }
 
@@ -210,7 +184,7 @@ export class Figures {
         number ? opens : h("span.note", "0"),
       );
     };
-    const reference = h("small", `${this.reference || "People"} said`);
+    const reference = h("small", `${this.rater || "People"} said`);
     return h(
       "div.scrolls",
       h(
@@ -234,7 +208,7 @@ export class Figures {
 
   /** People answered traces that were drawn, so a cell has little to show without those. */
   async openCell(place) {
-    if (session.batch && !this.reference && !(await switchOn("drawn"))) return;
+    if (session.batch && !this.rater && !(await switchOn("drawn"))) return;
     attempt(() => this.go(place, { insist: true }));
   }
 }

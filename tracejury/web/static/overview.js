@@ -10,9 +10,11 @@ import { drawDialog, exportDialog, inviteDialog } from "./steps.js";
 const card = (title, ...content) => h("section.card", h("h2", title), content);
 const line = (what, value) => h("div.line", h("span", what), h("b", value));
 
+const requeue = async () => (await call("requeue")).batch;
+
 export class Overview {
   constructor(go) {
-    Object.assign(this, { go, figures: new Figures(go) });
+    Object.assign(this, { go, figures: new Figures(go, (step) => this.showStep(step)) });
     this.runBar = new RunBar((run) => run.ended && run.kind === "judge" && this.refresh());
   }
 
@@ -35,10 +37,20 @@ export class Overview {
 
   show(held, reference) {
     const labelled = held.raters.length > 0 || held.batches.length > 0;
-    const main = h("div.column", this.next(held), labelled && this.figures.element);
+    Object.assign(this, { held, card: this.next(held) });
+    const main = h("div.column", this.card, labelled && this.figures.element);
     const side = h("div.column", this.review(held), this.holdings(held));
     fill(byId("view"), h("div.overview", main, side));
     if (labelled) this.figures.load(reference, held.references);
+  }
+
+  /** The figures come with the step for their reference. */
+  showStep(next) {
+    if (next.kind === this.held.next.kind && next.text === this.held.next.text) return;
+    this.held = { ...this.held, next };
+    const card = this.next(this.held);
+    this.card.replaceWith(card);
+    this.card = card;
   }
 
   to(view, batch) {
@@ -52,6 +64,7 @@ export class Overview {
       judge: ["Judge the traces", () => attempt(() => judgeDialog(session.chosen, again))],
       rubric: ["Edit and try the rubric", this.to("rubric")],
       sample: ["Draw a sample", () => drawDialog((drawn) => this.to("overview", drawn)())],
+      stale: ["Queue them", () => attempt(async () => this.to("overview", await requeue())())],
       round: [
         "Draw the next round",
         () => drawDialog((drawn) => this.to("overview", drawn)(), true),
@@ -63,29 +76,15 @@ export class Overview {
     };
   }
 
-  next({ next: { step, batch: name }, batches, elsewhere, unfinished }) {
+  next({ next: { kind, text, batch: name, command }, batches, elsewhere }) {
     const batch = batches.find((each) => each.batch === name);
-    const words = {
-      import: () => [
-        "There are no traces yet. Add some with ",
-        h("code", "tracejury import traces FILE"),
-      ],
-      judge: () =>
-        unfinished
-          ? `The judging under ${session.rubric} is not finished.`
-          : [
-              `No judge has labels under ${session.rubric}.`,
-              elsewhere.length > 0 &&
-                ` There are labels under ${elsewhere.join(", ")}: see the menu above.`,
-            ],
-      sample: () =>
-        "People's blind answers to a random sample show how far to trust each judge, and correct the rates.",
-      review: () => `${count(batch.left, "trace")} of ${name} can take your answer.`,
-      invite: () =>
-        `${name} needs someone else's answer on ${count(batch.size - batch.complete, "trace")}.`,
-      adjudicate: () => `People differ on ${count(batch.disputes, "trace")} of ${name}.`,
-      export: () =>
-        "The review is done. Export the labels, or draw the next round for narrower intervals. It learns from the answers so far.",
+    const reviewing = kind === "review" || kind === "people";
+    const step = !reviewing ? kind : !batch ? "sample" : batch.left ? "review" : "invite";
+    const more = {
+      import: [" Add some with ", h("code", command)],
+      judge:
+        elsewhere.length > 0 &&
+        ` There are labels under ${elsewhere.join(", ")}: see the menu above.`,
     };
     const steps = this.steps(name);
     const drawing = step === "export" ? ["round", "sample"] : ["sample"];
@@ -94,7 +93,7 @@ export class Overview {
     );
     return card(
       "Next",
-      h("p", words[step]()),
+      h("p", h("span.step", text), more[step]),
       step in steps &&
         h(
           "div.actions",

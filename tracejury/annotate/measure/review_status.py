@@ -8,11 +8,12 @@ from statistics import median
 import numpy as np
 
 from tracejury.annotate.labels.crosstab import crosstab
-from tracejury.annotate.labels.design import Basis, Design
+from tracejury.annotate.labels.design import Basis
 from tracejury.annotate.labels.disputes import disputes
 from tracejury.annotate.labels.gold import GoldSet
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference, consensus
+from tracejury.annotate.measure.analysis import Analysis
 from tracejury.core.records import WITHDRAWN, Batch, Label, RaterKind, Selection, Trace
 from tracejury.core.workspace import Workspace
 from tracejury.stats.agreement import percent_agreement
@@ -103,11 +104,11 @@ def review_status(workspace: Workspace, batch: str | None = None) -> ReviewStatu
     people = {rater for rater in given if raters[rater].kind == "human"}
     rulings = {ruling.key for ruling in store.reviews.assisted_rulings()}
     answered, erased = store.batches.answered(chosen), chosen.size - len(queue)
-    ratings = Ratings(
-        workspace, str(version), selection, hand_picked=chosen.purpose == "spans", empty_places=True
+    is_check = chosen.purpose == "spans"
+    analysis = Analysis(
+        workspace, str(version), selection, reference="reference", hand_picked=is_check
     )
-    picked = chosen.method == "hand-picked"
-    every = Ratings(workspace, str(version), selection, hand_picked=True) if picked else ratings
+    every = analysis.ratings.with_picks if chosen.method == "hand-picked" else analysis.ratings
     return ReviewStatus(
         batch=chosen.name,
         rubric=str(version),
@@ -122,7 +123,7 @@ def review_status(workspace: Workspace, batch: str | None = None) -> ReviewStatu
             _annotator(str(raters[rater]), raters[rater].kind, given[rater], rulings)
             for rater in sorted(given)
         ],
-        agreement=list(_with_others(ratings, chosen, people)),
+        agreement=list(_with_others(analysis, chosen, people)),
         ties=list(_ties(every, traces)),
         flags=[
             Flagged(
@@ -156,12 +157,12 @@ def _annotator(name: str, kind: RaterKind, labels: list[Label], rulings: set[int
     )
 
 
-def _with_others(ratings: Ratings, batch: Batch, people: set[int]) -> Iterator[WithOthers]:
-    design = Design(ratings)
+def _with_others(analysis: Analysis, batch: Batch, people: set[int]) -> Iterator[WithOthers]:
+    design, ratings = analysis.design, analysis.design.ratings
     if not batch.blind:
         return
     for name, question in ratings.questions.items():
-        columns = [column for column in ratings.raters(name) if not column.is_judge]
+        columns = [column for column in design.raters(name) if not column.is_judge]
         for own in columns:
             others = [column for column in columns if column is not own]
             if not (others and own.rater and own.rater.key in people):

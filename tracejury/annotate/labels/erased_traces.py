@@ -1,7 +1,8 @@
 """The empty places that erased traces leave in random batches.
 
 Leaving them out would assume that the erased traces were like the others. So they count as "can't
-tell", for which an interval allows any label.
+tell", for which an interval allows any label. A place has no metadata and no labels. To be sorted
+by those, it takes them from a *donor*: a random trace of the same set, model and condition.
 """
 
 from collections import defaultdict
@@ -10,12 +11,31 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tracejury.annotate.labels.columns import UNSURE, Column
-from tracejury.core.records import Member, Selection
+from tracejury.core.records import Member, Selection, uniform
 from tracejury.core.store import Store
 from tracejury.stats.estimate import Ints, Mask
 
 KEPT_FIELDS = frozenset({"set", "group", "split", "model", "revision", "condition", "finish"})
-"""What a place still has. Nothing says whether it is in a subset by anything else."""
+"""What a place still has."""
+
+
+def donors_of(store: Store, places: Sequence[int]) -> dict[int, int]:
+    """By place. One whose set has no trace left has none."""
+    erased = list(store.traces.read(sorted(places)))
+    if not erased:
+        return {}
+    sets = Selection(tuple({trace.set for trace in erased}))
+    fields = [store.traces.values(sets, name) for name in ("set", "model", "condition")]
+    alike: dict[tuple[str | None, ...], list[int]] = defaultdict(list)
+    for key in sorted(fields[0]):
+        values = tuple(field[key] for field in fields)
+        alike[values].append(key)
+        alike[values[:1]].append(key)
+    donors = {}
+    for number, place in enumerate(erased):
+        if candidates := alike[place.set, place.model, place.condition] or alike[place.set,]:
+            donors[place.key] = candidates[int(uniform("donor", number) * len(candidates))]
+    return donors
 
 
 def fill_empty_places(
