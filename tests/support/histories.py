@@ -79,12 +79,15 @@ class History:
             self.rubric["rude"] = {"wording": 0, "positive": ["Yes"], "when": ["Yes"]}
         self._save()
 
-    def play(self, steps):
+    def play(self, steps, *, only_reviews=False):
+        """`only_reviews` leaves out late imports, examples, thresholds and erasures."""
         for step in (self.import_traces, self.judge, self.sample, self.answer):
             self._take(step)
         moves = {self.import_traces: 1, self.judge: 2, self.sample: 3, self.answer: 3}
         moves |= {self.edit: 6, self.requeue: 2, self.pick: 2, self.adapt: 4}
-        moves |= {self.import_late: 1, self.add_examples: 2, self.fit_threshold: 2, self.erase: 2}
+        if not only_reviews:
+            moves |= {self.import_late: 1, self.add_examples: 2}
+            moves |= {self.fit_threshold: 2, self.erase: 2}
         chances = np.array([*moves.values()]) / sum(moves.values())
         for step in self.rng.choice([*moves], steps, p=chances):
             self._take(step)
@@ -202,7 +205,11 @@ class History:
             for side in (drawn, ~drawn)
             for n in self.rng.permutation(np.flatnonzero(among & side))[:8]
         ]
-        tj.erase(self.workspace, tj.Selection.of(id=[self._id(n) for n in gone]), yes=True)
+        tj.erase(
+            self.workspace,
+            tj.Selection.of(*set(self.fields["set"][gone]), id=[self._id(n) for n in gone]),
+            yes=True,
+        )
         self.stored[gone] = False
         self.erased += len(gone)
 

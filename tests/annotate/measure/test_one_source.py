@@ -58,7 +58,7 @@ def test_after_an_edit_and_an_erasure(study, selection):
     assert before.answer.judges[0].tuned_on
 
     gone = [str(n) for n in drawn if study.truth[n] == "Yes"][:20]
-    tj.erase(study.workspace, tj.Selection.of(id=gone), yes=True)
+    tj.erase(study.workspace, tj.Selection.of("first", "second", id=gone), yes=True)
     after = ask(study, selection)
     assert after.rate.unsure > 0
     assert after.rate.rate.high - after.rate.rate.low > before.rate.rate.high - before.rate.rate.low

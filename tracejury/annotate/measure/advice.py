@@ -166,7 +166,8 @@ class Advice:
                 return None
             text = f"The reference, {rater}, has not answered {joined(unanswered)} as it is now."
             return judge_step(text, self._rubric, rater.name, ["--batch", drawn[-1].name])
-        lacking = np.any([lacks_answer(ratings, name) for name in ratings.questions], axis=0)
+        used = [name for name in ratings.questions if ratings.columns(name) or ratings.stale[name]]
+        lacking = np.any([lacks_answer(ratings, name) for name in used], axis=0)
         if not lacking.any():
             return None
         text = (
