@@ -137,13 +137,13 @@ class _Gold:
     def __init__(self, every: Reference, name: str) -> None:
         self._ratings = ratings = every.ratings
         learned = [c.name for c in ratings.judges(name) if c.is_learned]
-        self._set = GoldSet(ratings, name, every, without=learned)
+        self._set = GoldSet(ratings, name, every, without=learned, copies=False)
         positive = ratings.questions[name].positive
         self.labels = {
             key: gold.labels
             for place, key in enumerate(ratings.keys.tolist())
             if (gold := self._set.at(place))
-            and gold.quality in ("adjudicated", "reviewed")
+            and gold.is_reviewed
             and len({label in positive for label in gold.labels}) == 1
         }
 

@@ -13,7 +13,7 @@ from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.measure.analysis import Analysis
 from tracejury.annotate.measure.answers import Answer
 from tracejury.core.question import Question
-from tracejury.core.records import PROBE, Batch, Rater
+from tracejury.core.records import LEARNED, PROBE, Batch, Rater
 from tracejury.core.words import counted, joined, people
 from tracejury.reports.judge_methods import described
 from tracejury.stats.posterior import DRAWS
@@ -287,9 +287,13 @@ def _agreement(ratings: Ratings, answers: list[Answer], *, weighted: bool) -> It
     if used := [text for kind, text in measures.items() if kind in kinds]:
         how = ", with the same sampling weights" * weighted
         yield f"A judge's agreement with the reference is {joined(used)}{how}."
+    grades = [grade for answer in measured for grade in answer.judges]
     if weighted and "rate" in kinds:
-        yield "For a judge that labelled every trace, the table was post-stratified by its labels."
-    if any(answer.ranking and not answer.judges[0].is_flattered for answer in measured):
+        learned = any(grade.judge.startswith(LEARNED) for grade in grades)
+        which = "a judge, other than a learned one," if learned else "a judge"
+        yield f"Where {which} labelled every trace, its table was post-stratified by its labels."
+    firsts = [answer.judges[0] for answer in measured if answer.ranking]
+    if any(first.is_graded and not first.is_flattered for first in firsts):
         yield (
             "Judges were compared in pairs on the same traces, with a Bayesian bootstrap over "
             "prompt groups (Rubin, 1981)."

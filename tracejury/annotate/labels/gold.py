@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from math import inf
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +16,11 @@ from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference, latest, latest_by_rater, median
 from tracejury.core.chunks import chunks
 from tracejury.core.reading import parts_read
-from tracejury.core.records import Label, Span
+from tracejury.core.records import Label, Selection, Span, Trace, digest
 from tracejury.core.store.labels import Brief
+from tracejury.core.store.reviews import Proposal
 from tracejury.stats.codes import combined
+from tracejury.stats.estimate import Mask
 
 Quality = Literal["adjudicated", "reviewed", "unanimous", "majority"]
 QUALITIES: tuple[Quality, ...] = ("adjudicated", "reviewed", "unanimous", "majority")
@@ -33,15 +35,28 @@ class Gold:
     by_people: bool
 
     @property
+    def is_reviewed(self) -> bool:
+        return self.quality in ("adjudicated", "reviewed")
+
+    @property
     def label(self) -> str | None:
         return self.labels[0] if len(self.labels) == 1 else None
+
+
+class _Original(NamedTuple):
+    """The reviewed trace that another is a copy of."""
+
+    golds: "GoldSet"
+    place: int
+    trace: Trace
 
 
 class GoldSet:
     """One question's gold: adjudication, else people's last answers, else the jury.
 
     A `reference` rater takes the place of people. `jury_only` is gold as if nobody had reviewed.
-    The judges that are named in `without` have no say.
+    The judges that are named in `without` have no say. An unreviewed trace with the very steps of a
+    reviewed one, in any set, has that one's gold, unless `copies` is off.
     """
 
     def __init__(
@@ -52,9 +67,12 @@ class GoldSet:
         *,
         jury_only: bool = False,
         without: Sequence[str] = (),
+        copies: bool = True,
     ) -> None:
         self._store, self._question = ratings.store, ratings.version.rubric.question(name)
         self._name, self._keys, self._labels = name, ratings.keys, list(self._question.labels)
+        self._reference = reference
+        self._with_copies = copies and not jury_only
         self._by_people = not reference.model_labelled
         theirs = [c for c in ratings.columns(name) if reference.includes(c) and c.sample == 0]
         if jury_only:
@@ -70,7 +88,7 @@ class GoldSet:
         self._version, self._ratings = ratings.version, ratings
         self._span_batches = [batch for batch in ratings.batches if batch.purpose == "spans"]
         self._conditions = [
-            (GoldSet(ratings, earlier, reference), wanted)
+            (GoldSet(ratings, earlier, reference, copies=copies), wanted)
             for earlier, wanted in self._question.conditions.items()
         ]
 
@@ -89,13 +107,56 @@ class GoldSet:
 
     def ruling(self, place: int) -> Label | None:
         """The lead's decision, if there is one."""
+        if original := self._originals.get(place):
+            return original.golds.ruling(original.place)
         keys = [column.key[place] for column in self._rulings if column.key[place]]
         return self._store.labels.get(keys[0]) if keys else None
 
     def at(self, place: int) -> Gold | None:
         """None if nobody has labelled the trace, or an earlier question's gold rules it out."""
+        if original := self._originals.get(place):
+            return original.golds.at(original.place)
         golds, pattern = self._patterns
         return golds[pattern[place]]
+
+    def copied_from(self, place: int) -> Trace | None:
+        original = self._originals.get(place)
+        return original.trace if original else None
+
+    def _is_answered(self) -> Mask:
+        answers = (column.answered for column in (*self._rulings, *self._reviewers))
+        return np.asarray(np.any([np.zeros(len(self._keys), bool), *answers], axis=0))
+
+    @cached_property
+    def _originals(self) -> dict[int, _Original]:
+        """By the place of each unreviewed copy."""
+        store, unreviewed = self._store, set(self._keys[~self._is_answered()].tolist())
+        if not (self._with_copies and unreviewed):
+            return {}
+        reviewers = [key for key, rater in store.raters.all().items() if self._reference.has(rater)]
+        rubric = self._version.rubric.name
+        reviewed = {
+            trace
+            for name in (self._name, *self._question.conditions)
+            for trace in store.tuning.labelled_before(inf, rubric, name, reviewers)
+        }
+        copies = (store.copies.of(reviewed) - reviewed) & unreviewed
+        if not copies:
+            return {}
+        keys = sorted(store.copies.of(copies) & reviewed)
+        traces = list(store.traces.read(keys))
+        ratings = self._ratings.over(Selection(tuple({t.set for t in traces}), keys=tuple(keys)))
+        golds = GoldSet(
+            ratings, self._name, replace(self._reference, ratings=ratings), copies=False
+        )
+        by_text: dict[str, _Original] = {}
+        for place in np.flatnonzero(golds._is_answered()).tolist():
+            by_text.setdefault(_whole_text(traces[place]), _Original(golds, place, traces[place]))
+        return {
+            int(np.searchsorted(self._keys, copy.key)): by_text[text]
+            for copy in store.traces.read(sorted(copies))
+            if (text := _whole_text(copy)) in by_text
+        }
 
     @cached_property
     def _patterns(self) -> tuple[list[Gold | None], list[int]]:
@@ -111,6 +172,7 @@ class GoldSet:
             yield from (column.code, column.key > 0)
         yield from (column.code for column in self._judges)
         yield from self._medians.values()
+        yield np.isin(np.arange(len(self._keys)), list(self._originals)) * self._keys
 
     @cached_property
     def _medians(self) -> dict[Quality, NDArray[np.int16]]:
@@ -161,8 +223,23 @@ class GoldSet:
             keys = self._keys[chunk].tolist()
             labels = self._store.labels.briefs(keys, [self._name])
             for place, key in zip(chunk, keys, strict=True):
+                if original := self._originals.get(place):
+                    yield next(original.golds.spans([original.place]))
+                    continue
                 marked = any(label.spans for label in labels[key])
                 yield self._spans(place, {x.key: x for x in labels[key]}) if marked else []
+
+    def put_to_a_check(self, place: int) -> list[tuple[int, int]]:
+        """The spans that a checker has been shown and has answered on, as offsets in what the
+        question reads. Those that were accepted are gold evidence, and the rest is rejected."""
+        if original := self._originals.get(place):
+            return original.golds.put_to_a_check(original.place)
+        key = int(self._keys[place])
+        if not any(key in proposals for proposals in self._proposed.values()):
+            return []
+        labels = self._store.labels.briefs([key], [self._name])[key]
+        checks = self._checks(place, labels)
+        return [offsets for _, proposal in checks if proposal for offsets in proposal.spans]
 
     def _spans(self, place: int, labels: dict[int, Brief]) -> list[Span]:
         """The evidence of the most trusted raters who are on the gold label's side and gave any.
@@ -188,7 +265,7 @@ class GoldSet:
         checks = {
             label.rater: label
             for label, proposed in self._checks(place, labels.values())
-            if agrees(label.label) or agrees(proposed)
+            if agrees(label.label) or agrees(proposed.label if proposed else None)
         }.values()
         newest = max((label.key for label in checks), default=0)
         if checks and not any(ruling.key > newest for ruling in cited(self._rulings)):
@@ -198,8 +275,10 @@ class GoldSet:
                 return spans
         return []
 
-    def _checks(self, place: int, labels: Iterable[Brief]) -> Iterator[tuple[Brief, str | None]]:
-        """Each answer in a batch of spans, with the label that was proposed there.
+    def _checks(
+        self, place: int, labels: Iterable[Brief]
+    ) -> Iterator[tuple[Brief, Proposal | None]]:
+        """Each answer in a batch of spans, with what was proposed there.
 
         Superseded ones too: a checker's later answer in another batch takes no rejection back.
         """
@@ -218,12 +297,12 @@ class GoldSet:
             yield label, self._proposed[label.batch].get(label.trace)
 
     @cached_property
-    def _proposed(self) -> dict[int | None, dict[int, str]]:
-        """For each batch of spans in which the question meant the same, each trace's label."""
+    def _proposed(self) -> dict[int | None, dict[int, Proposal]]:
+        """For each batch of spans in which the question meant the same, each trace's proposal."""
         carried = self._store.rubrics.lineage(self._version, self._name).carried
         return {
             batch.key: {
-                each.trace: each.label
+                each.trace: each
                 for each in self._store.reviews.proposals(batch)
                 if each.question == self._name
             }
@@ -239,6 +318,11 @@ class GoldSet:
         """Spans in text that is not read, or that differ from the quote in meaning, are none."""
         read = parts_read(self._question.reads)
         return [span for span in label.spans if span.field in read and "altered" not in span.flags]
+
+
+def _whole_text(trace: Trace) -> str:
+    """Equal for two traces that a rater cannot tell apart, and in which spans mean the same."""
+    return digest(bool(trace.episode), trace.tools, [step.as_dict() for step in trace.steps])
 
 
 def _shared(marked: Sequence[list[Span]], *, share: float = 0.5) -> list[Span]:

@@ -96,7 +96,10 @@ class Reference:
 
     def includes(self, column: Column) -> bool:
         """Whether the column's rater has a part in the reference."""
-        return column.rater == self.rater if self.rater else not column.is_judge
+        return self.has(column.rater) if column.rater else self.rater is None
+
+    def has(self, rater: Rater) -> bool:
+        return rater == self.rater if self.rater else rater.kind == "human"
 
     def answers(self, name: str) -> list[Column]:
         """The answers that count, a column for each rater; adjudications apart."""

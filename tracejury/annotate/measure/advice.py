@@ -13,7 +13,7 @@ from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.measure.answers import Answer
 from tracejury.annotate.measure.grades import VERY_GOOD
-from tracejury.annotate.measure.planning import Need
+from tracejury.annotate.measure.planning import MARGIN, Need
 from tracejury.annotate.review.requeue import lacks_answer
 from tracejury.core.errors import InputError
 from tracejury.core.hints import Hint, command
@@ -70,7 +70,8 @@ class Advice:
         if need := max((n for n in needs if n.more), key=lambda n: n.more or 0, default=None):
             more = ["--adaptive"] if need.adaptive else []
             text = (
-                f"For a narrow margin on {need.question}, review about {need.more:,} more traces."
+                f"For a margin of {need.text(MARGIN)} on {need.question}, review about "
+                f"{need.more:,} more traces."
             )
             yield NextStep.of("sample", text, self._sample_command(need.more or 0, *more))
         for answer in answers:

@@ -234,7 +234,7 @@ class Analysis:
                 self._answers[name] = self._answer(name)
         return [self._answers[name] for name in names]
 
-    def plan(self, margin: float = 0.03) -> ReviewPlan:
+    def plan(self, margin: float = planning.MARGIN) -> ReviewPlan:
         """For intervals of scope `traces`, if the next sample is drawn from the same selection."""
         if not 0 < margin < 0.5:
             raise InputError(f"a margin is a share, such as 0.03 for 3 points; not {margin}")

@@ -125,8 +125,9 @@ class Grader:
         return f"{best.judge} is the {rank} judge{among}: it leads {closest} by {lead} in {unit}."
 
     def _lead(self, judge: str, other: str) -> Estimate:
-        """On the traces that both judged, for new prompts. Above zero, `judge` is better."""
-        columns = [self._judges[other], self._judges[judge], self._checks[judge].truth]
+        """On the reviews that grade both, for new prompts. Above zero, `judge` is better."""
+        fewer = min((self._checks[each] for each in (judge, other)), key=lambda x: x.table.n)
+        columns = [self._judges[other], self._judges[judge], fewer.truth]
         frame = self._design.frame(self._name, columns)
         if not frame.observed.any():
             return undefined("prompts", "they share no trace")

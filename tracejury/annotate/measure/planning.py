@@ -16,6 +16,8 @@ from tracejury.stats.estimate import Floats
 from tracejury.stats.layers import Layers, own_cell, weights
 from tracejury.stats.planning import expected_margin, margin_after, uniform_labels
 
+MARGIN = 0.03
+
 
 @dataclass(frozen=True, kw_only=True)
 class Need:

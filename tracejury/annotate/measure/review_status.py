@@ -187,7 +187,9 @@ def _with_others(analysis: Analysis, batch: Batch, people: set[int]) -> Iterator
 
 def _ties(ratings: Ratings, traces: dict[int, Trace]) -> Iterator[Tie]:
     places, _ = ratings.places(np.array(list(traces), dtype=np.int64))
-    sets = {name: GoldSet(ratings, name, Reference(ratings)) for name in ratings.questions}
+    sets = {
+        name: GoldSet(ratings, name, Reference(ratings), copies=False) for name in ratings.questions
+    }
     for place, trace in zip(places.tolist(), traces.values(), strict=True):
         for name, gold_set in sets.items():
             gold = gold_set.at(place)

@@ -45,6 +45,8 @@ def sample_spans(
             gold_set = GoldSet(ratings, name, Reference(ratings))
             for place, spans in enumerate(gold_set.spans(range(len(ratings)))):
                 gold, trace = gold_set.at(place), int(ratings.keys[place])
+                if gold_set.copied_from(place):
+                    continue
                 if gold is None or trace in waiting or all(span.checked for span in spans):
                     continue
                 read = ratings.questions[name].text_of(store.traces.get(trace))

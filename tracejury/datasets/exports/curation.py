@@ -1,7 +1,7 @@
 """Turns gold labels and their evidence into positive and negative spans, split by group."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -22,6 +22,7 @@ from tracejury.datasets.exports.cues import CueCounter, has_cue
 from tracejury.datasets.exports.examples import LabelledSpan
 
 _MESSAGES: set[Part] = {"answer", "reply"}
+_Offsets = Sequence[tuple[int, int]]
 
 
 class Pick(NamedTuple):
@@ -120,7 +121,7 @@ def curate(ratings: Ratings, reference: Reference, rule: Rule) -> Curated:
             if any(SPLITS[homes[text]] != each.split for text in _identities(trace, curated)):
                 leaking.add(each.place)
             else:
-                _pick(curated, each, trace, spans)
+                _pick(curated, each, trace, spans, golds[each.question])
             advance(1)
     curated.traces_left_out += Counter(
         {"its prompt or text is also in an earlier split": len(leaking)}
@@ -171,40 +172,50 @@ def _read(trace: Trace, curated: Curated) -> ReadText:
     return curated.ratings.questions[curated.questions[0]].text_of(trace)
 
 
-def _sentences(read: ReadText, curated: Curated) -> list[Span]:
+def _sentences(read: ReadText, curated: Curated, barred: _Offsets = ()) -> list[Span]:
     """Those in the kinds of step that positives are in, or a probe could learn just the kind."""
     every = [span for bounds in read.sentences() for span in read.spans(*bounds, "sampled")]
+    every = [span for span in every if not _overlaps(read, span, barred)]
     parts = curated.parts | (_MESSAGES if curated.parts & _MESSAGES else set())
     return [span for span in every if span.field in parts] or every
 
 
-def _sampled(trace: Trace, curated: Curated) -> list[Span]:
+def _overlaps(read: ReadText, span: Span, others: _Offsets) -> bool:
+    start, end = (read.offsets(span) if others else None) or (0, 0)
+    return any(start < b and a < end for a, b in others)
+
+
+def _sampled(trace: Trace, curated: Curated, barred: _Offsets = ()) -> list[Span]:
     """One sentence, the same at every export."""
-    spans = _sentences(_read(trace, curated), curated)
+    spans = _sentences(_read(trace, curated), curated, barred)
     return [spans[int(uniform("span", trace.set, trace.id) * len(spans))]] if spans else []
 
 
-def _with_a_cue(read: ReadText, taken: list[Span], curated: Curated) -> list[Span]:
+def _with_a_cue(
+    read: ReadText, taken: list[Span], curated: Curated, barred: _Offsets
+) -> list[Span]:
     """The first other sentence that has a cue, unless a span that is taken has one."""
     if not has_cue(read.text, curated.cues):
         return []
     places = [place for span in taken if (place := read.offsets(span))]
     if any(has_cue(read.text[a:b], curated.cues) for a, b in places):
         return []
-    for span in _sentences(read, curated):
+    for span in _sentences(read, curated, [*places, *barred]):
         start, end = read.offsets(span) or (0, 0)
-        is_free = all(end <= a or b <= start for a, b in places)
-        if is_free and has_cue(read.text[start:end], curated.cues):
+        if has_cue(read.text[start:end], curated.cues):
             return [span]
     return []
 
 
-def _pick(curated: Curated, classed: Classed, trace: Trace, spans: list[Span]) -> None:
+def _pick(
+    curated: Curated, classed: Classed, trace: Trace, spans: list[Span], golds: GoldSet
+) -> None:
     place, split, gold, positive, question = classed
     if not (positive or curated.members):
-        spans = spans or _sampled(trace, curated)
+        checked = golds.put_to_a_check(place)  # what a checker rejected must not come back
+        spans = spans or _sampled(trace, curated, checked)
         # The whole trace is negative, so any of its sentences is; one with a cue is worth having.
-        spans = [*spans, *_with_a_cue(_read(trace, curated), spans, curated)]
+        spans = [*spans, *_with_a_cue(_read(trace, curated), spans, curated, checked)]
     if not spans:
         of = f" for {question}" if curated.members else ""
         curated.traces_left_out[f"no usable evidence{of}"] += 1
@@ -232,19 +243,25 @@ def _drop_overlapping(curated: Curated) -> None:
 
 
 def _drop_duplicates(curated: Curated) -> None:
-    """Keeps the best-known copy of a text. One that occurs in both classes is no evidence."""
+    """Keeps the best-known copy of a text. One that occurs in both classes is no evidence, unless
+    just one of them has it from a review."""
     best: dict[int, Pick] = {}
-    contested = set()
     for pick in curated.picks:
         held = best.setdefault(pick.text_hash, pick)
-        if held.positive != pick.positive:
-            contested.add(pick.text_hash)
         if QUALITIES.index(pick.gold.quality) < QUALITIES.index(held.gold.quality):
             best[pick.text_hash] = pick
+    contested = {
+        pick.text_hash
+        for pick in curated.picks
+        if (held := best[pick.text_hash]).positive != pick.positive
+        and held.gold.is_reviewed == pick.gold.is_reviewed
+    }
     kept = []
     for pick in curated.picks:
         if pick.text_hash in contested:
             curated.spans_left_out["the same text occurs in both classes"] += 1
+        elif best[pick.text_hash].positive != pick.positive:
+            curated.spans_left_out["a review put the same text in the other class"] += 1
         elif best[pick.text_hash] is not pick:
             curated.spans_left_out["a duplicate of another span"] += 1
         else:

@@ -127,6 +127,9 @@ class _Rows:
         self, trace: Trace, place: int, name: str, gold: Gold, spans: list[Span], given: list[Label]
     ) -> dict[str, Any]:
         ruling = self._sets[name].ruling(place)
+        reason = ruling and plain(ruling.verdict.rationale)
+        if original := self._sets[name].copied_from(place):
+            reason = f"A copy of {original.id} in {original.set}. {reason or ''}".strip()
         newest = {label.key for label in self._current.newest(given)}
         return {
             "trace": trace.id,
@@ -136,7 +139,7 @@ class _Rows:
             "tied": [] if gold.label else list(gold.labels),
             "quality": gold.quality,
             "decided_by": ruling and str(self._current.raters[ruling.rater]),
-            "reason": ruling and plain(ruling.verdict.rationale),
+            "reason": reason,
             "rubric": str(self._ratings.version),
             "model_labelled": not gold.by_people,
             "spans": [_span(trace, span) for span in spans],
