@@ -342,7 +342,8 @@ class History:
             self._check_rate(row, chosen & (self.fields[by] == row.by) if by else chosen)
         for answer in table.answers:
             for grade in answer.judges:
-                if grade.kappa and grade.population >= chosen.sum():
+                # Without a batch, a grade says that it is of the labelled traces alone.
+                if grade.kappa and grade.population >= chosen.sum() and grade.basis != "unweighted":
                     self._check_grade(answer.question, grade, chosen)
         if by and not selection.where:
             self._check_alone(rates, by, options)

@@ -187,6 +187,9 @@ class _Cells:
         share = leverage / np.maximum(self.by_domain(leverage)[self.domain], 1e-300)
         units = np.where(self.n > 0, np.minimum(1.0, _PRIOR_UNITS * share), 1.0)
         rows = self._rows * (units / self._rows.sum(1))[:, None]
+        if self.is_post_stratified:
+            # A rare row is estimated from its own few observations, so needs more than its share.
+            rows = np.sqrt(rows * units[:, None])
         for domain in np.unique(self.domain[unknown > 0]):
             spread = np.zeros((draws, 1, self.shape[1]))
             lean = np.ones(self._plausible.sum())
