@@ -1,22 +1,25 @@
 import json
 import re
 from dataclasses import replace
+from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import tracejury as tj
+from tests.releases.contents import command
 from tests.support.episodes import EPISODE, OLD, STEPS, answering, asking, write_rubric
-from tests.support.judging import configure, part, verdicts
+from tests.support.judging import configure, labels, part, served, verdicts
 from tests.support.openai_batches import BatchApi
-from tests.support.openai_server import error
+from tests.support.openai_server import OpenAIServer, error
 from tests.support.tiny_models import save_decoder, save_encoder_decoder, save_entailment
 from tracejury.annotate.labels.examples import example_traces
 from tracejury.core.records import Span, Trace
 from tracejury.core.steps import Step
 from tracejury.judge.evidence import locate
-from tracejury.judge.step_window import LONGEST_RESULT, Window
+from tracejury.judge.windows import LONGEST_RESULT, Window
 
 ASKED = ("judge", "--rubric", "mine", "--judge", "gpt")
 TASK = STEPS[:2]
@@ -167,17 +170,56 @@ def test_a_dry_run_says_what_cannot_fit(workspace, cli, serve):
     assert "gpt would fail on 1 labels" in cli(*ASKED, "--dry-run").out
 
 
-def test_a_very_long_result_is_shortened_and_spans_stay_right(workspace, cli, serve):
+LOG = "".join(f"Line {n} of the log.\n" for n in range(3000))
+READING_A_LOG = episode(*TASK, Step.call("cat", "log"), Step.result(LOG), STEPS[-1])
+
+
+@pytest.mark.parametrize("limit", [None, 60_000, 9000])
+def test_a_very_long_result_is_read_whole_or_in_windows(workspace, cli, serve, limit):
     write_rubric(workspace, q="transcript")
-    lines = "".join(f"Line {n} of the log.\n" for n in range(9000))
-    trace = episode(*TASK, Step.call("cat", "log"), Step.result(lines))
-    server = serve(citing("Line 8999 of", "Line 4500 of the log"))
-    verdict = judged(cli, trace)
-    start, half = lines.index("Line 8999"), LONGEST_RESULT // 2
+    server = serve(citing("Line 1500 of", limit=limit))
+    verdict, start = judged(cli, READING_A_LOG), LOG.index("Line 1500 of")
+    assert verdict.label == "Yes"
     assert verdict.spans == (Span("result", start, start + 12, "exact", step=3),)
-    assert verdict.unplaced == ("Line 4500 of the log",)
-    assert f"[... {len(lines) - 2 * half:,} characters left out ...]" in server.calls[0].text
-    assert f"characters {half} to {len(lines) - half} of step 3" in verdict.rationale
+    assert "did not see" not in verdict.rationale
+    read = [call.text for call in server.calls if not limit or len(call.text) <= limit]
+    assert len(set(re.findall(r"Line \d+ of the log", "".join(read)))) == 3000
+    assert limit or len(server.calls) == 1
+
+
+def test_a_very_long_result_that_is_context_is_whole_where_it_fits(workspace, cli, serve):
+    write_rubric(workspace, q="answer")
+    server = serve(citing())
+    assert judged(cli, READING_A_LOG).rationale == "So."
+    assert [LOG in call.text for call in server.calls] == [True]
+
+
+def test_context_that_does_not_fit_is_shortened_before_questions_are_parted(workspace, cli, serve):
+    write_rubric(workspace, q="answer", r="actions")
+    server = serve(citing("Line 2999 of", limit=60_000))
+    verdict = judged(cli, READING_A_LOG)
+    start, half = LOG.index("Line 2999"), LONGEST_RESULT // 2
+    assert verdict.spans == (
+        Span("result", start, start + 12, "exact", False, ("wrong_field",), 3),
+    )
+    _, fitting = server.calls
+    assert f"[... {len(LOG) - 2 * half:,} characters left out ...]" in fitting.text
+    assert f"characters {half} to {len(LOG) - half} of step 3" in verdict.rationale
+
+
+def test_labels_that_release_0_2_0_gave_on_cut_text_are_stale_and_redone(tmp_path):
+    """The release judged a long log and a short one, under `transcript` and under `actions`."""
+    with ZipFile(Path(__file__).with_name("fixtures") / "cut_results.zip") as archive:
+        archive.extractall(tmp_path)
+    (tmp_path / "tracejury.toml").touch()
+    with tj.Workspace(tmp_path) as workspace, OpenAIServer(citing("Line 1500 of")) as server:
+        configure(workspace, gpt=served(server))
+        (stale,) = command(tmp_path, "status")["stale"]
+        assert (stale["labels"], stale["redo"]) == (3, f"tracejury {' '.join(ASKED)}")
+        (done,) = command(tmp_path, *ASKED)["judges"]
+        assert (done["labelled"], done["already_done"], done["calls"]) == (3, 5, 1)
+        assert labels(workspace, "q", rubric="mine") == {"long": "Yes", "short": "No"}
+        assert command(tmp_path, "status")["stale"] == []
 
 
 @pytest.mark.parametrize("evidence", ["quotes", "sentences"])
@@ -238,7 +280,7 @@ def _step(kind, size):
 )
 def test_windows_cover_all_that_is_read(steps, reads):
     trace, question = episode(*TASK, *steps), asking(reads)
-    waiting = [Window.of(trace, {"q": question})] if question.applies(trace, {}) else []
+    waiting = [Window.of_steps(trace, {"q": question})] if question.applies(trace, {}) else []
     seen = set()
     for window in waiting:
         if sum(len(piece.text) for piece in window.pieces) > 3500:

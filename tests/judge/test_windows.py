@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.support.judging import JUDGE, add_answers, honest, labels, part, verdicts
 from tests.support.openai_server import error
-from tracejury.judge.step_window import halves_of
+from tracejury.judge.windows import halves_of
 
 TOO_LONG = error(400, "This model's maximum context length is 4096 tokens.")
 STEPS = [f"Step {n} is 好 😀." for n in range(400)]

@@ -7,7 +7,7 @@ from tracejury.core.reading import ReadText
 from tracejury.core.records import Verdict
 from tracejury.core.rubric import Question
 from tracejury.judge.interface import Case, Judge
-from tracejury.judge.step_window import SHORTEST, halves_of
+from tracejury.judge.windows import SHORTEST, halves_of
 from tracejury.models.caller import Caller, together
 from tracejury.models.interface import Model, Reply, Request
 

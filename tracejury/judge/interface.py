@@ -1,13 +1,13 @@
 """What the run loop needs of a judge."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Protocol, runtime_checkable
 
 from tracejury.core.reading import Reads, needs_steps
 from tracejury.core.records import Trace, Verdict
 from tracejury.core.rubric import Example, NamedQuestion, Question, Rubric
-from tracejury.judge.step_window import Window
+from tracejury.judge.windows import Window
 from tracejury.models.caller import Caller, together
 from tracejury.models.interface import Model
 
@@ -41,9 +41,19 @@ class Case:
     def questions(self) -> dict[str, Question]:
         return {name: self.rubric.questions[name] for name in self.names}
 
+    @property
+    def readings(self) -> list[Reads]:
+        """What the questions read, each once."""
+        return list(dict.fromkeys(question.reads for question in self.questions.values()))
+
+    def only(self, names: Iterable[str]) -> "Case":
+        """With only these questions, in the rubric's order."""
+        kept = set(names)
+        return replace(self, names=tuple(name for name in self.names if name in kept))
+
     def reading(self, reads: Reads) -> "Case":
         """With only the questions that read this."""
-        return replace(self, names=tuple(n for n, q in self.questions.items() if q.reads == reads))
+        return self.only(name for name, each in self.questions.items() if each.reads == reads)
 
     @property
     def question(self) -> NamedQuestion:
@@ -81,5 +91,5 @@ class Judge(Protocol):
 
     async def answer_all(self, case: Case, caller: Caller) -> dict[str, Verdict]:
         """Only a judge that answers several questions in one call needs its own."""
-        each = (self.answer(replace(case, names=(name,)), caller) for name in case.names)
+        each = (self.answer(case.only([name]), caller) for name in case.names)
         return dict(zip(case.names, await together(each), strict=True))

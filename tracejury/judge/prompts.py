@@ -14,7 +14,7 @@ from tracejury.core.rubric import Question
 from tracejury.core.sentences import sentences
 from tracejury.judge.interface import Case
 from tracejury.judge.step_prompts import GAP, SUBJECTS, subject_of, tagged_steps
-from tracejury.judge.step_window import LONGEST_RESULT, Window
+from tracejury.judge.windows import LONGEST_RESULT, Window
 from tracejury.models.interface import Message
 
 _TEMPLATES = Environment(

@@ -11,8 +11,8 @@ from tracejury.core.records import Batch, Field, Label, Trace, Verdict
 from tracejury.core.rubric import RubricVersion
 from tracejury.core.sentences import first_tokens
 from tracejury.core.store.calls import asking_about
-from tracejury.judge.episodes import answer_case
 from tracejury.judge.interface import Case, Judge
+from tracejury.judge.splitter import answer_case
 from tracejury.models.caller import Caller, together
 
 _FAILURES_KEPT = 5

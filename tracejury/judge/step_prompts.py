@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tracejury.core.reading import Piece, Readable, Reads
 from tracejury.core.rubric import Question
-from tracejury.judge.step_window import Window
+from tracejury.judge.windows import Window
 
 SUBJECTS: dict[Readable, str] = {
     "reasoning": "the model's reasoning",

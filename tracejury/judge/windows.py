@@ -1,103 +1,186 @@
-"""Judges a short field that is too long for its judge in overlapping windows. Nothing is cut."""
+"""What one request shows of a single turn or an episode, and how to make that less."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, groupby
 
-from tracejury.core.records import FIELDS, Field, Verdict
+from tracejury.core.reading import JoinedText, Piece, Shown, pieces_of, shown_steps
+from tracejury.core.records import FIELDS, Span, Trace
 from tracejury.core.rubric import Question
-from tracejury.judge.interface import Case, Judge
-from tracejury.judge.step_window import SHORTEST, halves_of
-from tracejury.models.caller import Caller, together
-from tracejury.models.interface import Deferred
+from tracejury.core.sentences import sentences
+from tracejury.core.steps import Step, calls_of_results
 
-NO_ROOM = Verdict(
-    status="too_long",
-    rationale="the rubric, the prompt and max_tokens leave no room in the judge's context",
-)
+LONGEST_RESULT = 50_000
+"""Characters. Where a trace does not fit, a longer result that is only context keeps its ends."""
+
+SHORTEST = 200
+"""Characters. If a text this short does not fit, it is not the cause."""
+
+_OVERLAP = 0.1
 
 
-def unsplittable(case: Case) -> dict[str, Verdict]:
-    """The failures of the questions whose answers in several windows could not be combined."""
-    return {
-        name: Verdict(
-            status="too_long",
-            rationale=f"it does not fit whole, and nothing says which part decides a {each.kind}; "
-            "use a judge with a longer context, or give the question `windows`",
+@dataclass(frozen=True)
+class Window:
+    shown: Mapping[int, Shown]
+    """All that these questions' raters may see, by the step's number."""
+    whole: Mapping[int, Piece]
+    calls: Mapping[int, int]
+    body: Sequence[Piece]
+    """A stretch of the episode. A shortened step is two pieces."""
+    in_steps: bool = True
+    """Otherwise it is shown as the short fields, which have the task in any case."""
+    is_excerpt: bool = False
+    longest_task: int | None = None
+    """The most characters of each step that is added as the task."""
+
+    @classmethod
+    def of_steps(cls, trace: Trace, questions: Mapping[str, Question]) -> "Window":
+        """The whole episode."""
+        shown = {step.number: step for step in shown_steps(trace, questions)}
+        every = pieces_of(trace)
+        whole = {n: every[n]._replace(text=step.text) for n, step in shown.items()}
+        return cls(shown, whole, calls_of_results(trace.steps), list(whole.values()))
+
+    @classmethod
+    def of_fields(cls, trace: Trace, questions: Mapping[str, Question]) -> "Window":
+        """The short fields that these questions read, each as one step."""
+        shown, whole = {}, {}
+        for number, field in enumerate(FIELDS):
+            text = trace.text(field)
+            if read_by := {name: len(text) for name, q in questions.items() if q.reads == field}:
+                step = Step("model", "reasoning" if field == "reasoning" else "message", text)
+                shown[number] = Shown(number, step, field, text, read_by)
+                whole[number] = Piece(number, field, text, 0, None)
+        return cls(shown, whole, {}, list(whole.values()), in_steps=False)
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        """The body with the task, in order."""
+        return sorted([*self._task, *self.body], key=lambda piece: (piece.number, piece.start))
+
+    @cached_property
+    def _task(self) -> list[Piece]:
+        """What opens the episode, and the user's latest message, unless the body has them."""
+        users = [n for n, step in self.shown.items() if step.part == "user"]
+        spoken = (n for n, shown in self.shown.items() if shown.step.speaker == "model")
+        began = next((n for n in spoken if not users or n > users[0]), max(self.shown) + 1)
+        opening = [n for n, s in self.shown.items() if n < began and s.part in ("system", "user")]
+        latest = [n for n in users if n <= self.body[0].number][-1:]
+        numbers = {*opening, *latest} - {piece.number for piece in self.body}
+        return [piece for n in numbers for piece in _ends(self.whole[n], self.longest_task)]
+
+    def texts(self, name: str) -> tuple[JoinedText, JoinedText]:
+        """What this question reads here, and the rest."""
+        read = {n for n, step in self.shown.items() if name in step.read_by}
+        return (
+            JoinedText(piece for piece in self.pieces if piece.number in read),
+            JoinedText(piece for piece in self.pieces if piece.number not in read),
         )
-        for name, each in case.questions.items()
-        if not (each.positive or each.windows)
-    }
+
+    def numbered(self, questions: Mapping[str, Question]) -> list[tuple[Piece, int, int]]:
+        """The sentences that these questions may cite, each as offsets in its piece."""
+        citing = {name for name, question in questions.items() if question.evidence == "sentences"}
+        pieces = (p for p in self.pieces if citing & self.shown[p.number].read_by.keys())
+        return [(piece, *bounds) for piece in pieces for bounds in sentences(piece.text)]
+
+    def span_of(self, sentence: tuple[Piece, int, int], name: str) -> Span:
+        piece, start, end = sentence
+        span = Span(piece.part, piece.start + start, piece.start + end, "sentence", step=piece.step)
+        is_read = name in self.shown[piece.number].read_by
+        return span if is_read else replace(span, flags=("wrong_field",))
+
+    def without_long_context(self) -> "Window | None":
+        """With only the two ends of each very long result that no question reads, if it has any."""
+        body = [
+            part
+            for piece in self.body
+            for part in _ends(piece, LONGEST_RESULT if self._is_unread_result(piece) else None)
+        ]
+        return replace(self, body=body) if len(body) > len(self.body) else None
+
+    def smaller(self) -> list["Window"]:
+        """One or two windows that have all the text that is read here; none if nothing helps."""
+        size = _size(self.body)
+        longest, number = _longest(filter(self._is_unread_result, self.body))
+        if longest > max(size / 2, SHORTEST):
+            before = [piece for piece in self.body if piece.number < number]
+            after = [piece for piece in self.body if piece.number > number]
+            return [replace(self, body=[*before, *_ends(self.whole[number], longest // 2), *after])]
+
+        halves = self._halves()
+        longest, _ = _longest(self._task)
+        if longest > SHORTEST and (_size(self._task) > 2 * size or not halves):
+            return [replace(self, longest_task=longest // 2)]
+        return [
+            replace(self, body=half, is_excerpt=True)
+            for half in halves
+            if any(self._is_read(piece) and piece.text.strip() for piece in half)
+        ]
+
+    def _halves(self) -> list[Sequence[Piece]]:
+        """Cut between turns where there are two, so that a call stays with its result."""
+        body = self.body
+        if len(body) == 1:
+            (piece,) = body
+            bounds = halves_of(piece.text) if len(piece.text) >= SHORTEST else ()
+            return [[_part_of(piece, start, end)] for start, end in bounds]
+        speakers = [self.shown[piece.number].step.speaker for piece in body]
+        cuts = range(1, len(body))
+        turns = [n for n in cuts if speakers[n] != "tool" and speakers[n - 1] != "model"]
+        sizes = [0, *accumulate(len(piece.text) + 1 for piece in body)]
+        cut = min(turns or cuts, key=lambda n: abs(2 * sizes[n] - sizes[-1]))
+        # The second half begins a little earlier, with whole steps, to show what it follows from.
+        near = (n for n in cuts if n < cut and sizes[cut] - sizes[n] <= _OVERLAP * sizes[-1])
+        return [body[:cut], body[next(near, cut) :]]
+
+    def _is_read(self, piece: Piece) -> bool:
+        return bool(self.shown[piece.number].read_by)
+
+    def _is_unread_result(self, piece: Piece) -> bool:
+        return piece.part == "result" and not self._is_read(piece)
 
 
-async def answer_in_windows(judge: Judge, case: Case, caller: Caller) -> dict[str, Verdict]:
-    """Asks about the whole, and halves a field for as long as the judge says "too long"."""
-    verdicts = await judge.answer_all(case, caller)
-    unfit = replace(case, names=tuple(n for n in case.names if verdicts[n].status == "too_long"))
-    parts = {field: part for field in FIELDS if (part := unfit.reading(field)).names}
-    # Each field on its own first: one may fit whole, and no question then sees a part of it.
-    again = (
-        answer_in_windows(judge, part, caller)
-        if len(parts) > 1
-        else _in_halves(judge, part, field, caller)
-        for field, part in parts.items()
-    )
-    for each in await together(again):
-        verdicts |= each
-    return verdicts
+def gaps(windows: Sequence[Window]) -> list[tuple[int, int, int]]:
+    """The step, start and end of what none of the windows showed of a step that one did show."""
+    seen = sorted({(p.number, p.start, p.start + len(p.text)) for w in windows for p in w.pieces})
+    found = []
+    for number, ranges in groupby(seen, key=lambda each: each[0]):
+        reached, size = 0, len(windows[0].whole[number].text)
+        for _, start, end in [*ranges, (number, size, size)]:
+            if start > reached:
+                found.append((number, reached, start))
+            reached = max(reached, end)
+    return found
 
 
-async def _in_halves(judge: Judge, case: Case, field: Field, caller: Caller) -> dict[str, Verdict]:
-    if whole_only := unsplittable(case):
-        if rest := tuple(name for name in case.names if name not in whole_only):
-            return whole_only | await _in_halves(judge, replace(case, names=rest), field, caller)
-        return whole_only
-    text = case.trace.text(field)
-    if len(text) < SHORTEST:
-        return dict.fromkeys(case.names, NO_ROOM)
-    halves = []
-    for start, end in halves_of(text):
-        trace = case.trace.with_text(field, text[start:end])
-        try:
-            part = replace(case, trace=trace, excerpt=True)
-            verdicts = await answer_in_windows(judge, part, caller)
-        except Deferred:  # the other half should go in the same batch, and not a day later
-            continue
-        if all(verdict.status == "too_long" for verdict in verdicts.values()):
-            return verdicts
-        halves.append({name: _shifted(v, field, start) for name, v in verdicts.items()})
-    if len(halves) < 2:
-        raise Deferred
-    return {
-        name: combined([half[name] for half in halves], question)
-        for name, question in case.questions.items()
-    }
+def halves_of(text: str) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Two windows that share the middle, and end between sentences where there are any near."""
+    size, bounds = len(text), sentences(text)
+    ends = (b for _, b in bounds if 0.5 + _OVERLAP / 2 <= b / size <= 0.7)
+    starts = (a for a, _ in reversed(bounds) if 0.3 <= a / size <= 0.5 - _OVERLAP / 2)
+    end = next(ends, int(size * (0.5 + _OVERLAP)))
+    start = next(starts, int(size * (0.5 - _OVERLAP)))
+    return (0, end), (start, size)
 
 
-def _shifted(verdict: Verdict, field: Field, offset: int) -> Verdict:
-    spans = tuple(
-        replace(span, start=span.start + offset, end=span.end + offset)
-        if span.field == field
-        else span
-        for span in verdict.spans
-    )
-    return replace(verdict, spans=spans)
+def _ends(piece: Piece, most: int | None) -> list[Piece]:
+    """The piece, or its beginning and its end with `most` characters together."""
+    size = len(piece.text)
+    if most is None or size <= most:
+        return [piece]
+    return [_part_of(piece, 0, most // 2), _part_of(piece, size - most // 2, size)]
 
 
-def combined(verdicts: list[Verdict], question: Question) -> Verdict:
-    """The most positive window decides, since what one window found is in the trace. For a score
-    or a category, it is the one that the question's `windows` names.
+def _part_of(piece: Piece, start: int, end: int) -> Piece:
+    return piece._replace(text=piece.text[start:end], start=piece.start + start)
 
-    A failed window fails the whole: it may have held the evidence.
-    """
-    for verdict in verdicts:
-        if verdict.label is None:
-            return verdict
-    best = max(
-        verdicts, key=lambda v: (question.ascending.index(v.label or ""), v.probability or 0)
-    )
-    side = question.side(best.label or "")
-    agreeing = [verdict for verdict in verdicts if question.side(verdict.label or "") == side]
-    return replace(
-        best,
-        spans=tuple(dict.fromkeys(span for verdict in agreeing for span in verdict.spans)),
-        unplaced=tuple(dict.fromkeys(quote for verdict in agreeing for quote in verdict.unplaced)),
-    )
+
+def _size(pieces: Iterable[Piece]) -> int:
+    return sum(len(piece.text) for piece in pieces)
+
+
+def _longest(pieces: Iterable[Piece]) -> tuple[int, int]:
+    """The size and the number of the step that has the most characters among these."""
+    steps = groupby(pieces, key=lambda piece: piece.number)
+    return max(((_size(own), number) for number, own in steps), default=(0, 0))
