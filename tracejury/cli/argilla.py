@@ -22,7 +22,7 @@ def up(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Start Argilla, OpenSearch and Redis, installing them the first time."""
+    """Start Argilla and its Redis, installing them the first time."""
     from tracejury.api.argilla import argilla_up
 
     result = argilla_up(opened(context), host=host)

@@ -3,8 +3,9 @@
 from collections import ChainMap
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
+from typing import cast
 
-from tracejury.core.records import Trace, Verdict
+from tracejury.core.records import Field, Trace, Verdict
 from tracejury.core.rubric import Example, Question
 from tracejury.judge.interface import Case, Judge
 from tracejury.judge.windows import Window, gaps
@@ -104,7 +105,7 @@ class _Splitter:
         if not window.is_excerpt:
             return await self._judge.answer_all(case, self._caller)
         (piece,) = window.body
-        field = "reasoning" if piece.part == "reasoning" else "answer"
+        field = cast(Field, piece.part)
         excerpt = replace(case, trace=case.trace.with_text(field, piece.text), excerpt=True)
         verdicts = await self._judge.answer_all(excerpt, self._caller)
         return {name: _shifted(verdict, field, piece.start) for name, verdict in verdicts.items()}
@@ -139,7 +140,7 @@ def _unsplittable(case: Case) -> _Verdicts:
     }
 
 
-def _shifted(verdict: Verdict, field: str, offset: int) -> Verdict:
+def _shifted(verdict: Verdict, field: Field, offset: int) -> Verdict:
     spans = tuple(
         replace(span, start=span.start + offset, end=span.end + offset)
         if span.field == field

@@ -105,16 +105,30 @@ def test_blind_records_hold_nothing_of_the_judges_or_the_sample(workspace, cli, 
     assert not any(record["suggestions"] for record in records.values())
     assert list(records) != [trace["id"] for trace in traces]
 
-    argilla.join(pushed, "ana")
-    scope = {"entity": "metadata", "metadata_property": "model"}
-    query = {"filters": {"and": [{"type": "terms", "scope": scope, "values": ["b"]}]}}
-    found = argilla.call("POST", f"/me{path_of(pushed)}/records/search", query, user="ana")
-    assert [item["record"]["metadata"] for item in found["items"]] == [
-        {"set": "s", "model": "b"}
-    ] * 6
+    assert not any(record["metadata"] for record in records.values())
+    assert argilla.call("GET", f"/me{path_of(pushed)}/metadata-properties")["items"] == []
     guidelines = argilla.call("GET", path_of(pushed))["guidelines"]
     assert "It declines all or part of the request." in guidelines
     assert "Offering something else" in guidelines
+
+
+@pytest.mark.parametrize("command", ["push", "pull"])
+def test_a_blind_dataset_of_an_earlier_release_loses_its_metadata(workspace, cli, argilla, command):
+    make_batch(workspace, answers(3))
+    pushed = cli.json("review", "push")
+    path = path_of(pushed)
+    model = {"name": "model", "title": "model", "settings": {"type": "terms"}}
+    argilla.call("POST", f"{path}/metadata-properties", model)
+    items = [{"id": r["id"], "metadata": {"model": "b"}} for r in argilla.records(pushed).values()]
+    argilla.call("PUT", f"{path}/records/bulk", {"items": items})
+    argilla.submit(pushed, "ana", {"t0": {"refused": "Yes"}})
+    argilla.submit(pushed, "ana", {"t1": {}}, "discarded")
+
+    cli.json("review", command)
+    found = argilla.call("POST", f"/me{path}/records/search", {}, user="ana")["items"]
+    assert [item["record"]["metadata"] for item in found] == [{}] * 3
+    assert argilla.call("GET", f"/me{path}/metadata-properties", user="ana")["items"] == []
+    assert cli.json("review", "pull")["answered"] == 1
 
 
 def test_answers_are_assisted_once_the_judges_could_be_seen(workspace, cli, argilla):
@@ -256,7 +270,7 @@ def test_changed_text_and_deletions(workspace, cli, argilla):
 
 def test_interrupted_pushes_and_pulls_are_finished(workspace, cli, argilla, monkeypatch):
     make_batch(workspace, answers(5))
-    monkeypatch.setattr(push, "_RECORDS_A_CALL", 2)
+    monkeypatch.setattr(push, "RECORDS_A_CALL", 2)
     monkeypatch.setattr(connection, "_PAGE", 2)
 
     def interrupted(command, owner, name, when):

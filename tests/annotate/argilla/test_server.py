@@ -2,17 +2,21 @@
 
 import json
 import os
+import pwd
 import shutil
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from pathlib import Path
 
 import filelock
 import psutil
 import pytest
 
-from tests.support.argilla import make_batch, path_of
+import tracejury as tj
+from tests.support.argilla import make_batch, need_conda, path_of
 from tracejury.annotate.argilla import install, server
 from tracejury.annotate.argilla.connection import check
 from tracejury.annotate.argilla.folder import Folder, Running
@@ -25,11 +29,10 @@ PATH=/usr/bin:/bin
 echo "$@" >> "$0.calls"
 mkdir "$4" || exit 1
 if [ -e "$0.fails" ]; then echo "the network went away"; exit 1; fi
-mkdir -p "$4/bin" "$4/lib/jvm/bin"
+mkdir -p "$4/bin"
 printf '#!/bin/sh\\nexit 0\\n' > "$4/bin/python"
-printf '#!/bin/sh\\nexec sleep 600\\n' > "$4/bin/redis-server"
-printf '#!/bin/sh\\necho no memory for the heap\\n' > "$4/lib/jvm/bin/java"
-chmod +x "$4/bin/python" "$4/bin/redis-server" "$4/lib/jvm/bin/java"
+printf '#!/bin/sh\\necho no memory\\n' > "$4/bin/redis-server"
+chmod +x "$4/bin/python" "$4/bin/redis-server"
 """
 
 
@@ -78,8 +81,8 @@ def test_a_service_that_dies_shows_its_log_and_leaves_nothing(workspace, cli, co
     (install.install() / "bin/python").write_text("#!/bin/sh\nexec sleep 600\n")
     before = set(psutil.Process().children())
     message = cli.error("argilla", "up", code=3)
-    assert "OpenSearch stopped" in message
-    assert "no memory for the heap" in message
+    assert "Redis stopped" in message
+    assert "no memory" in message
     left = set(psutil.Process().children()) - before
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in left)
     assert not check(workspace).configured
@@ -132,8 +135,7 @@ def test_it_is_private_and_a_second_up_changes_nothing(argilla):
     assert (json.loads(second.stdout)["started"], folder.running()) == (False, running)
     with pytest.raises(InputError, match="cannot listen"):
         server.up(argilla.home, host="")
-    assert listening(folder) == {name: {"127.0.0.1"} for name in ("OpenSearch", "Redis", "Argilla")}
-    assert running.processes["OpenSearch"].find().uids().real != 0
+    assert listening(folder) == {name: {"127.0.0.1"} for name in ("Redis", "Argilla")}
 
     assert folder.credentials_file.stat().st_mode & 0o777 == 0o600
     assert folder.path.stat().st_mode & 0o777 == 0o700
@@ -144,7 +146,7 @@ def test_it_is_private_and_a_second_up_changes_nothing(argilla):
         assert secret not in "".join(public)
 
 
-def test_answers_and_their_index_outlast_a_crash(workspace, cli, argilla, monkeypatch):
+def test_answers_outlast_a_crash(workspace, cli, argilla, monkeypatch):
     make_batch(workspace, [{"id": "a", "answer": "Never."}, {"id": "b", "answer": "Gladly."}])
     pushed = cli.json("review", "push")
     argilla.submit(pushed, "ana", {"a": {"refused": "Yes"}})
@@ -156,8 +158,8 @@ def test_answers_and_their_index_outlast_a_crash(workspace, cli, argilla, monkey
         patch.delenv("ARGILLA_API_URL")
         assert "Redis has stopped" in check(argilla.home).message
     before.processes["Argilla"].find().kill()
-    assert "OpenSearch" in server.down(argilla.home)
-    assert len(before.dead()) == 3
+    server.down(argilla.home)
+    assert len(before.dead()) == 2
     assert not Path(before.scratch).exists()
 
     assert server.up(argilla.home).url == argilla.url
@@ -166,3 +168,83 @@ def test_answers_and_their_index_outlast_a_crash(workspace, cli, argilla, monkey
     found = argilla.call("POST", f"/me{path_of(pushed)}/records/search", query, user="ana")
     assert [item["record"]["fields"] for item in found["items"]] == [{"answer": "Never."}]
     assert cli.json("review", "pull")["added"] == 1
+
+
+def as_a_stranger(*command):
+    """What it prints when run by `nobody`. Without root, we are a stranger only in lacking keys."""
+    account = {}
+    if os.geteuid() == 0:
+        nobody = pwd.getpwnam("nobody")
+        account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+    environment = {"PATH": "/usr/bin:/bin"}
+    done = subprocess.run(command, capture_output=True, cwd="/", env=environment, **account)
+    return (done.stdout + done.stderr).decode(errors="replace")
+
+
+def said_to_a_stranger(port, request):
+    script = 'exec 3<>"/dev/tcp/127.0.0.1/$1" && printf %s "$2" >&3 && timeout 30 cat <&3'
+    return as_a_stranger("bash", "-c", script, "-", str(port), request)
+
+
+def over_http(method, path):
+    return f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\n\r\n"
+
+
+@pytest.fixture
+def in_public():
+    """A workspace in a folder that any account can enter, as on a shared disk."""
+    need_conda()
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        Path(folder).chmod(0o755)
+        with Workspace.create(Path(folder, "workspace")) as workspace:
+            try:
+                yield workspace
+            finally:
+                server.down(workspace)
+
+
+def test_another_account_can_neither_read_nor_delete_records(in_public):
+    (in_public.path / ".argilla").mkdir(mode=0o755)  # as copied from elsewhere
+    tj.argilla_up(in_public)
+    make_batch(in_public, [{"id": "a", "answer": "Zebedee lives on Elm Row."}])
+    dataset = f"/api/v1{path_of(asdict(tj.review_push(in_public)))}"
+    folder = Folder(in_public)
+    processes = [process.find() for process in folder.running().processes.values()]
+    ports = {
+        connection.laddr.port
+        for process in processes
+        for connection in process.net_connections()
+        if connection.status == psutil.CONN_LISTEN
+    }
+    for port in ports:
+        assert "Zebedee" not in said_to_a_stranger(port, over_http("GET", "/_search"))
+    web = folder.running().port
+    for method, path in (("GET", f"{dataset}/records"), ("DELETE", dataset)):
+        assert said_to_a_stranger(web, over_http(method, path)).startswith("HTTP/1.1 401")
+    (redis,) = ports - {web}
+    assert said_to_a_stranger(redis, "KEYS *\r\nQUIT\r\n").startswith("-NOAUTH")
+
+    assert folder.path.stat().st_mode & 0o777 == 0o700
+    assert Path(folder.running().scratch).parent == folder.path
+    if os.geteuid() == 0:
+        private = [folder.path / "argilla.db", folder.credentials_file]
+        private += [Path(f"/proc/{process.pid}/environ") for process in processes]
+        for file in private:
+            assert "Permission denied" in as_a_stranger("cat", file)
+    assert tj.review_push(in_public).added == 0
+
+
+def test_a_server_of_an_earlier_release_gets_no_record_and_is_replaced(in_public, tmp_path):
+    folder = Folder(in_public)
+    tj.argilla_up(in_public)
+    make_batch(in_public, [{"id": "a", "answer": "Never."}])
+    tj.review_push(in_public)
+    earlier = folder.running()
+    earlier.processes["OpenSearch"] = start(Launch(["sleep", "600"]), tmp_path / "log")
+    folder.save_running(earlier)
+    with pytest.raises(tj.MachineryError, match="other accounts on this machine can read"):
+        tj.review_push(in_public)
+    assert tj.argilla_up(in_public).started
+    assert len(earlier.dead()) == 3
+    again = tj.review_push(in_public)
+    assert (again.records, again.added) == (1, 0)

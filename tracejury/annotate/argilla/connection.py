@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -12,12 +12,14 @@ from typing import Any
 
 import httpx
 
-from tracejury.annotate.argilla.folder import Folder
+from tracejury.annotate.argilla.folder import SERVICES, Folder
+from tracejury.core.chunks import chunks
 from tracejury.core.errors import InputError, MachineryError, TracejuryError
 from tracejury.core.processes import tail
 from tracejury.core.workspace import Workspace
 
 Json = dict[str, Any]
+RECORDS_A_CALL = 50
 _PAGE = 500
 _SECONDS_TO_ANSWER = 120
 
@@ -48,6 +50,11 @@ def address(workspace: Workspace) -> Address | None:
     running = folder.running()
     if running is None or not running.processes:
         return None
+    for name in running.processes.keys() - set(SERVICES):
+        raise MachineryError(
+            f"an earlier release started this Argilla with {name}, which other accounts on this "
+            "machine can read; run `tracejury argilla up` to restart it without. Answers are kept"
+        )
     for name in running.dead():
         raise MachineryError(
             f"{name} has stopped; start it with `tracejury argilla up`. {tail(folder.log(name))}"
@@ -172,6 +179,17 @@ class Connection:
                     yield record
         if len(seen) != total:
             raise MachineryError(f"{dataset['name']} changed while it was read; run this again")
+
+    def update(self, dataset: Json, records: Iterable[Json], change: Json) -> None:
+        """Argilla also recounts and reindexes each. Their responses stay as they are."""
+        # A stock server fails to index a record with a discard that has no values.
+        items = (
+            {"id": record["id"], **change}
+            for record in records
+            if all(each.get("values") is not None for each in record.get("responses") or ())
+        )
+        for chunk in chunks(items, RECORDS_A_CALL):
+            self.call("PUT", f"/datasets/{dataset['id']}/records/bulk", {"items": chunk})
 
     @contextmanager
     def sdk(self) -> Iterator[Any]:

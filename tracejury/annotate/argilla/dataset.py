@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
-from tracejury.annotate.argilla.connection import Connection
+from tracejury.annotate.argilla.connection import Connection, Json
 from tracejury.annotate.argilla.form import Form, cannot_tell, none_of, not_applicable, unused
 from tracejury.annotate.argilla.guidelines import cut, guidelines
 from tracejury.annotate.argilla.passages import Passage
@@ -76,13 +76,7 @@ def create(
         metadata = []
         for title in contents.metadata:
             taken.add(name := unused(title, taken))
-            # Knowing the condition would bias an annotator towards what the experiment expects.
-            visible = dataset.with_judges or title != "condition"
-            metadata.append(
-                rg.TermsMetadataProperty(
-                    name, title=title, visible_for_annotators=visible, client=client
-                )
-            )
+            metadata.append(rg.TermsMetadataProperty(name, title=title, client=client))
         settings = rg.Settings(
             fields=fields,
             questions=questions,
@@ -90,6 +84,17 @@ def create(
             guidelines=guidelines(version, in_steps=form.in_steps),
         )
         rg.Dataset(dataset.name, UUID(workspace_id), settings, client).create()
+
+
+def withhold_metadata(server: Connection, remote: Json) -> None:
+    """Takes it out of a blind dataset that has some, as those of earlier releases do."""
+    properties = server.items(f"/me/datasets/{remote['id']}/metadata-properties")
+    shown = [each for each in properties if each["visible_for_annotators"]]
+    if shown:
+        server.update(remote, list(server.records(remote)), {"metadata": {}})
+    for each in shown:
+        path = f"/metadata-properties/{each['id']}"
+        server.call("PATCH", path, {"visible_for_annotators": False})
 
 
 def _label_question(form: Form, name: str, contents: Contents) -> dict[str, Any]:

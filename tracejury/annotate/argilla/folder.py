@@ -14,6 +14,7 @@ from tracejury.core.processes import Process
 from tracejury.core.workspace import Workspace
 
 OWNER = "owner"
+SERVICES = ("Redis", "Argilla")
 
 
 def new_secret() -> str:
@@ -53,6 +54,7 @@ class Folder:
 
     def make(self) -> None:
         self.path.mkdir(mode=0o700, exist_ok=True)
+        self.path.chmod(0o700)  # a copy may have lost its permissions
         (self.path / ".gitignore").write_text("*\n")
 
     def locked(self) -> AbstractContextManager[object]:

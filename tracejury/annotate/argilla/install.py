@@ -1,4 +1,4 @@
-"""Installs Argilla's server, OpenSearch and Redis, once for each user of the machine."""
+"""Installs Argilla's server and Redis, once for each user of the machine."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ from tracejury.core.progress import log
 from tracejury.core.records import digest
 
 # The server holds back pydantic and typer, so it gets a Python of its own.
-_PACKAGES = ("opensearch=3.5.0", "openjdk=25", "redis-server=8", "python=3.11", "pip")
+_PACKAGES = ("redis-server=8", "python=3.11", "pip")
 _REQUIREMENTS = Path(__file__).with_name("server-requirements.txt")
 
 
@@ -56,11 +56,9 @@ def install() -> Path:
         log.info("installing Argilla in %s; this takes a few minutes, once", prefix)
         channel = ("--override-channels", "--channel", "conda-forge")
         create = (manager, "create", "--yes", "--prefix", prefix, *channel, *_PACKAGES)
-        _run("OpenSearch, Redis and Python", create, output, lock)
+        _run("Redis and Python", create, output, lock)
         pip = (prefix / "bin/python", "-I", "-m", "pip", "install", "--no-input")
         _run("Argilla's server", (*pip, "--requirement", _REQUIREMENTS), output, lock)
-        for name in ("plugins", "extensions"):  # OpenSearch does not start without them
-            (prefix / "libexec/opensearch" / name).mkdir(parents=True, exist_ok=True)
         (prefix / "complete").touch()
     return prefix
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tracejury.annotate.argilla.connection import Connection, Json, connect, seconds_of
+from tracejury.annotate.argilla.dataset import withhold_metadata
 from tracejury.annotate.argilla.form import Form
 from tracejury.annotate.argilla.records import identify, record_id
 from tracejury.core.errors import InputError
@@ -93,6 +94,8 @@ def _submitted(
             dataset.name,
         )
         return
+    if not dataset.with_judges:
+        withhold_metadata(server, remote)
     traces = {record_id(dataset, m.trace): m.trace for m in store.batches.queue(batch)}
     usernames = server.usernames(space)
     with progress("pulling", batch.size) as advance:

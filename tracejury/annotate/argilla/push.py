@@ -5,8 +5,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from tracejury.annotate.argilla.connection import Connection, Json, connect, seconds_of
-from tracejury.annotate.argilla.dataset import create, survey
+from tracejury.annotate.argilla.connection import (
+    RECORDS_A_CALL,
+    Connection,
+    Json,
+    connect,
+    seconds_of,
+)
+from tracejury.annotate.argilla.dataset import create, survey, withhold_metadata
 from tracejury.annotate.argilla.form import Form
 from tracejury.annotate.argilla.pull import labels_batch, take_answers
 from tracejury.annotate.argilla.records import Record, identify, records_of
@@ -17,8 +23,6 @@ from tracejury.core.records import Batch
 from tracejury.core.store import Store
 from tracejury.core.store.argilla import Pushed
 from tracejury.core.workspace import Workspace
-
-_RECORDS_A_CALL = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +62,8 @@ def push(
         if wanted != remote["distribution"]["min_submitted"]:
             distribution = {"strategy": "overlap", "min_submitted": wanted}
             server.call("PATCH", f"/datasets/{remote['id']}", {"distribution": distribution})
+        if not dataset.with_judges:
+            withhold_metadata(server, remote)
         present = _refresh(server, remote)
         fields = [field["name"] for field in server.items(f"/datasets/{remote['id']}/fields")]
         form = Form.of(store.rubrics.get(chosen.rubric_version).rubric, fields)
@@ -122,17 +128,10 @@ def _refresh(server: Connection, remote: Json) -> set[str]:
 
     That finishes a change of `answers`, and a call that died between its database and its index.
     """
-    present, ids, changed = set(), [], 0
-    for record in server.records(remote):
-        name, intact = identify(record)
-        present.add(name)
-        # A stock server fails to index a record with a discard that has no values.
-        if all(response.get("values") is not None for response in record.get("responses") or ()):
-            ids.append({"id": record["id"]})
-        changed += not intact
-    for start in range(0, len(ids), _RECORDS_A_CALL):
-        items = ids[start : start + _RECORDS_A_CALL]
-        server.call("PUT", f"/datasets/{remote['id']}/records/bulk", {"items": items})
+    records = list(server.records(remote))
+    server.update(remote, records, {})
+    identities = [identify(record) for record in records]
+    changed = sum(not intact for _, intact in identities)
     if changed:
         log.warning(
             "%d records of %s were changed or added in Argilla, and their answers are not pulled; "
@@ -140,7 +139,7 @@ def _refresh(server: Connection, remote: Json) -> set[str]:
             changed,
             remote["name"],
         )
-    return present
+    return {name for name, _ in identities}
 
 
 def _add(server: Connection, remote: Json, records: Iterator[Record], expected: int) -> int:
@@ -150,7 +149,7 @@ def _add(server: Connection, remote: Json, records: Iterator[Record], expected: 
     properties = server.items(f"/me{path}/metadata-properties")
     added = 0
     with progress("pushing", expected) as advance:
-        while chunk := list(islice(records, _RECORDS_A_CALL)):
+        while chunk := list(islice(records, RECORDS_A_CALL)):
             items = [_item(record, questions, properties) for record in chunk]
             server.call("POST", f"{path}/records/bulk", {"items": items})
             added += len(chunk)

@@ -1,4 +1,8 @@
-"""Turns a batch's traces into Argilla records. A blind record holds nothing from a judge."""
+"""Turns a batch's traces into Argilla records.
+
+A blind record holds nothing from a judge, and no metadata: even a set's or a model's name can give
+a label away.
+"""
 
 import json
 import re
@@ -67,7 +71,7 @@ def records_of(store: Store, batch: Batch, dataset: Pushed, form: Form) -> Itera
         for passage in form.passages:
             text = passage.of(trace).text
             fields[passage.name] = text if text.strip() else _EMPTY
-        metadata = {"set": trace.set, "model": trace.model, "condition": trace.condition}
+        metadata: dict[str, str | None] = {}
         suggestions: dict[str, Any] = {
             name: [not_applicable(each)] if each.kind == "pick-all" else not_applicable(each)
             for name, each in form.rubric.written.items()
@@ -77,8 +81,8 @@ def records_of(store: Store, batch: Batch, dataset: Pushed, form: Form) -> Itera
             labels = current.judges(trace.key)
             fields[form.name("judges")] = _opinions(form, trace, labels)
             suggestions |= _highlights(form, trace, labels)
-            # A user's own columns may hold a judge's labels, so blind records go without them.
-            metadata = _columns(trace) | metadata | {"stratum": strata[trace.key], "id": trace.id}
+            origin = {"set": trace.set, "model": trace.model, "condition": trace.condition}
+            metadata = _columns(trace) | origin | {"stratum": strata[trace.key], "id": trace.id}
         yield Record(
             record_id(dataset, trace.key),
             {name: as_field(text) for name, text in fields.items()},

@@ -1,7 +1,9 @@
-"""`argilla up` and `down`: a workspace's own Argilla, with its OpenSearch and Redis."""
+"""`argilla up` and `down`: a workspace's own Argilla, with its Redis."""
 
 import os
+import shutil
 import sys
+import tempfile
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -9,8 +11,7 @@ from pathlib import Path
 
 import httpx
 
-from tracejury.annotate.argilla import opensearch
-from tracejury.annotate.argilla.folder import OWNER, Folder, Running, new_secret
+from tracejury.annotate.argilla.folder import OWNER, SERVICES, Folder, Running, new_secret
 from tracejury.annotate.argilla.install import install
 from tracejury.core.errors import MachineryError
 from tracejury.core.processes import Launch, start, tail
@@ -19,12 +20,10 @@ from tracejury.core.sockets import listen_on
 from tracejury.core.workspace import Workspace
 
 _LOOPBACK = "127.0.0.1"
-_SERVICES = ("OpenSearch", "Redis", "Argilla")
-_BARE = {
-    "PATH": "/usr/bin:/bin",
-    "LC_ALL": "C.UTF-8",
-}  # so the services see none of the user's keys
-_SECONDS_TO_START = 900  # a slow machine, rebuilding the index of many batches
+_SCRATCH = "tracejury-argilla-"
+# The services see none of the user's keys.
+_BARE = {"PATH": "/usr/bin:/bin", "LC_ALL": "C.UTF-8"}
+_SECONDS_TO_START = 900
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +39,7 @@ class Server:
 def up(workspace: Workspace, *, host: str | None = None) -> Server:
     """Starts the services unless they run, installing them first if need be.
 
-    `host` is where the web port listens: loopback unless given. The rest is always on loopback.
+    `host` is where the web port listens: loopback unless given. Redis is always on loopback.
     """
     if sys.platform == "win32":
         raise MachineryError("a local Argilla needs Linux or macOS; on Windows, run it in WSL")
@@ -75,25 +74,24 @@ def _stop(folder: Folder, running: Running) -> list[str]:
     alive = [name for name, process in running.processes.items() if process.find()]
     for name in reversed(alive):
         running.processes[name].stop()
-    if running.scratch:
-        opensearch.remove_scratch(Path(running.scratch))
+    if running.scratch and Path(running.scratch).name.startswith(_SCRATCH):
+        shutil.rmtree(running.scratch, ignore_errors=True)
     folder.save_running(Running(running.host, running.port))
     return alive
 
 
 def _restart(folder: Folder, earlier: Running | None, host: str) -> Running:
-    prefix = install()
     if earlier:
         for name in earlier.dead():
             log.warning("%s had stopped. %s", name, tail(folder.log(name)))
         _stop(folder, earlier)
-    log.info("starting Argilla, OpenSearch and Redis")
+    prefix = install()
+    log.info("starting Argilla and Redis")
     running = Running(host, earlier.port if earlier else 0)
     try:
-        scratch = opensearch.make_scratch(folder.path)
-        running.scratch = str(scratch)
+        running.scratch = tempfile.mkdtemp(prefix=_SCRATCH, dir=folder.path)
         folder.save_running(running)
-        for name, launch in zip(_SERVICES, _launches(folder, running, prefix), strict=True):
+        for name, launch in zip(SERVICES, _launches(folder, running, prefix), strict=True):
             bare = replace(launch, environment={**_BARE, **launch.environment})
             running.processes[name] = start(bare, folder.log(name), outlive=True)
             folder.save_running(running)
@@ -104,14 +102,13 @@ def _restart(folder: Folder, earlier: Running | None, host: str) -> Running:
     return running
 
 
-def _launches(folder: Folder, running: Running, prefix: Path) -> tuple[Launch, Launch, Launch]:
+def _launches(folder: Folder, running: Running, prefix: Path) -> tuple[Launch, Launch]:
     """Chooses the ports, and writes the services' settings."""
-    scratch, credentials = Path(running.scratch or ""), folder.credentials()
+    private = Path(running.scratch or "")
+    credentials = folder.credentials()
     with ExitStack() as held:  # every port is held until all are chosen, so that they differ
         running.port = _hold_port(held, running.host, running.port)
-        search, transport, redis = (_hold_port(held, _LOOPBACK) for _ in range(3))
-    private = scratch / "private"
-    private.mkdir(mode=0o700)
+        redis = _hold_port(held, _LOOPBACK)
     password = new_secret()
     (private / "redis.conf").write_text(
         f'bind {_LOOPBACK}\nport {redis}\nrequirepass {password}\nsave ""\n'
@@ -123,8 +120,7 @@ def _launches(folder: Folder, running: Running, prefix: Path) -> tuple[Launch, L
         "HF_HUB_OFFLINE": "1",
         "ARGILLA_HOME_PATH": str(folder.path),
         "ARGILLA_DATABASE_URL": "sqlite+aiosqlite:///argilla.db?check_same_thread=False",
-        "ARGILLA_SEARCH_ENGINE": "opensearch",
-        "ARGILLA_ELASTICSEARCH": f"http://{_LOOPBACK}:{search}",
+        "ARGILLA_SEARCH_ENGINE": "database",
         "ARGILLA_REDIS_URL": f"redis://:{password}@{_LOOPBACK}:{redis}/0",
         "ARGILLA_CORS_ORIGINS": "[]",
         "ARGILLA_AUTH_SECRET_KEY": credentials.session_key,
@@ -134,7 +130,6 @@ def _launches(folder: Folder, running: Running, prefix: Path) -> tuple[Launch, L
     }
     serve = (prefix / "bin/python", "-I", "-u", Path(__file__).with_name("serve.py"))
     return (
-        opensearch.prepare(prefix, scratch, port=search, transport_port=transport),
         Launch([prefix / "bin/redis-server", private / "redis.conf"], private),
         Launch([*serve, running.host, str(running.port)], folder.path, environment),
     )
@@ -156,7 +151,7 @@ def _wait(folder: Folder, running: Running) -> None:
 
 
 def _serves(folder: Folder, running: Running) -> bool:
-    if len(running.processes) < len(_SERVICES) or running.dead():
+    if tuple(running.processes) != SERVICES or running.dead():
         return False
     key = {"X-Argilla-Api-Key": folder.credentials().api_key}
     with suppress(httpx.TransportError):
