@@ -82,6 +82,43 @@ def test_a_wrong_condition_says_what_is_wrong(cli, workspace, condition, problem
     assert problem in cli.error("rates", "--rubric", "refusal", "--where", condition)
 
 
+def import_scores(cli, tmp_path, *scores, name="scores"):
+    rows = [f"{n};Answer {n}.;{score}" for n, score in enumerate(scores)]
+    (file := tmp_path / f"{name}.csv").write_text("\n".join(["id;answer;score", *rows]))
+    cli.json("import", "traces", file)
+
+
+@pytest.mark.parametrize(
+    ("condition", "ids"),
+    [
+        ("score>1", "024"),
+        ("score<=0,5", "13"),
+        ("score>2.2", "02"),
+        ("score=2.5", "0"),
+        ("score=3.0", "2"),
+    ],
+)
+def test_a_decimal_comma_is_read(cli, workspace, tmp_path, condition, ids):
+    import_scores(cli, tmp_path, "2,5", "0,5", "3", "-1,5E-3", "2,125", "", "NA")
+    assert selected(workspace, condition) == ids
+
+
+@pytest.mark.parametrize("score", ["high", "1,234", "1.234,5", "2 500", "80%"])
+def test_a_value_that_is_no_clear_number_is_named(cli, workspace, tmp_path, score):
+    import_scores(cli, tmp_path, "2,5", name="other")
+    import_scores(cli, tmp_path, "0.5", score, "3")
+    with pytest.raises(tj.InputError, match=f'scores/1 has "{score}"'):
+        selected(workspace, "score>1")
+    assert selected(workspace, "score>1", f"score!={score}") == "02"
+    assert selected(workspace, "score>1", "set=other") == "0"
+
+
+def test_a_whole_number_is_the_same_with_a_decimal_point(workspace):
+    values = [{"heat": 1.0}, {"heat": 1}, {"heat": 0.7}, {"heat": "01"}]
+    Labelled(workspace).traces(4, metadata=values.__getitem__)
+    assert (selected(workspace, "heat=1"), selected(workspace, "heat!=1")) == ("01", "23")
+
+
 def test_labels_select_as_they_count(cli, workspace, tmp_path):
     study = Labelled(workspace).traces(4)
     low = Verdict(label="Yes", probability=0.6)

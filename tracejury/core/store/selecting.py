@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import defaultdict
 from typing import Any
 
@@ -24,12 +25,18 @@ _METADATA = """(SELECT CASE WHEN type IN ('true', 'false') THEN type ELSE CAST(v
 _KEYS = "FROM traces t, json_each(t.metadata) m"
 _LIST = "(SELECT value FROM json_each(?))"
 
+_DECIMAL_COMMA = re.compile(r"\s*[+-]?\d*,\d+([eE][+-]?\d+)?\s*")
+_MAYBE_THOUSANDS = re.compile(r"\s*[+-]?[1-9]\d{0,2},\d{3}\s*")
+_SHORTEST_DECIMAL = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,](0|\d*[1-9]))?")
+_MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
+
 
 class Selecting:
     def __init__(self, db: Database) -> None:
         self._db = db
         db.define("nested", _nested)
         db.define("number", _number)
+        db.define("plain_number", _plain_number)
 
     def has_field(self, name: str) -> bool:
         """By this very name, whatever marks it holds."""
@@ -59,17 +66,57 @@ class Selecting:
         parts: list[Sql] = [(f"+t.set_name IN {_LIST}", [json.dumps(self._sets(selection, terms))])]
         if selection.keys is not None:
             parts.append((f"t.key IN {_LIST}", [json.dumps(selection.keys)]))
+        sets = parts[0]
         for (name, operator), values in grouped.items():
-            column, given = self.column(name)
             if operator in ("=", "!="):
+                column, given = self.column(name)
+                if name not in _COLUMNS:
+                    values = [each for value in values for each in _spellings(value)]
                 among = f"coalesce({column} IN {_LIST}, 0) {operator} 1"
                 parts.append((among, [*given, json.dumps(values)]))
+        comparisons = [term for term in terms if term.operator not in ("=", "!=")]
+        for name in dict.fromkeys(term.field for term in comparisons):
+            self._check_numbers(name, sets, _all_of(parts))
+        return _all_of([*parts, *map(self._comparison, comparisons)])
+
+    def _comparison(self, term: Term) -> Sql:
+        number = _number(term.value)
+        if number is None or _MAYBE_THOUSANDS.fullmatch(term.value):
+            raise InputError(f'{term}: "{term.value}" is not a number such as 1200 or 0.5')
+        column, given = self.column(term.field)
+        return f"number({column}) {term.operator} ?", [*given, number]
+
+    def _check_numbers(self, name: str, sets: Sql, selected: Sql) -> None:
+        """Refuses to compare a field if a selected trace has a value in it that is no number.
+
+        `1,234` counts as a decimal only in a set where another value, such as `2,5`, must be one.
+        """
+        column, given = self.column(name)
+        rows = self._db.execute(
+            f"""SELECT t.set_name, t.id, {column} AS cell, {selected[0]}
+                FROM traces t JOIN groups g ON g.key = t.group_key
+                WHERE {sets[0]} AND t.erased IS NULL AND plain_number(cell) IS NULL""",
+            [*given, *selected[1], *sets[1]],
+        )
+        with_decimal_commas, doubtful = set(), []
+        for set_name, trace_id, cell, is_selected in rows:
+            if cell is None or cell.strip().casefold() in _MISSING:
                 continue
-            for value in values:
-                if (number := _number(value)) is None:
-                    raise InputError(f'{name}{operator}{value}: "{value}" is not a number')
-                parts.append((f"number({column}) {operator} ?", [*given, number]))
-        return " AND ".join(sql for sql, _ in parts), [x for _, given in parts for x in given]
+            if _DECIMAL_COMMA.fullmatch(cell) and not _MAYBE_THOUSANDS.fullmatch(cell):
+                with_decimal_commas.add(set_name)
+            elif is_selected:
+                doubtful.append((set_name, trace_id, cell))
+        unread = [
+            f'{set_name}/{trace_id} has "{cell:.40}"'
+            for set_name, trace_id, cell in doubtful
+            if not (set_name in with_decimal_commas and _MAYBE_THOUSANDS.fullmatch(cell))
+        ]
+        if unread:
+            raise InputError(
+                f"{name} cannot be compared, since it is not clearly a number in every trace: "
+                f"{listing(unread, most=3)}. Correct it with `import traces --update-metadata`, "
+                f"or leave such traces out with --where '{name}!=VALUE'"
+            )
 
     def _sets(self, selection: Selection, terms: list[Term]) -> list[str]:
         known = dict(self._db.execute("SELECT name, experiment FROM sets"))
@@ -103,7 +150,28 @@ def _nested(metadata: str, path: str) -> str | None:
     return value if value is None or isinstance(value, str) else json.dumps(value)
 
 
+def _all_of(parts: list[Sql]) -> Sql:
+    return " AND ".join(sql for sql, _ in parts), [x for _, given in parts for x in given]
+
+
+def _spellings(value: str) -> list[str]:
+    """Formats write one number differently: 1 and 1.0, or 2.5 and 2,5. But 007 is not 7."""
+    found = _SHORTEST_DECIMAL.fullmatch(value)
+    if not found or _MAYBE_THOUSANDS.fullmatch(value.replace(".", ",")):
+        return [value]
+    whole, fraction = found[1], found[2] or "0"
+    decimals = [f"{whole}.{fraction}", f"{whole},{fraction}"]
+    return [whole, *decimals] if fraction == "0" else decimals
+
+
 def _number(text: str | None) -> float | None:
+    """With a decimal point or a decimal comma."""
+    if text and _DECIMAL_COMMA.fullmatch(text):
+        text = text.replace(",", ".")
+    return _plain_number(text)
+
+
+def _plain_number(text: str | None) -> float | None:
     """A table's cells are text, so "0.5" counts as well as 0.5."""
     try:
         number = float(text or "")
