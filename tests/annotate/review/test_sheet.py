@@ -83,6 +83,13 @@ def test_a_sheet_is_blind_and_whole_and_comes_back(workspace, cli, batch, tmp_pa
     assert labels[-1].verdict.rationale == "At the end."
 
 
+def test_a_workbook_hides_ids_and_sets(cli, batch, tmp_path):
+    cli.json("review", "export", "--out", path := tmp_path / "sheet.xlsx")
+    sheet = openpyxl.load_workbook(path)["Review"]
+    hidden = [cell.value for cell in sheet[1] if sheet.column_dimensions[cell.column_letter].hidden]
+    assert hidden == ["trace", "set"]
+
+
 @pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx"])
 def test_an_episode_is_whole_and_a_quote_comes_back_in_its_step(workspace, cli, tmp_path, name):
     write_rubric(workspace, cheats="actions", aware="reasoning")

@@ -31,11 +31,12 @@ _TEXTS = ("system", "prompt", "text", "tool_calls", "steps")
 _ANSWERS = ("label", "evidence", "comment")
 _WIDTHS = {"question": 22, "ask": 44, "label": 13, "evidence": 30, "comment": 30, "text": 100}
 _WIDTHS["steps"] = _WIDTHS["text"]
+_WIDTHS |= {"trace": 0, "set": 0}  # hidden, since an id or a set's name can give a label away
 _HOW = f"""\
 Fill in the column "label" of every row that applies, or write "{_UNSURE}".
 For evidence, copy the words from the text exactly. Several quotes go in a list: ["one", "two"].
 A long text goes on in the next columns. Open a cell, or the formula bar, to read all of it.
-Leave the last columns as they are: they say which trace a row is about."""
+Leave the hidden columns and the last one as they are: they say which trace a row is about."""
 _PICK_ALL = (
     f'Write the labels with ; between them, or "{NONE}". '
     "Give each quote a line of its own, after its label and a colon."

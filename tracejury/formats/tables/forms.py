@@ -50,13 +50,16 @@ def write_form(
     choices: tuple[str, Sequence[Sequence[str]]],
     notes: Sequence[str],
 ) -> None:
-    """`widths` has the columns in order. `choices` is a column, and any menu for each row of it."""
+    """`widths` has the columns in order, with 0 for a hidden one. `choices` is a column, and any
+    menu for each row of it."""
     book: Any = openpyxl.Workbook()
     sheet, guide, menus = book.active, book.create_sheet("Guide"), book.create_sheet("Menus")
     sheet.title, sheet.freeze_panes, menus.sheet_state = "Review", "A2", "hidden"
     for column, (name, width) in enumerate(widths.items(), 1):
         _put(sheet, 1, column, name).font = Font(bold=True)
-        sheet.column_dimensions[get_column_letter(column)].width = width
+        dimensions = sheet.column_dimensions[get_column_letter(column)]
+        dimensions.width = width
+        dimensions.hidden = width == 0
     for number, row in enumerate(rows, 2):
         for column, name in enumerate(widths, 1):
             _put(sheet, number, column, row[name])
