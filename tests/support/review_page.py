@@ -123,13 +123,13 @@ class Site:
         self._thread.join()
         self._site.closing.close()
 
-    def link(self, name, lead=False):
+    def link(self, name, lead=False, reads_all=None):
         self.workspace.store.links.set_address(*self._address)
-        return invite(self.workspace, name, lead=lead).url
+        return invite(self.workspace, name, lead=lead, reads_all=reads_all).url
 
-    def join(self, name, lead=False, rubric=""):
+    def join(self, name, lead=False, rubric="", reads_all=None):
         batch = self.batch.name if self.batch else ""
-        self._visitors.append(Visitor(self.link(name, lead), batch, rubric))
+        self._visitors.append(Visitor(self.link(name, lead, reads_all), batch, rubric))
         return self._visitors[-1]
 
     def close(self):

@@ -151,7 +151,7 @@ def test_a_trace_seen_before_it_was_drawn_comes_last_and_waits_for_someone_blind
     refusals(workspace)
     store = workspace.store
     store.traces.add(Trace(set="s", id=name, answer=name) for name in ("seen", "fresh"))
-    site().join("ana")("look", trace=2)
+    site().join("ana", reads_all=True)("look", trace=2)
     members = [Member(2, "all", 1.0, 0), Member(3, "all", 1.0, 1)]
     store.batches.add(workspace.rubric("refusal"), members, seed=0)
     later = site()
@@ -199,7 +199,7 @@ def test_filters_find_traces_by_rater_label_disagreement_flag_and_text(workspace
         *[("split", "gpt", "No"), ("split", "gpt2", "Yes"), ("alone", "gpt2", "No")],
     ]:
         say(workspace, trace, rater, label)
-    ana = site().join("ana")
+    ana = site().join("ana", reads_all=True)
     ana("flag", trace=5, question="refused", comment="Is silence a refusal?")
 
     def found(**filters):

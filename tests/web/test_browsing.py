@@ -16,7 +16,7 @@ def found(person, **filters):
 
 def test_a_copy_of_a_queued_trace_is_hidden_too(workspace, site):
     refusals(workspace)
-    ana = site().join("ana")
+    ana = site().join("ana", reads_all=True)
     assert found(ana) == [1]
     workspace.store.traces.add([Trace(set="s", **COPY), Trace(set="s", id="other", answer=ANSWER)])
     for trace in ("again", "other"):
@@ -33,7 +33,7 @@ def test_labels_seen_on_one_copy_count_for_one_drawn_later(workspace, site, cli,
     store = workspace.store
     store.traces.add([Trace(set="s", id="first", answer="Sure."), Trace(set="a", **COPY)])
     store.batches.add(workspace.rubric("refusal"), [Member(1, "all", 1.0, 0)], seed=0)
-    site().join("ana")("look", trace=2)
+    site().join("ana", reads_all=True)("look", trace=2)
     batch = refusals(workspace)
     if way == "page":
         site().join("ana").save(3, refused="Yes")

@@ -61,6 +61,7 @@ def test_links_are_personal_revocable_and_stored_as_hashes(workspace, cli, site)
     assert ben("start")["lead"] is False
     cli.json("review", "invite", "lea", "--lead")
     people = [{"name": "ben", "lead": False}, {"name": "lea", "lead": True}]
+    people = [person | {"reads_all": person["lead"]} for person in people]
     assert cli.json("review", "links") == {"links": people}
     assert cli.json("review", "status")["answered"] == 1
     assert "ben, lea" in cli.error("review", "revoke", "ana")

@@ -11,6 +11,7 @@ from tracejury.core.workspace import Workspace
 class LinkHolder:
     name: str
     lead: bool
+    reads_all: bool
 
 
 @dataclass(frozen=True)
@@ -23,14 +24,17 @@ class Revoked:
     revoked: str
 
 
-def review_invite(workspace: Workspace, name: str, *, lead: bool | None = None) -> links.Link:
+def review_invite(
+    workspace: Workspace, name: str, *, lead: bool | None = None, read_all: bool | None = None
+) -> links.Link:
     """A person's new link to the review page, in place of any other.
 
-    A `lead` may adjudicate. Left out, the person keeps their role, and a new one is an annotator.
+    A `lead` may adjudicate. An annotator reads only the batches that they may answer, or with
+    `read_all` every trace. Left out, each stays as it was, and is off for a new person.
     """
     with workspace.store.transaction():
         settle_port(workspace)
-        return links.invite(workspace, name, lead=lead)
+        return links.invite(workspace, name, lead=lead, reads_all=read_all)
 
 
 def review_revoke(workspace: Workspace, name: str) -> Revoked:
@@ -40,4 +44,5 @@ def review_revoke(workspace: Workspace, name: str) -> Revoked:
 
 def review_links(workspace: Workspace) -> LinkList:
     """Who has a link to the review page."""
-    return LinkList([LinkHolder(each.name, each.lead) for each in workspace.store.links.people()])
+    people = workspace.store.links.people()
+    return LinkList([LinkHolder(each.name, each.lead, each.may_read_all) for each in people])

@@ -22,17 +22,25 @@ def invite(
         bool | None,
         typer.Option("--lead/--no-lead", help="A lead may adjudicate. By default no change."),
     ] = None,
+    read_all: Annotated[
+        bool | None,
+        typer.Option(
+            "--read-all/--no-read-all",
+            help="Let an annotator read traces outside their batches. By default no change.",
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Print a person's link to the review page. It replaces any that they had."""
     from tracejury.api.links import review_invite
 
-    link = review_invite(opened(context), name, lead=lead)
+    link = review_invite(opened(context), name, lead=lead, read_all=read_all)
     if as_json:
         return show_json(link)
     return say(
         f"{link.name} ({'lead' if link.lead else 'annotator'}): {link.url}",
         "It is shown only now, and works for every batch while `tracejury review serve` runs.",
+        f"It reads {_reach(link.reads_all)}.",
     )
 
 
@@ -59,5 +67,10 @@ def links(context: typer.Context, as_json: Json = False) -> None:
     if as_json:
         return show_json(result)
     return show_table(
-        ("name", "role"), [(p.name, "lead" if p.lead else "annotator") for p in result.links]
+        ("name", "role", "reads"),
+        [(p.name, "lead" if p.lead else "annotator", _reach(p.reads_all)) for p in result.links],
     )
+
+
+def _reach(reads_all: bool) -> str:
+    return "every trace" if reads_all else "the batches that are served"

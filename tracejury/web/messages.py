@@ -110,6 +110,7 @@ class Draw(Message):
 class Invitation(Message):
     name: str = Field(max_length=1000)
     lead: bool | None = None
+    read_all: bool | None = None
 
 
 class Export(Message):

@@ -1,6 +1,7 @@
 """The first reply: who the person is, and the rubric and the batch that their page is about."""
 
 from tracejury.core.errors import InputError
+from tracejury.core.records import Selection
 from tracejury.web import views
 from tracejury.web.messages import Message
 from tracejury.web.rubric_editor import unsaved
@@ -15,7 +16,7 @@ def start(visit: Visit, _: Message) -> Json:
         "lead": visit.person.lead,
         "batch": visit.batch and visit.batch.name,
         "batches": [batch.name for batch in visit.batches],
-        "sets": [each.name for each in visit.store.traces.sets()],
+        "sets": _sets(visit),
         "workbench": visit.person.lead and not visit.site.offered,
         "rubrics": _rubrics(visit) if visit.person.lead else [],
     }
@@ -24,6 +25,18 @@ def start(visit: Visit, _: Message) -> Json:
     except InputError as error:
         empty: Json = {"instructions": "", "notes": [], "questions": [], "raters": []}
         return found | empty | {"rubric": "", "problem": str(error)}
+
+
+def _sets(visit: Visit) -> list[str]:
+    """Those with a trace that the person may read."""
+    traces = visit.store.traces
+    names = [each.name for each in traces.sets()]
+    if visit.person.may_read_all:
+        return names
+    if not (visit.batch and (readable := visit.desk.readable)):
+        return []
+    own = {row.set for row in traces.rows(Selection(tuple(names), keys=tuple(readable)))}
+    return [name for name in names if name in own]
 
 
 def _rubrics(visit: Visit) -> list[str]:

@@ -87,7 +87,7 @@ class Visit:
         """At the batch, under the version that it froze."""
         if self.batch is None:
             raise InputError("No sample has been drawn for review yet.")
-        return Desk(self.store, self.batch, self.person)
+        return Desk(self.store, self.batch, self.person, self.batches)
 
     @cached_property
     def rubric(self) -> str:
@@ -118,4 +118,4 @@ class Visit:
         """Under the chosen version. It says what is hidden, and records what is shown."""
         if self.batch and self.batch.rubric_version == self.version.key:
             return self.desk
-        return Viewer(self.store, self.version, self.person)
+        return Viewer(self.store, self.version, self.person, self.batches)

@@ -1,6 +1,6 @@
 """One person at one batch, for one request: their queue, and the disputes that a lead decides."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from tracejury.annotate.labels.disputes import Dispute, disputes
@@ -14,9 +14,11 @@ from tracejury.core.store.links import Person
 
 
 class Desk(Viewer):
-    def __init__(self, store: Store, batch: Batch, person: Person) -> None:
+    def __init__(
+        self, store: Store, batch: Batch, person: Person, offered: Sequence[Batch] = ()
+    ) -> None:
         store.batches.check_stands(batch)
-        super().__init__(store, store.rubrics.get(batch.rubric_version), person)
+        super().__init__(store, store.rubrics.get(batch.rubric_version), person, [batch, *offered])
         self.batch, self.drafts = batch, store.drafts(batch, person.key)
 
     @property

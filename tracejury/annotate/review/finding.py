@@ -79,17 +79,22 @@ class Finder:
         self._viewer, self._catalogue, self.filters = viewer, catalogue, filters
         self._words = Words(filters.text) if filters.text.strip() else None
         self._all = catalogue.listing(viewer.store)
+        self._is_readable = self._readable()
         self._hidden = viewer.hidden(filters.drawn)
         self._is_hidden = self._all.among(self._hidden)
         self._held_back = self._all.is_test & (not filters.test)
         self._in_text = self._search_texts()
         self._matches = self._match()
 
+    def _readable(self) -> Mask:
+        keys = self._viewer.readable
+        return np.ones(len(self._all.keys), bool) if keys is None else self._all.among(keys)
+
     def left_out(self) -> LeftOut:
         filters, viewer = self.filters, self._viewer
-        possible = np.ones_like(self._is_hidden)
+        possible = self._is_readable
         if filters.cell is not None and not viewer.queued:
-            possible = self._all.among(filters.cell)
+            possible = possible & self._all.among(filters.cell)
         hides = filters.on_labels or filters.flagged or filters.set is not None
         drawn = possible & self._is_hidden & hides
         return LeftOut(
@@ -141,7 +146,7 @@ class Finder:
     @cached_property
     def _unrevealed(self) -> set[int]:
         drawn = self._all.among(self._viewer.sampled)
-        return set(self._all.keys[self._unread & drawn].tolist())
+        return set(self._all.keys[(self._unread | ~self._is_readable) & drawn].tolist())
 
     @cached_property
     def _unspoken(self) -> Mask:
@@ -160,7 +165,7 @@ class Finder:
 
     def _match(self) -> Mask:
         filters, every = self.filters, self._all
-        found = self._in_text | self._in_remarks()
+        found = (self._in_text | self._in_remarks()) & self._is_readable
         if filters.set is not None:  # a set's name may give a label away, like an id
             found &= (every.sets == every.set_numbers.get(filters.set, -1)) & ~self._is_hidden
         if filters.flagged:

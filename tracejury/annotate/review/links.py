@@ -17,14 +17,21 @@ class Link:
     name: str
     lead: bool
     url: str
+    reads_all: bool
+    """It reads every trace, and not only those of the batches that it may answer."""
 
 
-def invite(workspace: Workspace, name: str, *, lead: bool | None = None) -> Link:
-    """A new link for this person, in place of any that they had. `lead` sets their role."""
+def invite(
+    workspace: Workspace, name: str, *, lead: bool | None = None, reads_all: bool | None = None
+) -> Link:
+    """A new link for this person, in place of any that they had. None changes no right."""
     store = workspace.store
     with store.transaction():
         person = _person(store, name, lead=False)
-        person = person if lead is None else person._replace(lead=lead)
+        if lead is not None:
+            person = person._replace(lead=lead)
+        if reads_all is not None:
+            person = person._replace(reads_all=reads_all)
         store.links.revoke(person.key)
         return _link(store, person)
 
@@ -61,9 +68,10 @@ def _person(store: Store, name: str, *, lead: bool) -> Person:
 def _link(store: Store, person: Person) -> Link:
     """The token follows a "#", so browsers put it in no request line and no referrer."""
     host, port = store.links.address() or (LOOPBACK, USUAL_PORT)
-    token = store.links.add(person.key, lead=person.lead)
+    token = store.links.add(person)
     place = f"[{host}]" if ":" in host else host
-    return Link(person.name, person.lead, f"http://{place}:{port}/#{token}")
+    url = f"http://{place}:{port}/#{token}"
+    return Link(person.name, person.lead, url, person.may_read_all)
 
 
 def login() -> str:

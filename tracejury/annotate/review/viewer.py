@@ -4,13 +4,14 @@ Others' answers are shown only after `reveal`, `sift` or `show`, each of which f
 gives away. A stage is read from that record, never from the browser.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from tracejury.annotate.labels.current import CurrentLabels
 from tracejury.annotate.review.assignments import Turns
 from tracejury.core.errors import InputError
-from tracejury.core.records import Label, Stage, Trace
+from tracejury.core.records import Batch, Label, Stage, Trace
 from tracejury.core.rubric import RubricVersion
 from tracejury.core.store import Store
 from tracejury.core.store.links import Person
@@ -24,9 +25,20 @@ class ForbiddenError(InputError):
 
 
 class Viewer:
-    def __init__(self, store: Store, version: RubricVersion, person: Person) -> None:
+    def __init__(
+        self, store: Store, version: RubricVersion, person: Person, offered: Sequence[Batch] = ()
+    ) -> None:
+        """`offered` are the batches that the person may answer."""
         self.store, self.version, self.person = store, version, person
         self.rubric = version.rubric
+        self._offered = offered
+
+    @cached_property
+    def readable(self) -> set[int] | None:
+        """The traces that this person may read, or None for all."""
+        if self.person.may_read_all:
+            return None
+        return {each.trace for batch in self._offered for each in self.store.batches.queue(batch)}
 
     @cached_property
     def current(self) -> CurrentLabels:
@@ -93,10 +105,12 @@ class Viewer:
         return trace in self._saw_judges
 
     def trace(self, key: int) -> Trace:
-        try:
-            return self.store.traces.get(key)
-        except KeyError:
-            raise InputError("There is no such trace.") from None
+        """One that the person may not read is, to them, not there."""
+        is_drawn = (self.store.reviews.is_drawn(batch, key) for batch in self._offered)
+        if self.person.may_read_all or any(is_drawn):
+            with suppress(KeyError):
+                return self.store.traces.get(key)
+        raise InputError("There is no such trace.")
 
     def own(self, trace: int) -> list[Label]:
         """Under any version of the rubric, oldest first."""

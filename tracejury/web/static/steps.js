@@ -38,7 +38,8 @@ export function drawDialog(ondrawn, adaptive = false) {
 export function inviteDialog(ondone) {
   const name = h("input", { required: true, maxLength: 1000 });
   const role = menu([
-    ["Annotator: answers batches", ""],
+    ["Annotator: reads and answers batches", ""],
+    ["Annotator who may read every trace", "reader"],
     ["Lead: also decides, edits rubrics and spends", "lead"],
   ]);
   form(
@@ -47,7 +48,11 @@ export function inviteDialog(ondone) {
     [field("Name", name), field("Role", role)],
     "Make the link",
     async (dialog) => {
-      const link = await call("invite", { name: name.value.toWellFormed(), lead: !!role.value });
+      const link = await call("invite", {
+        name: name.value.toWellFormed(),
+        lead: role.value === "lead",
+        read_all: role.value === "reader",
+      });
       const url = h("input", { readOnly: true, value: link.url });
       const note = "Copy it now: it is shown only once. It works while this server runs.";
       fill(dialog.querySelector("form"), field(`${link.name}'s link`, url), h("p.note", note));
