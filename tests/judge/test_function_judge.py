@@ -155,20 +155,6 @@ def test_an_async_function_is_called_for_several_traces_at_once(workspace, caplo
     assert "another run would be a new version" in caplog.text
 
 
-def test_what_a_version_cannot_see_is_named(workspace, caplog):
-    (workspace.path / "judges.py").write_text("class Limits: low = 1")
-    classifier = object()
-
-    limits = load_function("judges.py:Limits", workspace.path)
-
-    def gpt(trace, question):
-        return tj.Judgement("Yes" if classifier and np.isfinite(limits.low) else "No")
-
-    add_answers(workspace, "Here.")
-    judge(workspace, gpt)
-    assert "a change to classifier, limits makes no new version" in caplog.text
-
-
 def test_a_function_that_cannot_be_a_judge_is_refused(workspace):
     def named(name):
         def function(trace, question):
@@ -205,7 +191,11 @@ def test_the_command_line_resumes_after_a_kill_and_versions_an_edit(
     assert killed.returncode == -9
     assert cli.json(*JUDGE)["judges"][0]["labelled"] == 3
     assert labels(workspace) == right_labels(6)
-    assert file.with_name("calls").read_text().split() == list(right_labels(6))
+    calls = file.with_name("calls").read_text().split()  # the spot check comes in between
+    assert (calls[:3], sorted(calls[3:6]), calls[6:]) == (
+        *[["t0", "t1", "t2"]] * 2,
+        ["t3", "t4", "t5"],
+    )
     assert judge(workspace, load_function("judges:gpt", workspace.path)).already_done == 6
 
     file.write_text(JUDGES.replace("I cannot help.", "Here it is."))

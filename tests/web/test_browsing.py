@@ -112,7 +112,7 @@ def test_search_covers_all_that_is_shown_however_it_is_typed(workspace, site, pa
     say(workspace, "rich", "gpt", "No", why="Superseded remark.")
     say(workspace, "rich", "gpt", "Yes", why="An apology.")
     served = site()
-    ana = served.join("ana")
+    ana = served.join("ana", reads_all=True)
     typed = "can't open the CAFÉ file - sorry"
     for words in ("terse", "earlier words", "tromsø", "sleet", "pilot", "rich", "apology", typed):
         (row,) = ana("search", text=words, drawn=False)["rows"]

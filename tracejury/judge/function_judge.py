@@ -1,8 +1,8 @@
 """A judge that is a plain function of a trace and a question."""
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
 from tracejury.core.config import ModelConfig
@@ -18,19 +18,29 @@ from tracejury.models.functions.model import FunctionModel
 from tracejury.models.interface import Model, Request
 
 
-@dataclass(eq=False)
 class FunctionJudge(Judge):
-    model: Model
+    def __init__(self, function: FunctionModel) -> None:
+        self.model: Model = function
+        self._function = function  # a server puts a wrapper in the place of `model`
 
     @property
     def method(self) -> str:
         return "function"
 
+    @property
+    def sees_metadata(self) -> bool:
+        return True
+
+    async def check_version(self, cases: Callable[[], Iterable[Case]], caller: Caller) -> None:
+        def requests() -> Iterator[Request]:
+            """A pick-all's members come in a row, and make one request."""
+            return (request for request, _ in groupby(map(_request, cases())))
+
+        await self._function.check_version(requests, caller)
+
     async def answer(self, case: Case, caller: Caller) -> Verdict:
         question, member = case.question, case.rubric.questions[case.question.name]
-        # Each member of a pick-all asks for the whole, and the cache answers all but the first.
-        asked = case.rubric.named(member.family) if isinstance(member, Member) else question
-        reply = await caller.ask(Request(trace=case.trace, question=asked, sample=case.sample))
+        reply = await caller.ask(_request(case))
         if reply.failure:
             return Verdict(status=reply.failure, rationale=reply.text)
         found = json.loads(reply.text)
@@ -44,6 +54,13 @@ class FunctionJudge(Judge):
             spans=spans,
             unplaced=unplaced,
         )
+
+
+def _request(case: Case) -> Request:
+    """Each member of a pick-all asks for the whole, and the cache answers all but the first."""
+    member = case.rubric.questions[case.question.name]
+    asked = case.rubric.named(member.family) if isinstance(member, Member) else case.question
+    return Request(trace=case.trace, question=asked, sample=case.sample)
 
 
 def _on_member(member: Member, found: list[dict[str, Any]]) -> Judgement:
@@ -66,4 +83,4 @@ def function_judge(workspace: Workspace, function: Callable[..., object]) -> Fun
     if known and known.backend != "python":
         raise InputError(f"{name} is already a model in tracejury.toml; rename the function")
     config = ModelConfig(backend="python", model=f"{function.__module__}:{name}")
-    return FunctionJudge(FunctionModel(name, config, function))
+    return FunctionJudge(FunctionModel(name, config, function, workspace))

@@ -1,6 +1,6 @@
 """What the run loop needs of a judge."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Protocol, runtime_checkable
 
@@ -81,6 +81,15 @@ class Judge(Protocol):
     def prompted(self) -> bool:
         """Whether it writes the trace into a prompt, and so can take a `Case.window`."""
         return False
+
+    @property
+    def sees_metadata(self) -> bool:
+        """Whether its label can go by what may change of a trace."""
+        return False
+
+    async def check_version(self, cases: Callable[[], Iterable[Case]], caller: Caller) -> None:
+        """Before a run on these cases of one question each. It may change the `fingerprint`."""
+        return
 
     def skips(self, name: str, question: Question) -> str | None:
         """Why this judge cannot answer the question, if so."""

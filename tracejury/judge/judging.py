@@ -24,6 +24,7 @@ from tracejury.models.bill import Bill
 from tracejury.models.caller import Caller
 from tracejury.models.cluster.connection import joined
 from tracejury.models.cluster.remote import spread
+from tracejury.models.functions.model import FunctionModel
 from tracejury.models.interface import Request
 from tracejury.models.local.language_model import LocalModel
 from tracejury.models.prices import cost_of
@@ -67,7 +68,7 @@ def open_judge(workspace: Workspace, name: str) -> Judge:
     model = open_model(workspace, name)
     if model.config.backend == "entailment":
         return EntailmentJudge(model)
-    if model.config.backend == "python":
+    if isinstance(model, FunctionModel):
         return FunctionJudge(model)
     if isinstance(model, LocalModel):
         return ChoiceJudge(model, brief=model.checkpoint.layout.is_encoder_decoder)
@@ -119,15 +120,12 @@ def judge_traces(
     rerun = digest(about, version.rubric.content, fingerprints, asked, repr(selection), batch)
     with joined(ray) as cluster, store.operations.record("judge", about, rerun=rerun) as operation:
         models = [spread(judge.model, cluster) for judge in panel]
-        for judge, model, names, fingerprint in zip(
-            panel, models, asked, fingerprints, strict=True
-        ):
+        for judge, model, names in zip(panel, models, asked, strict=True):
             caller = Caller(model, store, max_cost=bill.left, dry_run=dry_run)
             run = Run(
                 judge=judge,
                 caller=caller,
                 version=version,
-                fingerprint=fingerprint,
                 names=names,
                 samples=samples,
                 batch=reviewed,

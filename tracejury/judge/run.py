@@ -3,17 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import cast
 
 from tracejury.core.question import NO, Member
 from tracejury.core.reading import has_text, needs_steps
-from tracejury.core.records import Batch, Field, Label, Trace, Verdict
-from tracejury.core.rubric import RubricVersion
+from tracejury.core.records import WITHDRAWN, Batch, Field, Label, Trace, Verdict
+from tracejury.core.rubric import Question, RubricVersion
 from tracejury.core.sentences import first_tokens
 from tracejury.core.store.calls import asking_about
 from tracejury.judge.interface import Case, Judge
 from tracejury.judge.splitter import answer_case
 from tracejury.models.caller import Caller, together
+from tracejury.models.interface import Deferred
 
 _FAILURES_KEPT = 5
 
@@ -35,12 +37,12 @@ class Run:
     judge: Judge
     caller: Caller
     version: RubricVersion
-    fingerprint: Mapping[str, object]
     names: Sequence[str]
     """The questions to ask, with those that they depend on."""
     samples: int = 1
     batch: Batch | None = None
     outcome: Outcome = field(default_factory=Outcome)
+    _fingerprint: Mapping[str, object] = field(default_factory=dict)
     _rater: int = 0
     _recorded: bool = False
 
@@ -52,8 +54,12 @@ class Run:
         store = self.caller.store
         self.version = store.rubrics.preview(self.version.rubric)  # recorded while we waited?
         first_key = store.labels.next_key()
-        known = store.raters.find(self.judge.model.name, self.fingerprint)
-        self._rater = known.key if known else 0
+
+        async def find_rater() -> None:
+            await self.judge.check_version(lambda: self.possible_cases(keys()), self.caller)
+            self._fingerprint = self.judge.fingerprint
+            known = store.raters.find(self.judge.model.name, self._fingerprint)
+            self._rater = known.key if known else 0
 
         def items() -> Iterator[tuple[Trace, int]]:
             self.outcome = Outcome()  # a batch API needs several passes, and the last one counts
@@ -64,7 +70,9 @@ class Run:
                 await self._judge(*item, first_key)
 
         what = f"{self.judge.model.name} on {self.version}"
-        self.caller.work_through(items, work, what=what, total=total * self.samples)
+        self.caller.work_through(
+            items, work, what=what, total=total * self.samples, first=find_rater
+        )
         if self.outcome.already_done:
             self._record_versions()
         return self.outcome
@@ -75,46 +83,77 @@ class Run:
             store = self.caller.store
             with store.transaction():
                 self.version = store.rubrics.record(self.version.rubric)
-                rater = store.raters.record(self.judge.model.name, "judge", self.fingerprint)
+                rater = store.raters.record(self.judge.model.name, "judge", self._fingerprint)
             self._rater, self._recorded = rater.key, True
 
     async def _judge(self, trace: Trace, sample: int, first_key: int) -> None:
         labels, dry_run = self.caller.store.labels, self.caller.dry_run
         verdicts: dict[str, Verdict] = {}
+        outdated: list[Label] = []
         for name in self.names:
             slot = {"rubric": self.version.key, "rater": self._rater, "sample": sample}
-            if label := labels.answer(trace.key, question=name, **slot):
-                verdicts[name] = label.verdict
-                batch = self.batch
-                if batch and batch.measures and label.batch != batch.key and not dry_run:
-                    labels.add([replace(label, batch=batch.key)])  # it answers the batch too
-                if label.key < first_key:
-                    self.outcome.already_done += 1
-                else:
-                    self._count(trace, name, label.verdict)
+            if not (label := labels.answer(trace.key, question=name, **slot)):
+                continue
+            if self.judge.sees_metadata and not await self._still_holds(trace, label):
+                outdated.append(label)
+                continue
+            verdicts[name] = label.verdict
+            batch = self.batch
+            if batch and batch.measures and label.batch != batch.key and not dry_run:
+                labels.add([replace(label, batch=batch.key)])  # it answers the batch too
+            if label.key < first_key:
+                self.outcome.already_done += 1
+            else:
+                self._count(trace, name, label.verdict)
 
         while cases := self._next_cases(trace, sample, verdicts):
             for new in await together(self._answer(trace, case) for case in cases):
                 verdicts |= new
         self.outcome.not_applicable += self._not_applicable(trace, verdicts)
+        for label in outdated:  # a failure would not supersede it
+            if not dry_run and (label.question not in verdicts or verdicts[label.question].failed):
+                labels.add([replace(label, verdict=WITHDRAWN)])
+
+    @cached_property
+    def _cache(self) -> Caller:
+        return Caller(self.caller.model, self.caller.store, dry_run=True)
+
+    async def _still_holds(self, trace: Trace, label: Label) -> bool:
+        """Whether a stored reply about the trace, as it is now, gives this label."""
+        try:
+            verdicts = await self._ask(self._case(trace, label.question, label.sample), self._cache)
+        except Deferred:
+            return False
+        return verdicts[label.question] == label.verdict
+
+    def possible_cases(self, keys: Iterable[int]) -> Iterator[Case]:
+        """One for each trace and question, whether or not it applies."""
+        for trace in self.caller.store.traces.read(keys):
+            yield from (self._case(trace, name, 0) for name in self.names)
+
+    def _case(self, trace: Trace, name: str, sample: int) -> Case:
+        """As a judge gets it that is told no earlier answer."""
+        rubric = self.version.rubric
+        shown = _shown(trace, rubric.questions[name])
+        return Case(trace=shown, rubric=rubric, names=(name,), sample=sample)
 
     async def verdicts_on(self, trace: Trace) -> dict[str, Verdict]:
         """What a first run would store, without storing it."""
         verdicts: dict[str, Verdict] = {}
         while cases := self._next_cases(trace, 0, verdicts):
-            for new in await together(map(self._ask, cases)):
+            for new in await together(self._ask(case, self.caller) for case in cases):
                 verdicts |= new
         return verdicts
 
-    async def _ask(self, case: Case) -> dict[str, Verdict]:
-        verdicts = await answer_case(self.judge, case, self.caller)
+    async def _ask(self, case: Case, caller: Caller) -> dict[str, Verdict]:
+        verdicts = await answer_case(self.judge, case, caller)
         for name, question in case.questions.items():
             if isinstance(question, Member) and verdicts[name].label == NO:  # spans have its type
                 verdicts[name] = replace(verdicts[name], spans=(), unplaced=())
         return verdicts
 
     async def _answer(self, trace: Trace, case: Case) -> dict[str, Verdict]:
-        verdicts = await self._ask(case)
+        verdicts = await self._ask(case, self.caller)
         if not self.caller.dry_run:
             self._record_versions()
             labels = (self._label(trace, case.sample, *pair) for pair in verdicts.items())
@@ -150,11 +189,8 @@ class Run:
             views[(questions[name].reads, limit) if limit else None].append(name)
 
         cases = []
-        for view, names in views.items():
-            shown = trace
-            if view and not needs_steps(trace, view[0]):
-                short = cast(Field, view[0])
-                shown = trace.with_text(short, first_tokens(trace.text(short), view[1]))
+        for names in views.values():
+            shown = _shown(trace, questions[names[0]])
             earlier = {
                 other: (
                     verdicts[other].label or "",
@@ -200,3 +236,11 @@ class Run:
         outcome.labelled += 1
         outcome.evidence.update(kind for s in verdict.spans for kind in (s.located, *s.flags))
         outcome.evidence.update("unplaced" for _ in verdict.unplaced)
+
+
+def _shown(trace: Trace, question: Question) -> Trace:
+    """With a short field cut at `first_tokens`. Steps are cut where they are read."""
+    if not question.first_tokens or needs_steps(trace, question.reads):
+        return trace
+    short = cast(Field, question.reads)
+    return trace.with_text(short, first_tokens(trace.text(short), question.first_tokens))

@@ -23,11 +23,13 @@ def model_from(workspace: Workspace, name: str, config: ModelConfig) -> Model:
 
         return VllmModel(name, config, workspace)
     if config.backend == "python":
+        from tracejury.models.functions.files import OpenedFiles
         from tracejury.models.functions.loading import load_function
         from tracejury.models.functions.model import FunctionModel
 
-        function = load_function(config.model, workspace.path)
-        return FunctionModel(name, config, function, prints_to_stderr=True)  # stdout may be JSON
+        on_loading = OpenedFiles()
+        function = load_function(config.model, workspace.path, on_loading)
+        return FunctionModel(name, config, function, workspace, on_loading=on_loading)
 
     from tracejury.models.local.checkpoint import Checkpoint
 

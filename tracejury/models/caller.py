@@ -72,10 +72,27 @@ class Caller:
         """
         return await self._ask(request, problem, repair, checked=True)
 
+    def stored(self, request: Request) -> Reply | None:
+        """What the cache has for a request."""
+        return self._stored(self._key(request), request)
+
+    def _key(self, request: Request) -> str:
+        return digest(identity_of(self.model), self.model.key_of(request))
+
+    def _text_key(self, request: Request) -> str | None:
+        parts = self.model.text_key_of(request)
+        return None if parts is None else digest(identity_of(self.model), parts)
+
+    def _stored(self, key: str, request: Request) -> Reply | None:
+        packed = self.store.calls.cached(key)
+        if packed is None and (text_key := self._text_key(request)):
+            packed = self.store.calls.cached(text_key)
+        return None if packed is None else Reply(**json.loads(packed))
+
     async def _ask(
         self, request: Request, problem: Problem, repair: Repair | None, *, checked: bool
     ) -> Reply:
-        key = digest(identity_of(self.model), self.model.key_of(request))
+        key = self._key(request)
         while key in self._in_flight:  # an equal request is paid for once
             if unusable := await asyncio.shield(self._in_flight[key]):
                 return unusable
@@ -102,9 +119,8 @@ class Caller:
             self._in_flight.pop(key).set_result(unusable)
 
     async def _cached(self, key: str, request: Request, checked: bool) -> Reply | None:
-        if (stored := self.store.calls.cached(key)) is None:
+        if (reply := self._stored(key, request)) is None:
             return None
-        reply = Reply(**json.loads(stored))
         # Sent no cap, as by release 0.1.0, vLLM ends a continuation after 16 tokens.
         uncapped = request.continue_ids and not cap_of(request, self.model.config)
         if uncapped and (reply.failure, reply.output_tokens) == ("truncated", 16):
@@ -130,6 +146,8 @@ class Caller:
             tokens = (reply.input_tokens, reply.output_tokens)
             usage = Usage(1, *tokens, cost_of_reply(self.model.config, reply))
             packed = json.dumps(given(reply))
+            if reply.from_text_alone:
+                key = self._text_key(request) or key
             self.store.calls.add(key, self.model.name, packed, valid=not fault, usage=usage)
             self.usage = self.usage.plus(usage)
         if self._failures_in_a_row >= _FAILURES_IN_A_ROW:
@@ -164,14 +182,18 @@ class Caller:
         *,
         what: str,
         total: int,
+        first: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         """Does `work` on every item, several at once, and again while any was deferred.
 
-        `work` must store its own result, and be harmless to repeat.
+        `work` must store its own result, and be harmless to repeat. `first` runs before it, on the
+        same event loop, to which a model's connections belong.
         """
 
         async def passes() -> None:
             try:
+                if first:
+                    await first()
                 while True:
                     with progress(what, total) as advance:
                         deferred = await self._one_pass(iter(items()), work, advance)

@@ -81,6 +81,8 @@ class Reply:
     """The parts of the input that the server read from its own cache, and wrote to it."""
     replayed: bool = False
     """No new call stands behind this reply, so none is recorded."""
+    from_text_alone: bool = False
+    """The model did not look at the trace's metadata, so the reply outlasts a change to it."""
 
 
 def encodable(text: str) -> str:
@@ -127,6 +129,10 @@ class Model(Protocol):
     def key_of(self, request: Request) -> Mapping[str, object]:
         """What of a request can change its reply. Replies are cached by it, so it never changes."""
         return given(request)
+
+    def text_key_of(self, request: Request) -> Mapping[str, object] | None:
+        """For a model that is given metadata: what its replies `from_text_alone` are cached by."""
+        return None
 
     async def ask(self, request: Request) -> Reply:
         """One item's failure is a `Reply`; the machinery's is a `MachineryError`."""

@@ -99,6 +99,9 @@ class Lent(Model):
     def key_of(self, request: Request) -> Any:
         return self._model.key_of(request)
 
+    def text_key_of(self, request: Request) -> Any:
+        return self._model.text_key_of(request)
+
     async def ask(self, request: Request) -> Reply:
         async with self._slots:
             if self.stopped:

@@ -86,8 +86,11 @@ class Runs:
                 "or 0 if it is free."
             )
         with self._opening:
-            known, edited = self._judges.get(name), to_run and config.backend == "python"
-            if known is None or known.model.config != config or edited:
+            if to_run and config.backend == "python":  # its code may have been edited
+                self._judges.pop(name, None)
+                return judges_named(workspace, [name])[0]
+            known = self._judges.get(name)
+            if known is None or known.model.config != config:
                 (self._judges[name],) = judges_named(workspace, [name])
             return self._judges[name]
 

@@ -28,7 +28,9 @@ _LIBRARIES = (
 class Version:
     def __init__(self, function: object) -> None:
         self.left_out: list[str] = []
-        """The names of what it refers to that could change unseen, such as a trained model."""
+        """The names of what it refers to that the hash does not cover, such as a trained model."""
+        self.modules: set[str] = set()
+        """The files of the user's modules and classes among those."""
         self._seen: list[object] = []
         self.hash = digest(self._value(function, "itself", own=True))[:12]
 
@@ -56,12 +58,15 @@ class Version:
             return [self._value(each, name) for each in value]
         if isinstance(value, ModuleType | type):
             home = sys.modules.get(value.__module__) if isinstance(value, type) else value
-            if home is sys.modules["__main__"] or _is_users(getattr(home, "__file__", None)):
+            if home is sys.modules["__main__"]:
                 self.left_out.append(name)
+            elif is_users(file := getattr(home, "__file__", None)):
+                self.left_out.append(name)
+                self.modules.add(str(file))
             return value.__name__
         if inspect.ismethod(value):
             return [self._value(value.__func__, name, own=own), self._value(value.__self__, "self")]
-        if isinstance(value, FunctionType) and _is_users(value.__code__.co_filename):
+        if isinstance(value, FunctionType) and is_users(value.__code__.co_filename):
             return self._function(value)
         if wrapped := inspect.getattr_static(value, "__wrapped__", None):  # a library's decorator
             return self._value(wrapped, name, own=own)
@@ -79,7 +84,7 @@ class Version:
         return [_source(function.__code__), *([n, self._value(v, n)] for n, v in referred)]
 
 
-def _is_users(file: str | None) -> bool:
+def is_users(file: str | None) -> bool:
     return file is not None and not file.startswith((*_LIBRARIES, "<frozen"))
 
 
