@@ -36,6 +36,16 @@ def test_a_link_reads_the_batches_that_it_may_answer(site, served, readable):
     assert "secret" not in ana.send("look", trace=3, insist=True, drawn=True).text
 
 
+def test_a_link_reads_nothing_once_its_batch_is_undone(site, cli):
+    cli.json("review", "sample", "--rubric", "refusal", "--size", 1)
+    (drawn,) = (x["id"] for x in cli.json("log")["operations"] if x["command"] == "review sample")
+    ana = site().join("ana")
+    (key,) = listed(ana)
+    cli.json("undo", drawn, "--yes")
+    assert ana("start")["sets"] == []
+    assert "Words" not in ana.send("search").text + ana.send("look", trace=key).text
+
+
 def test_a_lead_reads_all_and_can_allow_that(site, cli):
     served = site()
     assert listed(served.join("lea", lead=True)) == [1, 2, 3]

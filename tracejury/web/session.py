@@ -1,5 +1,7 @@
 """The first reply: who the person is, and the rubric and the batch that their page is about."""
 
+from contextlib import suppress
+
 from tracejury.core.errors import InputError
 from tracejury.core.records import Selection
 from tracejury.web import views
@@ -33,9 +35,10 @@ def _sets(visit: Visit) -> list[str]:
     names = [each.name for each in traces.sets()]
     if visit.person.may_read_all:
         return names
-    if not (visit.batch and (readable := visit.desk.readable)):
-        return []
-    own = {row.set for row in traces.rows(Selection(tuple(names), keys=tuple(readable)))}
+    own: set[str] = set()
+    with suppress(InputError):  # there is no batch, or none of its traces is left
+        readable = Selection(tuple(names), keys=tuple(visit.desk.readable or ()))
+        own = {row.set for row in traces.rows(readable)}
     return [name for name in names if name in own]
 
 
