@@ -170,7 +170,7 @@ def test_redoing_asks_for_every_sample(root, server):
 def test_an_export_names_the_remedy_for_hidden_text(root, tmp_path, caplog):
     with Workspace(root) as workspace:
         stale = export_labels(workspace, tmp_path / "out.jsonl", rubric="mine").stale
-    assert f"{stale} were given without the reasoning of earlier turns" in caplog.text
+    assert f"{stale} were given with some of the question's text hidden" in caplog.text
     assert "rubric carry" not in caplog.text
 
 

@@ -53,7 +53,7 @@ def status(context: typer.Context, as_json: Json = False) -> None:
     if result.stale:
         say(
             "",
-            "These labels are stale, since their raters were not shown earlier turns' reasoning:",
+            "These labels are stale, since their raters were not shown all of the text:",
         )
         for each in result.stale:
             say(f"  {each['labels']:,} by {each['rater']} on {each['rubric']}: {each['redo']}")

@@ -69,7 +69,7 @@ def status_of(workspace: Workspace) -> Status:
 
     def redo(labels: PartlyRead) -> str:
         if labels.imported:
-            return "tracejury import labels FILE, once their rater has read every turn's reasoning"
+            return "tracejury import labels FILE, once their rater has read all of the text"
         if labels.kind == "judge":
             more = f" --batch {labels.batch}" if labels.batch else ""
             more += f" --samples {labels.samples}" if labels.samples > 1 else ""

@@ -96,7 +96,8 @@ def _opened(visit: Visit, name: str, answers: float) -> Json:
 def invite(visit: Visit, wanted: Invitation) -> Json:
     if caseless(wanted.name.strip()) == caseless(visit.person.name):
         raise InputError("That is you, and a new link would end the one that you are using.")
-    return vars(review_invite(visit.workspace, wanted.name, lead=wanted.lead))
+    link = review_invite(visit.workspace, wanted.name, lead=wanted.lead, read_all=wanted.read_all)
+    return vars(link)
 
 
 def export(visit: Visit, wanted: Export) -> Json:

@@ -304,7 +304,7 @@ class Ratings:
         if self.partly_read:
             yield Note(
                 f"{self.partly_read.total()} labels are stale and unused, because their raters "
-                "were not shown the reasoning of earlier turns.",
+                "were not shown all that the question reads.",
                 f"{command('status')} says how to redo them.",
             )
         if self._unread:

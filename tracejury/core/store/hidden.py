@@ -69,7 +69,8 @@ class Hidden:
                    SELECT 1 FROM labels new JOIN raters other ON other.key = new.rater
                    JOIN rubrics version ON version.key = new.rubric
                    WHERE new.trace = l.trace AND new.partly_read IS NULL
-                   AND new.key > (SELECT hidden_until FROM traces WHERE key = l.trace)
+                   AND new.key > (SELECT coalesce(hidden_until, l.key) FROM traces
+                                  WHERE key = l.trace)
                    AND new.status IN ('ok', 'unsure') AND version.name = r.name
                    AND (new.question = l.question OR NOT EXISTS (
                        SELECT 1 FROM json_each(version.content, '$.questions') q

@@ -102,7 +102,7 @@ class _Rows:
         if not self._partly_read:
             return carry
         return (
-            f"{self._partly_read} were given without the reasoning of earlier turns, and "
+            f"{self._partly_read} were given with some of the question's text hidden, and "
             "`tracejury status` says how to redo them"
         ) + f"; for the others, {carry}" * (self.stale > self._partly_read)
 
