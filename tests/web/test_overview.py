@@ -179,6 +179,26 @@ def test_the_next_step_follows_the_work(workspace, site):
     assert "That is you" in lea.send("invite", name=" Lea").json()["error"]
 
 
+def test_after_a_rewording_the_page_queues_the_stale_answers(workspace, judged, site, page):
+    served = site(workbench=True)
+    served.join("ben", lead=True)("draw", size=20)
+    answer(served.join("ana"))
+    file = workspace.path / "rubrics/refusal.toml"
+    file.write_text(file.read_text().replace("decline the request?", "turn it down?"))
+    for name, label in JUDGED.items():
+        say(workspace, name, "gpt", label)
+    lea = Person(page, served.link("lea", lead=True))
+    page.get_by_label("Rubric", exact=True).select_option("refusal")
+    lea.wait()
+    assert lea.texts(".main") == ["Queue them"]
+    assert lea.sees("The rubric has changed since the review of 20 traces.")
+    lea.push("Queue them")
+    assert (lea.texts(".main"), workspace.store.batches.named(None).purpose) == (
+        ["Review"],
+        "stale",
+    )
+
+
 def test_a_new_batch_is_open_at_once_and_the_old_one_stays_open(workspace, judged, site):
     for _ in range(2):
         tracejury.sample_for_review(workspace, "refusal", 3)

@@ -90,7 +90,7 @@ def status_of(workspace: Workspace) -> Status:
         )
         step = judge_step(text, "RUBRIC", None)
     elif redoable := [labels for labels in stale if not labels.imported]:
-        text = "Some labels were given without the reasoning of earlier turns. Have them redone."
+        text = "Some labels were given on part of what their question reads. Have them redone."
         step = NextStep("stale", text, redo(redoable[0]))
     else:
         measure = NextStep.of("measure", "See the figures.", command("rates", "--rubric", rubric))

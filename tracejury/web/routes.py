@@ -65,6 +65,7 @@ ROUTES = {
     "overview": _slow(overview.overview, messages.Message),
     "figures": _slow(figures.figures, messages.Figures),
     "draw": _slow(overview.draw, messages.Draw),
+    "requeue": _slow(overview.requeue, messages.Message),
     "invite": Route(overview.invite, messages.Invitation),
     "export": _slow(overview.export, messages.Export),
     "rubric": _slow(rubric_editor.read, rubric_messages.Named),

@@ -102,7 +102,7 @@ export class Filters {
       cell &&
         h(
           "div.cell.wide",
-          `${questionNamed(fields.question.value).title}: ${cell.judge} said ${cell.said}, and ${cell.reference ?? "people"} ${cell.truth}`,
+          `${questionNamed(fields.question.value).title}: ${cell.judge} said ${cell.said}, and ${cell.reference && cell.reference !== "reference" ? cell.reference : "the reference"} ${cell.truth}`,
           Object.assign(button("quiet", leave, "×"), { ariaLabel: "Clear this filter" }),
         ),
       h("label", boxes.disagreement, "Raters disagree"),

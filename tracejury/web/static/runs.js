@@ -42,7 +42,7 @@ export function settings({ judges, sizes = [], sets, references = [] }, chosen, 
       h("small", "Add a model to tracejury.toml."),
     menu("size", "How many traces", sizes),
     sets.length > 1 && menu("set", "Set", [[null, "All sets"], ...sets.map((x) => [x, x])]),
-    menu("reference", "Reference", [[null, "Against people"], ...against]),
+    menu("reference", "Reference", [["reference", "Against people"], ...against]),
   ];
 }
 
