@@ -257,7 +257,8 @@ class Analysis:
     def improvements(self) -> list[NextStep]:
         if self.next_step().is_open:
             return []
-        return list(self._advice.improvements(self.answers(), self.plan().questions))
+        needs = [need for need in self.plan().questions if need.question in self.labelled]
+        return list(self._advice.improvements(self.answers(), needs))
 
     def notes(self) -> Iterator[Note]:
         """Those that hold for any figure of these labels."""

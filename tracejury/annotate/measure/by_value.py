@@ -34,9 +34,13 @@ class ValueTable:
     """Each reason for an empty cell, once."""
 
 
+def has_many_values(rates: Sequence[Rate]) -> bool:
+    return len({rate.by for rate in rates}) > MOST_VALUES_IN_PAIRS
+
+
 def value_tables(rates: Sequence[Rate], differences: Sequence[Difference]) -> list[ValueTable]:
     """None for a few values, where each source has a row of its own."""
-    if len({rate.by for rate in rates}) <= MOST_VALUES_IN_PAIRS:
+    if not has_many_values(rates):
         return []
     figures: dict[_Figure, list[Rate]] = defaultdict(list)
     compared: dict[_Figure, list[Difference]] = defaultdict(list)
@@ -120,9 +124,9 @@ def _differences(
         for reason, count in reasons.most_common()
         if reason
     ]
-    if of_source[source]:
-        notes.append("Differences have intervals for new prompts.")
-    return of_source[source], notes
+    if 4 * len(of_source[source]) < len(by_value):  # the column would be nearly empty
+        return {}, notes
+    return of_source[source], [*notes, "Differences have intervals for new prompts."]
 
 
 def _empty_cells(rates: Sequence[Rate]) -> Iterator[str]:

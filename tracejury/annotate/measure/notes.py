@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from tracejury.annotate.labels.design import Design
 from tracejury.annotate.labels.jury import Method
 from tracejury.annotate.labels.ratings import Ratings
+from tracejury.annotate.measure.by_value import has_many_values
 from tracejury.annotate.measure.pairs import Pair
 from tracejury.annotate.measure.rates import Rate
 from tracejury.core.errors import listing
@@ -26,6 +27,8 @@ _JURIES = {
 
 def on_rates(ratings: Ratings, rates: Sequence[Rate], jury: Method | None) -> Iterator[Note]:
     defined = [rate for rate in rates if rate.rate.value is not None]
+    if has_many_values(rates):
+        defined = [rate for rate in defined if not rate.is_thin]
     if unanswered := [name for name in ratings.questions if not ratings.columns(name)]:
         yield Note(f"None of these traces has a label for {listing(unanswered)}.")
     if any(rate.unlabelled for rate in defined if rate.source != "corrected"):
