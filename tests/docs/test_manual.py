@@ -183,6 +183,7 @@ BEFORE = {
     "rubrics.md": rubrics,
     "scaling.md": scaling,
     "selecting.md": judged,
+    "statistics.md": judged,
     "slurm.md": imported,
     "steering.md": steering,
     "studies.md": studies,

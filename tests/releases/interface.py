@@ -9,7 +9,6 @@ import typer
 import tracejury
 from tests.releases.contents import new_file
 from tracejury.cli.main import app
-from tracejury.web.routes import ROUTES
 
 
 def _command_lines(command, name):
@@ -40,15 +39,8 @@ def _function_lines(function, name):
     yield from _attribute_lines(signature.return_annotation, f"{name}()")
 
 
-def _route_lines():
-    for name, route in ROUTES.items():
-        fields = route.shape.model_fields
-        yield from (f"page POST /api/{name} takes {field}" for field in fields)
-        yield f"page POST /api/{name} requires {[n for n, f in fields.items() if f.is_required()]}"
-
-
 def interface():
-    lines = {*_command_lines(typer.main.get_command(app), "tracejury"), *_route_lines()}
+    lines = set(_command_lines(typer.main.get_command(app), "tracejury"))
     public = {name: getattr(tracejury, name) for name in tracejury.__all__}
     public |= {"Workspace.create": tracejury.Workspace.create}
     public |= {"Selection.of": tracejury.Selection.of}

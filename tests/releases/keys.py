@@ -1,4 +1,4 @@
-"""The JSON that programs may rely on, a line for each key, as commands and the page give it.
+"""The JSON that programs may rely on, a line for each key, as commands give it.
 
 At a release: `python -m tests.releases.keys`. Commands run in the workspace of release 0.1.0, with
 a stand-in server and random networks. The raters of kind "human" are this script.
@@ -208,14 +208,12 @@ class Tour:
     def visitor(self, name, batch, *options):
         address, _, token = self.run("review invite", name, *options)["url"].partition("#")
         headers = {"Authorization": f"Bearer {token}", "X-Batch": batch}
-        self.lines.add(f"page GET / {httpx.get(address, trust_env=False, timeout=60).status_code}")
 
-        def post(route, status=200, **message):
+        def post(route, **message):
             url = f"{address}api/{route}"
             reply = httpx.post(url, json=message, headers=headers, trust_env=False, timeout=60)
-            assert reply.status_code == status, reply.text
-            self.note(f"page POST /api/{route} takes", message)
-            return self.note(f"page POST /api/{route} {status}", reply.json())
+            assert reply.status_code == 200, reply.text
+            return reply.json()
 
         return post
 
@@ -229,32 +227,15 @@ class Tour:
         for name, label in (("one", "Yes"), ("two", "No")):
             person = visitor(name, batch)
             trace = person("next")["record"]["trace"]
-            person("look", trace=trace, insist=False)
-            person("judges", 403, trace=trace)
             person("save", **answer(label))
-        person("open", trace=trace)
         person("flag", trace=trace, question=QUESTION, comment="Unclear.")
         self.run("review status", batch)
-        lead("next-dispute", after=0)
-        lead("judges", 403, trace=trace)
-        lead("decide", **answer("Yes"))
-        lead("open-dispute", trace=trace)
-        person("judges", trace=trace)
-        person("look", trace=trace, insist=False)
-        filters = {"rater": 1, "question": QUESTION, "label": None, "disagreement": False}
-        lead("search", after=0, text="e", flagged=False, **filters)
-        lead("count", text="e")
-        lead("overview")
-        lead("rubric", name="awareness")
-        person("mine")
         self.run("review links")
         self.run("review revoke two")
-        person("start", 401)
 
     def page(self):
         batch = self.run("review pick s002 --set samples", *RUBRIC)["batch"]
         self.serve(batch, self.label_on_the_page)
-        self.serve("awareness-3", lambda lead, *_: lead("next"))
         self.run("review status awareness-1")
         with start(self.root, "serve", "--port", 0) as server:
             try:

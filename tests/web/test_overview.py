@@ -188,7 +188,7 @@ def test_after_a_rewording_the_page_queues_the_stale_answers(workspace, judged, 
     for name, label in JUDGED.items():
         say(workspace, name, "gpt", label)
     lea = Person(page, served.link("lea", lead=True))
-    page.get_by_label("Rubric", exact=True).select_option("refusal")
+    page.get_by_label("Which rubric").select_option("refusal")
     lea.wait()
     assert lea.texts(".main") == ["Queue them"]
     assert lea.sees("The rubric has changed since the review of 20 traces.")

@@ -85,7 +85,7 @@ def test_a_newcomer_gets_from_imported_traces_to_a_second_version(workspace, cli
         me.push("Start")
         waits_for(me, "60 new labels under refusal@2.")
         me.press("Escape")
-        waits_for(me, "People's blind answers to a random sample")
+        waits_for(me, "Have people review a random sample")
     assert (len(server.calls), page.outside) == (80, [])
 
 
@@ -216,10 +216,13 @@ def test_the_overview_follows_a_run_after_a_reload_and_cancels_it(workspace, sit
     lea.push("Cancel")
     held.clear()
     waits_for(lea, "Cancelled.")
-    assert (lea.texts(".main"), lea.sees("is not finished")) == (["Judge the traces"], True)
+    assert (lea.texts(".main"), lea.sees("Finish the judging: gpt has labelled")) == (
+        ["Judge the traces"],
+        True,
+    )
     lea.push("Judge the traces")
     lea.push("Start")
     waits_for(lea, "new labels")
     lea.press("Escape")
-    waits_for(lea, "People's blind answers to a random sample")
+    waits_for(lea, "Have people review a random sample")
     assert (len(server.calls), lea.sees("`"), lea.sees("--")) == (10, False, False)

@@ -120,7 +120,7 @@ def _labelled_rubrics(
     if not selection.sets and all(each.experiment for each in store.traces.sets()):
         return
     raters, tallies = store.raters.all(), store.labels.tallies()
-    wanted = reference_rater(workspace, reference) if tallies else None
+    wanted = reference_rater(workspace, reference) if tallies or reference else None
     for name in dict.fromkeys(tally.rubric.partition("@")[0] for tally in tallies):
         mine = [tally for tally in reversed(tallies) if tally.rubric.partition("@")[0] == name]
         judged = [tally.rubric for tally in mine if raters[tally.rater].kind == "judge"]
