@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from tests.releases.contents import FOLDER, command, unpack
+from tests.support.processes import finish, start
 from tracejury.core.store import Store
 from tracejury.core.store.database import MIGRATIONS, old_copy_of, statements
 
@@ -105,3 +106,35 @@ def test_rank_orders_old_labels_as_the_old_release_did(old):
         (True, 2**62),
         (False, 0),
     }
+
+
+# An older release between two requests: it has the store open, and is in no transaction.
+_IDLE = """
+import sqlite3, sys
+db = sqlite3.connect(sys.argv[1], isolation_level=None)
+print(db.execute("PRAGMA journal_mode = WAL").fetchone()[0], flush=True)
+db.execute("SELECT count(*) FROM labels").fetchall()
+print("open", flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.mark.parametrize(("release", "version"), [("0.1.0", 1), ("0.2.0", 2)])
+def test_no_upgrade_starts_while_another_process_has_the_store_open(tmp_path, release, version):
+    root, _ = unpack(FOLDER / f"{release}.zip", tmp_path)
+    store = root / "tracejury.db"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", _IDLE, store], **pipes) as older:
+        assert [older.stdout.readline() for _ in range(2)] == ["wal\n", "open\n"]
+        message = command(root, "status", code=3)["error"]["message"]
+        assert f"process {older.pid}" in message
+        assert dump(store)[0] == version
+    assert command(root, "status")["traces"] > 0
+    assert dump(store)[0] == len(MIGRATIONS)
+
+
+def test_commands_that_start_together_upgrade_once(old):
+    started = [start(old.parent, "status") for _ in range(3)]
+    first, *others = map(finish, started)
+    assert others == [first, first]
+    assert command(old.parent, "verify")["damage"] == []

@@ -55,6 +55,17 @@ class Claim:
                 mark.unlink(missing_ok=True)
 
 
+def processes_using(file: Path) -> list[int]:
+    """The other processes that have it open, as far as this account may look."""
+    path = str(file.resolve())
+    return [
+        process.pid
+        for process in psutil.process_iter(["open_files"])
+        if process.pid != os.getpid()
+        and any(each.path == path for each in process.info["open_files"] or ())
+    ]
+
+
 def _remove(marks: list[Path]) -> None:
     for mark in marks:
         mark.unlink(missing_ok=True)

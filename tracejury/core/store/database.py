@@ -8,9 +8,10 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from tracejury.core.errors import InputError, MachineryError
+from tracejury.core.errors import InputError, MachineryError, listing
 from tracejury.core.files import PARTIAL
-from tracejury.core.hosts import Claim
+from tracejury.core.hosts import Claim, processes_using
+from tracejury.core.locks import turn
 from tracejury.core.progress import log
 from tracejury.core.store.failures import code_of, explained
 from tracejury.core.store.upgrading import upgrade_traces
@@ -19,6 +20,7 @@ from tracejury.core.store.upgrading import upgrade_traces
 # is never edited.
 MIGRATIONS = ("001.sql", "002.sql", "003.sql")
 SECONDS_TO_WAIT_FOR_A_WRITER = 120
+_SECONDS_TO_WAIT_FOR_A_READER = 2
 
 
 def statements(migrations: Sequence[str]) -> Iterator[str]:
@@ -71,12 +73,7 @@ class Database:
         refuse_newer(path)
         self._path, self._claim = path, Claim(path)
         try:
-            self._connection = sqlite3.connect(
-                path,
-                timeout=SECONDS_TO_WAIT_FOR_A_WRITER,
-                isolation_level=None,
-                check_same_thread=False,  # a notebook's event loop moves our own to a thread
-            )
+            self._connection = self._connect()
             try:
                 self._open()
             except BaseException:
@@ -85,25 +82,67 @@ class Database:
         except sqlite3.DatabaseError as error:
             raise explained(error, path, opening=True) from None
 
+    def _connect(self, timeout: float | None = None) -> sqlite3.Connection:
+        return sqlite3.connect(
+            self._path,
+            timeout=timeout or SECONDS_TO_WAIT_FOR_A_WRITER,
+            isolation_level=None,
+            check_same_thread=False,  # a notebook's event loop moves our own to a thread
+        )
+
     def _open(self) -> None:
-        version = self._format()
+        if self._is_outdated():
+            self._upgrade()
         self._use_a_log()
         self.execute("PRAGMA foreign_keys = ON")
-        if version < len(MIGRATIONS):
+        if not self._format():
             self._migrate()
         old_copy_of(self._path).unlink(missing_ok=True)
         # With WAL, NORMAL keeps every commit through a killed process, without an fsync for each.
         self.execute("PRAGMA synchronous = NORMAL")
 
+    def _is_outdated(self) -> bool:
+        return 0 < self._format() < len(MIGRATIONS)
+
+    def _upgrade(self) -> None:
+        """Commands wait their turn with the store closed, so as not to pass for an older one."""
+        self._connection.close()
+        with turn(self._path.parent, "upgrading the store"):
+            self._connection = self._connect()
+            if not self._is_outdated():
+                return
+            self._connection.close()
+            self._connection = self._connect(_SECONDS_TO_WAIT_FOR_A_READER)
+            self._lock_others_out()
+            log.info("upgrading %s to format %d", self._path, len(MIGRATIONS))
+            self._use_a_log()
+            self._keep_old_copy()
+            self.execute("PRAGMA synchronous = FULL")  # on the disk before the old copy goes
+            self._migrate()
+            self._connection.close()
+            self._connection = self._connect()
+
+    def _lock_others_out(self) -> None:
+        """Until this connection closes. An older release that had the store open would go on
+        writing in its own format. Every open connection holds a shared lock, even an idle one."""
+        try:
+            self._connection.execute("PRAGMA locking_mode = EXCLUSIVE").fetchall()
+            self._connection.execute("BEGIN EXCLUSIVE")
+            self._connection.execute("ROLLBACK")
+        except sqlite3.OperationalError as error:
+            if code_of(error) != sqlite3.SQLITE_BUSY:
+                raise
+            users = [f"process {pid}" for pid in processes_using(self._path)]
+            raise MachineryError(
+                f"{self._path} needs an upgrade, and is open in "
+                f"{listing(users or ['another process'])}. End that (it may be an older "
+                "tracejury's server, run or notebook), and run this again. Nothing was changed"
+            ) from None
+
     def _migrate(self) -> None:
-        if self._format():  # the commit must be on the disk before the old copy goes
-            self.execute("PRAGMA synchronous = FULL")
         with self.transaction():
-            # Read again under the write lock: another process may have migrated meanwhile.
+            # Read again under the write lock: another process may have made the store meanwhile.
             version = self._format()
-            if 0 < version < len(MIGRATIONS):
-                log.info("upgrading %s to format %d", self._path, len(MIGRATIONS))
-                self._keep_old_copy()
             for statement in statements(MIGRATIONS[version:]):
                 self.execute(statement)
             if version == 1:
@@ -111,17 +150,13 @@ class Database:
             self.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
     def _keep_old_copy(self) -> None:
-        """Through a second connection, since one that is writing cannot be copied."""
         copy = old_copy_of(self._path)
         partial = copy.with_name(f".{copy.name}{PARTIAL}")
         partial.unlink(missing_ok=True)  # of a killed upgrade
         try:
-            with (
-                closing(sqlite3.connect(self._path)) as source,
-                closing(sqlite3.connect(partial)) as target,
-            ):
+            with closing(sqlite3.connect(partial)) as target:
                 target.execute("PRAGMA journal_mode = OFF")
-                source.backup(target)
+                self._connection.backup(target)
             partial.replace(copy)
         finally:
             partial.unlink(missing_ok=True)
