@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from pydantic import (
+    PrivateAttr,
     SerializerFunctionWrapHandler,
     field_serializer,
     field_validator,
@@ -40,6 +41,14 @@ class Example(Section):
         return {name: text for name in names if (text := getattr(self, name))}
 
 
+@dataclass(frozen=True)
+class _Source:
+    """The text that a rubric was parsed from. It does not make two rubrics differ."""
+
+    text: str = field(default="", compare=False)
+    content: str = field(default="", compare=False)
+
+
 class Rubric(Section):
     name: str
     instructions: str = ""
@@ -47,6 +56,7 @@ class Rubric(Section):
     examples: list[Example] = []  # noqa: RUF012
     questions: dict[str, Question]
     """What labels are stored under. A pick-all is here as its members; `written` has it whole."""
+    _source: _Source = PrivateAttr(_Source())
 
     @model_validator(mode="before")
     @classmethod
@@ -102,6 +112,11 @@ class Rubric(Section):
         return self.model_dump_json(exclude_defaults=True)
 
     @property
+    def text(self) -> str | None:
+        """As it was written, with comments. None if it was not parsed, or is a changed copy."""
+        return self._source.text if self._source.content == self.content else None
+
+    @property
     def written(self) -> dict[str, Question]:
         """The questions as the file has them and a form shows them: a pick-all is one."""
         return _written(self.questions)
@@ -122,7 +137,7 @@ class Rubric(Section):
     def named(self, name: str) -> NamedQuestion:
         """A question, or a pick-all as a whole."""
         question = self.questions.get(name) or self.written[name]
-        fields = {field: getattr(question, field) for field in Question.model_fields}
+        fields = {each: getattr(question, each) for each in Question.model_fields}
         return NamedQuestion.model_construct(**fields, name=name)
 
     def question(self, name: str) -> Question:
@@ -141,6 +156,7 @@ def parse_rubric(text: str, name: str, *, source: str | None = None) -> Rubric:
     if rubric.name != name:
         problem = f'name is "{rubric.name}"; make it "{name}", like the file'
         raise TomlError(source, line_of(text, ["name"]), problem)
+    rubric._source = _Source(text.replace("\r\n", "\n"), rubric.content)
     return rubric
 
 

@@ -5,7 +5,7 @@ from tracejury.annotate.review.catalogue import name_of
 from tracejury.annotate.rubrics import editing
 from tracejury.annotate.rubrics.merging import changed_lines, merged
 from tracejury.annotate.rubrics.unsaved import Unsaved
-from tracejury.annotate.rubrics.versions import carry_labels, show_rubric
+from tracejury.annotate.rubrics.versions import carry_labels
 from tracejury.core.errors import InputError
 from tracejury.core.reading import ReadText, has_text
 from tracejury.core.rubric import parse_rubric
@@ -26,9 +26,8 @@ def _draft(visit: Visit, name: str) -> Edited:
     if (text := editing.file_text(visit.workspace, name)) is not None:
         return Edited(name=name, text=text, base=text)
     if versions := visit.store.rubrics.versions(name):
-        return Edited(
-            name=name, text=show_rubric(visit.workspace, str(versions[-1])).toml, base=None
-        )
+        text = editing.version_text(visit.workspace, versions[-1])
+        return Edited(name=name, text=text, base=None)
     raise InputError(f'There is no rubric "{name}".')
 
 
@@ -90,7 +89,8 @@ def reset(visit: Visit, wanted: Reset) -> Json:
     """Drops the unsaved text. The reply is empty if that was all there was of the rubric."""
     name, now = wanted.name, editing.file_text(visit.workspace, wanted.name)
     if wanted.version is not None:
-        text = show_rubric(visit.workspace, f"{name}@{wanted.version}").toml
+        version = visit.workspace.rubric(f"{name}@{wanted.version}")
+        text = editing.version_text(visit.workspace, version)
         return _kept(visit, Edited(name=name, text=text, base=now), text)
     unsaved(visit).keep(name, None, None)
     return read(visit, wanted) if now is not None or visit.store.rubrics.versions(name) else {}

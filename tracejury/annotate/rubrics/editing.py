@@ -1,9 +1,10 @@
 """Changes to a rubric's text that keep its comments, and saving that text as its file."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 import tomlkit
 
@@ -39,6 +40,36 @@ def parsed(text: str | None, name: str) -> Rubric | None:
         return None if text is None else parse_rubric(text, name)
     except TomlError:
         return None
+
+
+def version_text(workspace: Workspace, version: RubricVersion) -> str:
+    """The version as it was written. One that has no text of its own borrows the file's layout."""
+    name, content = version.rubric.name, version.rubric.content
+    now = file_text(workspace, name)
+    current = parsed(now, name)
+    if now and current and current.content == content:
+        return now
+    if text := workspace.store.rubrics.text(version):
+        return text
+    values = version.rubric.model_dump(exclude_defaults=True)
+    if now and current:
+        document = tomlkit.parse(now)
+        _assign(document, values)
+        edited = parsed(document.as_string(), name)
+        if edited and edited.content == content:  # it does not if questions were reordered
+            return document.as_string()
+    return tomlkit.dumps(values)
+
+
+def _assign(table: MutableMapping[str, Any], values: Mapping[str, Any]) -> None:
+    """Gives the table these values and no others. What stays the same keeps its comments."""
+    for key in table.keys() - values.keys():
+        del table[key]
+    for key, value in values.items():
+        if isinstance(value, dict) and isinstance(table.get(key), dict):
+            _assign(table[key], value)
+        elif table.get(key) != value:
+            table[key] = value
 
 
 def blank(name: str) -> str:

@@ -23,7 +23,7 @@ class Rubrics:
         self._db, self._operations = db, operations
 
     def record(self, rubric: "Rubric") -> "RubricVersion":
-        """The version with this content; a new one if it was never seen."""
+        """The version with this content; a new one if it was never seen. It keeps the text."""
         content_hash = digest(rubric.content)
         find = "SELECT key FROM rubrics WHERE hash = ?"
         if self._db.value(find, (content_hash,)) is None:
@@ -34,7 +34,16 @@ class Rubrics:
                 (rubric.name, content_hash, rubric.content, rubric.name),
             )
             self._operations.note("UPDATE rubrics SET operation = ? WHERE hash = ?", content_hash)
-        return self.get(self._db.value(find, (content_hash,)))
+        version = self.get(self._db.value(find, (content_hash,)))
+        if rubric.text not in (None, self.text(version)):
+            sql = "UPDATE rubrics SET text = ? WHERE key = ?"
+            self._db.execute(sql, (rubric.text, version.key))
+        return version
+
+    def text(self, version: "RubricVersion") -> str | None:
+        """Its file as it was last recorded, if it came from one."""
+        text: str | None = self._db.value("SELECT text FROM rubrics WHERE key = ?", (version.key,))
+        return text
 
     def keep(self, version: "RubricVersion") -> None:
         """No undo will free its number, since a saved result cites it."""
@@ -45,8 +54,10 @@ class Rubrics:
         from tracejury.core.rubric import RubricVersion
 
         versions = self.versions(rubric.name)
-        same = (version for version in versions if version.rubric.content == rubric.content)
-        return next(same, RubricVersion(0, versions[-1].number + 1 if versions else 1, rubric))
+        for version in versions:
+            if version.rubric.content == rubric.content:
+                return RubricVersion(version.key, version.number, rubric)
+        return RubricVersion(0, versions[-1].number + 1 if versions else 1, rubric)
 
     def get(self, key: int) -> "RubricVersion":
         from tracejury.core.rubric import Rubric, RubricVersion

@@ -11,3 +11,7 @@ ALTER TABLE withdrawn_batches ADD COLUMN plan TEXT;
 -- Whether an annotator's link also reads traces outside the batches that it may answer.
 ALTER TABLE links ADD COLUMN reads_all INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE withdrawn_links ADD COLUMN reads_all INTEGER NOT NULL DEFAULT 0;
+
+-- The version's file as it was last seen, with its comments.
+ALTER TABLE rubrics ADD COLUMN text TEXT;
+ALTER TABLE withdrawn_rubrics ADD COLUMN text TEXT;
