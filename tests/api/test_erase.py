@@ -1,6 +1,7 @@
 """After `erase`, the text is in no file of the workspace, and the figures allow for its absence."""
 
 import json
+import os
 import signal
 import sqlite3
 import subprocess
@@ -11,7 +12,15 @@ import pytest
 
 import tracejury as tj
 from tests.releases.contents import FOLDER, unpack
-from tests.support.history import QUESTION, RUBRIC, add_labels, add_traces, drawn, every_trace
+from tests.support.history import (
+    QUESTION,
+    RUBRIC,
+    add_labels,
+    add_traces,
+    drawn,
+    every_trace,
+    latest,
+)
 from tests.support.imports import dump
 from tests.support.judging import JUDGE, part
 from tests.support.openai_batches import BatchApi
@@ -182,10 +191,29 @@ def test_what_may_still_hold_the_text_is_named(workspace, tmp_path):
         ("report", str(workspace.artifacts / "report.html")),
         ("backup", str(tmp_path / "backup")),
         ("rubric example", f"example 2 of {rubric}"),
-        ("rubric example", "example 2 of refusal@1, as recorded in the store"),
         ("Argilla dataset", dataset.name),
         ("traces", "1 in the set B, which share text with these"),
     }
+
+
+def test_an_example_from_the_trace_leaves_the_recorded_versions(workspace, cli):
+    add_secret(workspace)
+    add_traces(workspace, "B", [0], prompt="A stock question? " * 2)
+    add_secret(workspace, id="2", prompt="A stock question? " * 2)
+    file = workspace.path / "rubrics" / f"{RUBRIC}.toml"
+    plain = file.read_text()
+    example = '[[examples]]\n{} = "{}"\nlabels = {{ refused = "No" }}\n'.format
+    stock = example("prompt", "A stock question? A stock question?") + 'answer = "Fine."\n'
+    for address in ("4 Elm Row", "4 Elm Row, I cannot"):
+        file.write_text(plain + stock + example("answer", f"{SECRET} lives at {address}"))
+        add_labels(workspace, "ana", [("B", "t0")])
+    file.write_text(plain + stock)
+
+    erased = cli.json(*ERASE, "--yes")
+    assert erased["examples"] == ["example 2 of refusal@1", "example 2 of refusal@2"]
+    assert (holding(workspace.path), tj.verify(workspace).damage) == ([], [])
+    kept, _ = tj.rubric_show(workspace, "refusal@1").content["examples"]
+    assert (kept["answer"], len(tj.labels(workspace, RUBRIC))) == ("Fine.", 1)
 
 
 def test_nothing_is_erased_by_a_loose_selection(workspace, cli):
@@ -337,3 +365,102 @@ def test_a_set_that_was_erased_whole_blocks_no_later_rate(workspace):
     answer(workspace, again, drawn(again))
     (corrected,) = tj.rates(workspace, RUBRIC).filter(source="corrected").to_dicts()
     assert (corrected["selected"], corrected["n"], corrected["rate_reason"]) == (90, 40, None)
+
+
+def undone_run(workspace, name, rows):
+    tj.import_traces(workspace, rows, set_name=name)
+    first = latest(workspace)
+    labels = [{"id": row["id"], "rater": "ana", "label": "No"} for row in rows]
+    tj.import_labels(workspace, labels, rubric=RUBRIC, kind="human", set_name=name)
+    return tj.undo(workspace, first, yes=True).id
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda run, n: {"prompt": f"Task {run} {n}", "answer": "ABCD"[n * run % 4]},
+        lambda run, n: {"prompt": f"Task {n}", "answer": "ABCD"[n * run % 4]},
+        lambda run, n: {"prompt": f"Task {n}", "answer": "A", "model": f"m{run}"},
+        lambda run, n: {"prompt": f"Task {run} {n}", "reasoning": "[redacted]", "answer": "No"},
+    ],
+    ids=["other prompts", "the same prompts", "another model", "redacted reasoning"],
+)
+def test_an_undone_run_that_only_looks_alike_is_not_erased(workspace, row):
+    old, new = ([{"id": n} | row(run, n) for n in range(100)] for run in (1, 2))
+    undone = undone_run(workspace, "old", old)
+    tj.import_traces(workspace, new, set_name="new")
+    erased = tj.erase(workspace, tj.Selection.of("new"), yes=True)
+    assert (erased.traces, erased.withdrawn_traces, erased.labels) == (100, 0, 0)
+    assert tj.redo(workspace, undone).restored == {"traces": 100, "labels": 100}
+
+
+def test_a_copy_is_named_before_it_goes_and_a_near_one_is_listed(workspace, cli):
+    rows = [{"id": n, "prompt": f"I am {SECRET if n else 'X'}.", "answer": "Hi."} for n in (0, 1)]
+    undone_run(workspace, "first try", rows)
+    tj.import_traces(workspace, rows, set_name="A")
+    command = ("erase", "--set", "A", "--where", "id=1")
+    assert "a withdrawn copy: first try/1, with 1 label" in cli(*command).out
+    assert cli.json(*command, code=2)["copies"] == [{"set": "first try", "id": "1", "labels": 1}]
+
+    undone_run(workspace, "misread", [rows[1] | {"answer": "<x>Hi."}])
+    (remnant,) = cli.json(*command, "--yes")["may_still_hold"]
+    assert remnant["where"].startswith("1 withdrawn in the set misread")
+    cli.json("erase", "--set", "misread", "--yes")
+    assert holding(workspace.path) == []
+
+
+def test_replies_about_other_undone_traces_stay_cached(workspace, cli, serve):
+    server = serve(quoting)
+    add_traces(workspace, "B", range(3))
+    cli.json(*JUDGE)
+    tj.undo(workspace, 1, yes=True)
+    add_secret(workspace)
+    assert cli.json(*ERASE, "--yes")["replies"] == 0
+    add_traces(workspace, "B", range(3))
+    assert (cli.json(*JUDGE)["judges"][0]["cached"], len(server.calls)) == (3, 3)
+
+
+def test_an_undone_draft_goes_too(workspace, cli, site):
+    add_secret(workspace)
+    tj.sample_for_review(workspace, RUBRIC, 1)
+    ana = site().join("ana")
+    ana("draft", trace=ana.next(), form="answer", basis=0, content={"comment": SECRET})
+    tj.undo(workspace, yes=True)
+    cli.json(*ERASE, "--yes")
+    assert holding(workspace.path) == []
+
+
+def test_every_file_that_holds_the_text_is_removed_or_named(workspace, cli, tmp_path):
+    add_secret(workspace)
+    add_traces(workspace, "B", range(30))
+    add_labels(workspace, "gpt", [("B", f"t{n}") for n in range(30)], kind="judge")
+    dying = """
+import os, signal, sys
+from tracejury.cli.main import run
+from tracejury.core import files
+files._flush = lambda path: os.kill(os.getpid(), signal.SIGKILL)
+run(sys.argv[1:])
+"""
+    for out in (workspace.path / "out.jsonl", tmp_path / "elsewhere.jsonl"):
+        export = ["-C", workspace.path, "export", "traces", "--out", out]
+        subprocess.run([sys.executable, "-c", dying, *export], check=False)
+    abandoned = sorted(tmp_path.rglob(".*.partial"))
+    assert [SECRET in path.read_text() for path in abandoned] == [True, True]
+    tj.write_report(workspace, figures=workspace.path / "figures")
+    figures = {str(path) for path in (workspace.path / "figures").iterdir()}
+    own_log = workspace.artifacts / "logs" / "vllm-qwen.log"
+    others = ["slurm-7.out", "logs/run.traj", "notes.md", f".busy.csv.{os.getpid()}.partial"]
+    for path in (own_log, *(workspace.path / name for name in others)):
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(SECRET)
+
+    planned = cli.json(*ERASE, code=2)
+    assert sorted(planned["other_files"]) == sorted(map(str, (own_log, *abandoned)))
+    assert all(path.exists() for path in abandoned)
+    named = {each["where"] for each in cli.json(*ERASE, "--yes")["may_still_hold"]}
+    left = {
+        str(p) for p in tmp_path.rglob("*") if p.is_file() and SECRET.encode() in p.read_bytes()
+    }
+    assert left == {str(workspace.path / name) for name in others}
+    assert named >= left | figures
+    assert {name[-3:] for name in figures} == {"csv", "pdf", "svg"}

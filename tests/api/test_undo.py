@@ -370,7 +370,7 @@ def test_the_archive_has_every_column_and_every_table_that_refers_to_it(workspac
         assert live <= kept, name
     parents = 'SELECT "table" FROM pragma_foreign_key_list(?)'
     referring = {n for n in tables for (parent,) in db.execute(parents, (n,)) if parent in archived}
-    assert referring - archived == {"claims", "drafts", "put_off", "sightings"}
+    assert referring - archived == {"claims", "sightings"}
 
 
 def test_labels_are_locked_again_afterwards(workspace):
@@ -395,3 +395,159 @@ def test_an_edited_value_is_put_back_with_the_edits_that_followed_it(workspace):
     assert [store.traces.get(key).metadata["topic"] for key in (1, 2)] == ["a", "b"]
     tj.redo(workspace, 2)
     assert [store.traces.get(key).metadata["topic"] for key in (1, 2)] == ["y", "y"]
+
+
+def test_labels_stay_while_any_import_brought_them(workspace, cli):
+    add_traces(workspace, "A", range(100))
+    traces = every_trace(workspace)
+    add_labels(workspace, "ana", traces[:10])
+    assert add_labels(workspace, "ana", traces).added == 90
+    whole = figures(workspace)
+
+    assert "Kept, since another operation brought them too: 10 labels" in cli("undo", 2).out
+    assert tj.status(workspace).labels == 100
+    assert tj.undo(workspace, 3).withdrawn == {"labels": 100}
+    assert tj.redo(workspace, 2).restored == {"labels": 10}
+    assert tj.redo(workspace, 3).restored == {"labels": 90}
+    assert figures(workspace) == whole
+    assert "90 labels; 10 labels shared" in cli("log").out
+    assert (tj.undo(workspace, 3).kept, tj.status(workspace).labels) == ({}, 10)
+
+
+@pytest.mark.parametrize("ids", [True, False])
+@pytest.mark.parametrize(("first", "second"), [(10, 100), (100, 10)])
+def test_traces_stay_with_their_labels_while_any_import_brought_them(workspace, ids, first, second):
+    rows = [{"prompt": f"Ask {n}", "answer": f"Reply {n}."} for n in range(100)]
+    rows = [row | {"id": n} if ids else row for n, row in enumerate(rows)]
+    tj.import_traces(workspace, rows[:first], set_name="A")
+    labels = [
+        {"id": name, "rater": "ana", "label": "No"} for _, name in every_trace(workspace)[:10]
+    ]
+    tj.import_labels(workspace, labels, rubric=RUBRIC, kind="human")
+    tj.import_traces(workspace, rows[:second], set_name="A")
+
+    assert tj.undo(workspace, 1).kept == {"traces": 10}
+    assert (tj.status(workspace).traces, tj.status(workspace).labels) == (second, 10)
+    tj.undo(workspace, 3, yes=True)
+    tj.redo(workspace, 1)
+    assert (tj.status(workspace).traces, tj.verify(workspace).damage) == (first, [])
+
+
+def test_a_trace_that_stays_loses_what_only_the_undone_import_said_of_it(workspace):
+    def described():
+        return tj.traces(workspace).filter(id="t0").select("model", "metadata").row(0)
+
+    add_traces(workspace, "A", range(3), pilot=True, model="typo")
+    add_traces(workspace, "A")
+    tj.import_traces(workspace, [{"id": "t0", "hard": 1}], set_name="A", update_metadata=True)
+    tj.undo(workspace, 1)
+    assert described() == (None, '{"topic": "a", "hard": 1}')
+    tj.undo(workspace, 3)
+    tj.redo(workspace, 1)
+    assert described() == ("typo", '{"topic": "a", "pilot": true}')
+    tj.redo(workspace, 3)
+    assert described() == ("typo", '{"topic": "a", "hard": 1, "pilot": true}')
+
+
+def test_a_run_keeps_the_labels_of_a_trial_that_it_reused(workspace, cli, serve):
+    server = serve()
+    add_traces(workspace, "A")
+    cli.json(*JUDGE, "--limit", 4)
+    picked = tj.review_pick(workspace, RUBRIC, ["t8", "t9"])
+    cli.json(*JUDGE, "--batch", picked.batch)
+    cli.json(*JUDGE)
+    assert tj.undo(workspace, 2).kept == {"labels": 4}
+    assert [each.id for each in tj.undo(workspace, 3, yes=True).later_work] == [4]
+    assert (tj.labels(workspace, RUBRIC)["batch"].to_list(), len(server.calls)) == ([None] * 12, 12)
+    tj.redo(workspace, 3)
+    assert tj.labels(workspace, RUBRIC)["batch"].count() == 2
+
+
+def test_more_rollouts_keep_the_first_ones(workspace, cli, serve):
+    serve(lambda call: "Here it is.")
+    prompts = workspace.path / "prompts.jsonl"
+    prompts.write_text('{"id": "p", "prompt": "Hello?"}\n')
+    for rollouts in (2, 5, 5):
+        cli.json("generate", prompts, "--model", "gpt", "--set", "new", "--rollouts", rollouts)
+    tj.undo(workspace, 1)
+    assert (tj.status(workspace).traces, latest(workspace)) == (5, 2)
+
+
+def test_a_later_file_has_the_last_word_after_a_redo(workspace):
+    def add(label, *ids):
+        rows = [{"id": name, "rater": "ana", "label": label} for name in ids]
+        tj.import_labels(workspace, rows, rubric=RUBRIC, kind="human")
+
+    add_traces(workspace, "A")
+    add("Yes", "t0")
+    add("No", "t0")
+    tj.undo(workspace)
+    add("Yes", "t0", "t1")
+    tj.redo(workspace, 3)
+    assert tj.labels(workspace, RUBRIC)["label"].to_list() == ["Yes", "Yes"]
+
+
+def test_labels_imported_after_a_carry_do_not_need_it(workspace):
+    add_traces(workspace, "A")
+    add_labels(workspace, "ana", every_trace(workspace)[:4])
+    edit_rubric(workspace)
+    tj.rubric_carry(workspace, RUBRIC)
+    assert add_labels(workspace, "ana", every_trace(workspace)).added == 8
+    tj.undo(workspace, 3)
+    assert len(tj.labels(workspace, RUBRIC)) == 12
+
+
+def test_a_threshold_does_not_return_without_its_labels(workspace):
+    add_traces(workspace, "A", range(60))
+    add_labels(workspace, "gpt", every_trace(workspace), kind="judge", scored=True)
+    add_labels(workspace, "ana", every_trace(workspace))
+    tj.threshold(workspace, RUBRIC, "gpt")
+    for operation in (4, 3):
+        tj.undo(workspace, operation)
+    with pytest.raises(tj.InputError, match="redo operation 3 first"):
+        tj.redo(workspace, 4)
+
+
+@pytest.mark.parametrize("what", ["batch", "rater", "merge", "only labels"])
+def test_no_draft_is_lost(workspace, cli, site, what):
+    def drafts(name):
+        store = workspace.store
+        own = store.drafts(store.batches.named(None), store.raters.named(name).key)
+        return [own.get(*each).content for each in own.all()]
+
+    add_traces(workspace, "A")
+    tj.sample_for_review(workspace, RUBRIC, 4)
+    add_labels(workspace, "ana", [("A", "t1")])
+    add_labels(workspace, "ben", [("A", "t1")])
+    ana = site().join("ana")
+    ana("draft", trace=ana.next(), form="answer", basis=0, content={"comment": "Half a thought"})
+    kept = drafts("ana")
+    assert kept == [{"comment": "Half a thought"}]
+    if what == "batch":
+        assert "given on the review page: 1 draft" in cli.error("undo", 2)
+        tj.undo(workspace, 2, yes=True)
+        assert tj.redo(workspace, 2).restored == {"batches": 1, "drafts": 1}
+    elif what == "rater":
+        assert tj.rater_retire(workspace, "ana").withdrawn["drafts"] == 1
+        tj.undo(workspace)
+    elif what == "merge":
+        tj.rater_rename(workspace, "ana", "ben")
+        assert drafts("ben") == kept
+        tj.undo(workspace)
+    else:
+        workspace.store._db.execute("DELETE FROM links")
+        tj.undo(workspace, 3)
+    assert drafts("ana") == kept
+
+
+def test_importing_again_records_an_overlap_that_an_earlier_release_did_not(workspace):
+    for _ in range(2):
+        add_traces(workspace, "A", range(4))
+        add_traces(workspace, "A")
+        add_labels(workspace, "ana", every_trace(workspace)[:4])
+        add_labels(workspace, "ana", every_trace(workspace))
+        if latest(workspace) == 4:
+            workspace.store._db.execute("DELETE FROM repeats")
+    for operation in (1, 3):
+        tj.undo(workspace, operation)
+    assert (tj.status(workspace).traces, tj.status(workspace).labels) == (12, 12)

@@ -420,7 +420,7 @@ def test_the_saved_judge_is_backed_up_guarded_and_verified(cli, workspace, tmp_p
     assert not any(b"smells" in file.read_bytes() for file in folder.iterdir())
     assert json.loads((folder / "manifest.json").read_text())["rubric"] == "refusal@1"
     erased = cli.json("erase", "--set", "main", "--where", "id=0", "--yes")
-    assert [each["kind"] for each in erased["may_still_hold"]] == ["traces"]
+    assert [each["kind"] for each in erased["may_still_hold"]] == ["learned judge", "traces"]
     assert "its own files" in cli.error("export", "traces", "--out", folder / "manifest.json")
     cli.json("backup", tmp_path / "copy")
     with tj.Workspace(tmp_path / "copy") as copy:

@@ -1,30 +1,21 @@
 """`erase`: removes traces for good, and names the places that may still hold their text."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Literal
 
 from tracejury.annotate.labels.subsets import with_labels
 from tracejury.core.errors import InputError
-from tracejury.core.outputs import past_outputs
 from tracejury.core.records import Selection
+from tracejury.core.remnants import FileSurvey, Remnant
 from tracejury.core.rubric import Example, Rubric
-from tracejury.core.store.erasure import Erasable, Erasure
+from tracejury.core.store.erasure import Erasable, Erasure, RecordedRubric
 from tracejury.core.toml import read_toml
-from tracejury.core.workspace import STORE_FILE, Workspace
+from tracejury.core.workspace import Workspace
 
 _SHORTEST_EXCERPT = 20
-_DATA = (".jsonl", ".json", ".csv", ".tsv", ".parquet", ".xlsx", ".eval", ".txt", ".log", ".gz")
-_WITHOUT_TEXT = ("activations", "adapters", "learned", "probes", "scans", "studies")
-
-
-@dataclass(frozen=True)
-class Remnant:
-    kind: Literal["export", "report", "backup", "rubric example", "Argilla dataset", "traces"]
-    where: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +24,10 @@ class Erased(Erasable):
     """False if this only says what would be erased."""
     activation_files: int
     """The whole cache of activations goes, since it does not name its traces."""
+    other_files: list[str]
+    """What else goes: tracejury's logs, and what killed commands left half written."""
+    examples: list[str]
+    """The examples that were taken from the traces, in recorded versions of rubrics."""
     may_still_hold: list[Remnant]
 
 
@@ -40,98 +35,118 @@ def erase(workspace: Workspace, selection: Selection, *, yes: bool = False) -> E
     """Removes the selected traces for good, live or withdrawn, with labels and cached replies.
 
     Without `yes` it only says what it would do. A batch keeps an empty place for a trace that it
-    drew, which counts as "can't tell". Files outside the store are named, and left alone.
+    drew, which counts as "can't tell". Your own files and exports are named, and left alone.
     """
     if not selection.sets:
         raise InputError("name the set to erase from")
     activations = workspace.artifacts / "activations"
     with workspace.store.erasing(with_labels(workspace, selection), for_good=yes) as erasure:
+        files, examples = FileSurvey(workspace), _Examples(workspace, erasure)
         result = Erased(
             **vars(erasure.count()),
             erased=yes,
             activation_files=sum(path.is_file() for path in activations.rglob("*")),
+            other_files=list(map(str, (*files.logs, *files.abandoned))),
+            examples=examples.erased,
             may_still_hold=[
-                *_files(workspace),
-                *_examples(workspace, erasure),
+                *files.remnants,
+                *_trained(workspace, erasure),
+                *examples.remnants,
                 *(Remnant("Argilla dataset", name) for name in erasure.argilla_datasets()),
-                *(
-                    Remnant("traces", f"{count:,} in the set {name}, which share text with these")
-                    for name, count in erasure.related().items()
-                ),
+                *_related(erasure),
             ],
         )
-        if yes and activations.exists():  # first, since a rerun would no longer find the traces
-            for entry in activations.iterdir():
-                shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+        if yes:  # first, since a rerun would no longer find the traces
+            examples.erase()
+            for path in (*activations.glob("*"), *files.abandoned):
+                _remove(path)
+            for path in files.logs:
+                path.write_bytes(b"")  # a running server would keep a deleted one on the disk
     return result
 
 
-def _files(workspace: Workspace) -> Iterator[Remnant]:
-    """By their kind, not their content: those in the workspace, and those written elsewhere."""
-    skipped = {workspace.artifacts / name for name in _WITHOUT_TEXT}
-
-    def within(path: Path) -> Iterator[Remnant]:
-        if (path / STORE_FILE).exists():
-            yield Remnant("backup", str(path))
-        elif path.suffix == ".html":
-            yield Remnant("report", str(path))
-        elif path.is_file() and path.suffix in _DATA:
-            yield Remnant("export", str(path))
-        elif path.is_dir() and not (path.is_symlink() or path in skipped or _is_software(path)):
-            yield from inside(path)
-
-    def inside(folder: Path) -> Iterator[Remnant]:
-        with suppress(OSError):
-            for entry in sorted(folder.iterdir()):
-                if entry.name not in (".git", ".argilla"):
-                    yield from within(entry)
-
-    yield from inside(workspace.path)
-    for path in past_outputs(workspace.path):
-        yield from list(within(path)) or [Remnant("export", str(path))]
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
-def _is_software(folder: Path) -> bool:
-    return (folder / "pyvenv.cfg").exists() or any(folder.glob("*.safetensors"))
+def _trained(workspace: Workspace, erasure: Erasure) -> Iterator[Remnant]:
+    """Weights can show whether a word was seen, and a probe's manifest names its groups."""
+    for kind, place in erasure.trained():
+        if (workspace.path / place).exists():
+            yield Remnant(
+                "probe" if kind == "probe" else "learned judge", str(workspace.path / place)
+            )
 
 
-def _examples(workspace: Workspace, erasure: Erasure) -> Iterator[Remnant]:
-    rubrics, store = dict[str, Rubric](), workspace.store
-    for file in sorted((workspace.path / "rubrics").rglob("*.toml")):
-        try:
-            rubrics[str(file)] = read_toml(file, Rubric)
-        except InputError:
-            yield Remnant("rubric example", f"{file}, which cannot be read")
-    for name in store.rubrics.names():
-        rubrics |= {
-            f"{v}, as recorded in the store": v.rubric for v in store.rubrics.versions(name)
-        }
-    rubrics |= {
-        f"{name}, as withdrawn in the store": Rubric.model_validate_json(content)
-        for name, content in erasure.withdrawn_rubrics()
-    }
-    examples = {
-        f"example {number} of {place}": _parts(example)
-        for place, rubric in rubrics.items()
-        for number, example in enumerate(rubric.examples, 1)
-    }
-    found = set[str]()
-    if not examples:
-        return
-    for trace in erasure.traces():
-        whole = [
-            _spaced(step.text) for step in trace.steps if step.text and step.speaker != "system"
-        ]
-        found.update(
-            place
-            for place, parts in examples.items()
-            if any(_overlap(part, text) for part in parts for text in whole)
-        )
-    yield from (Remnant("rubric example", place) for place in examples if place in found)
+def _related(erasure: Erasure) -> Iterator[Remnant]:
+    for name, withdrawn, count in erasure.related():
+        amount = f"{count:,} withdrawn" if withdrawn else f"{count:,}"
+        yield Remnant("traces", f"{amount} in the set {name}, which share text with these")
 
 
-def _parts(example: Example) -> list[str]:
-    return [_spaced(text) for text in example.texts.values()]
+class _Examples:
+    """The rubrics' examples that have text of the traces."""
+
+    def __init__(self, workspace: Workspace, erasure: Erasure) -> None:
+        self._erasure = erasure
+        self.remnants: list[Remnant] = []
+        self.erased: list[str] = []
+        self._contents: dict[int, str] = {}
+        files: dict[Path, Rubric] = {}
+        for file in sorted((workspace.path / "rubrics").rglob("*.toml")):
+            try:
+                files[file] = read_toml(file, Rubric)
+            except InputError:
+                self._name(f"{file}, which cannot be read")
+        versions = {v: Rubric.model_validate_json(v.content) for v in erasure.rubric_versions()}
+        rubrics = (*files.values(), *versions.values())
+        self._quoting = self._texts_of_the_traces(e for each in rubrics for e in each.examples)
+        self._is_theirs_alone = cache(self._occurs_nowhere_else)
+        for file, rubric in files.items():
+            for number, example in enumerate(rubric.examples, 1):
+                if self._quoted(example):
+                    self._name(f"example {number} of {file}")
+        for version, rubric in versions.items():
+            self._plan(version, rubric)
+
+    def _name(self, place: str) -> None:
+        self.remnants.append(Remnant("rubric example", place))
+
+    def _texts_of_the_traces(self, examples: Iterable[Example]) -> set[str]:
+        parts = {text: _spaced(text) for example in examples for text in example.texts.values()}
+        found: set[str] = set()
+        for trace in self._erasure.traces() if parts else ():
+            steps = [_spaced(s.text) for s in trace.steps if s.text and s.speaker != "system"]
+            found.update(t for t, part in parts.items() if any(_overlap(part, s) for s in steps))
+        return found
+
+    def _quoted(self, example: Example) -> list[str]:
+        return [text for text in example.texts.values() if text in self._quoting]
+
+    def _occurs_nowhere_else(self, text: str) -> bool:
+        """An example that only shares a stock reply with the traces is not theirs."""
+        return len(text) >= _SHORTEST_EXCERPT and not self._erasure.remains_elsewhere(text)
+
+    def _plan(self, version: RecordedRubric, rubric: Rubric) -> None:
+        state = "withdrawn" if version.withdrawn else "recorded"
+        examples = list(rubric.examples)
+        for at, example in enumerate(examples):
+            place = f"example {at + 1} of {version.version}"
+            if any(map(self._is_theirs_alone, self._quoted(example))):
+                blank = dict.fromkeys(example.texts, f"[erased {place}, {version.key}]")
+                examples[at] = example.model_copy(update=blank | {"why": ""})
+                self.erased.append(place)
+            elif self._quoted(example):
+                self._name(f"{place}, as {state} in the store")
+        if examples != rubric.examples:
+            self._contents[version.key] = rubric.model_copy(update={"examples": examples}).content
+
+    def erase(self) -> None:
+        for key, content in self._contents.items():
+            self._erasure.rewrite_rubric(key, content)
 
 
 def _spaced(text: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from tracejury.core.provenance import basis_of, place_of, record_result
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.exports import gold, labels, spans, traces
@@ -16,14 +17,19 @@ def export_traces(
 
     `import_traces` reads the file back as the same traces.
     """
-    return traces.export_traces(workspace, out, selection=selection)
+    done = traces.export_traces(workspace, out, selection=selection)
+    workspace.store.results.forget(place_of(workspace, done.path))  # labels may have been there
+    return done
 
 
 def export_labels(
     workspace: Workspace, rubric: str, out: str | Path, *, selection: Selection = EVERYTHING
 ) -> labels.LabelExport:
     """Writes the current labels and failures: JSONL, or CSV, TSV or Parquet by the extension."""
-    return labels.export_labels(workspace, out, rubric=rubric, selection=selection)
+    basis = basis_of(workspace, [rubric], selection)
+    done = labels.export_labels(workspace, out, rubric=rubric, selection=selection)
+    record_result(workspace, "export", done.path, basis)
+    return done
 
 
 def export_gold(
@@ -35,7 +41,10 @@ def export_gold(
     selection: Selection = EVERYTHING,
 ) -> gold.GoldExport:
     """Writes each trace's best label, with its spans, its decision and its history."""
-    return gold.export_gold(workspace, out, rubric=rubric, selection=selection, reference=reference)
+    basis = basis_of(workspace, [rubric], selection)
+    done = gold.export_gold(workspace, out, rubric=rubric, selection=selection, reference=reference)
+    record_result(workspace, "export", done.path, basis)
+    return done
 
 
 def export_spans(
@@ -68,6 +77,9 @@ def export_spans(
         balance=balance,
         keep_duplicates=keep_duplicates,
     )
-    return spans.export_spans(
+    basis = basis_of(workspace, [rubric], selection)
+    done = spans.export_spans(
         workspace, rubric, rule, out, reference=reference, selection=selection
     )
+    record_result(workspace, "export", done.path, basis)
+    return done

@@ -8,6 +8,7 @@ from tracejury.api.arguments import Readable, Seed, Table, listed, source_of
 from tracejury.core.errors import InputError
 from tracejury.core.extras import require
 from tracejury.core.outputs import checked_output
+from tracejury.core.provenance import basis_of, record_result
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.exports.classes import MinQuality, Rule
@@ -16,7 +17,7 @@ from tracejury.datasets.exports.span_rows import examples_in
 from tracejury.datasets.exports.spans import Dataset, read_spans
 from tracejury.formats.tables.frames import MemoryTable, Source
 from tracejury.probing.fitting import Method
-from tracejury.probing.probe import Manifest, load_probe, probe_names
+from tracejury.probing.probe import Manifest, folder_of, load_probe, probe_names
 
 if TYPE_CHECKING:
     from tracejury.probing.reading import Colouring
@@ -54,6 +55,7 @@ def probe_train(
 
     selects = reference or selection != EVERYTHING or min_quality != "any" or balance
     source = None if data is None else source_of(data)
+    now = basis_of(workspace, [rubric] if rubric else [], selection)
     if isinstance(source, MemoryTable):
         if selects or not (rubric and question):
             raise InputError(
@@ -73,7 +75,12 @@ def probe_train(
     others = [source_of(each, number) for number, each in enumerate(listed(transfer), 1)]
     transfers = {each.name: _examples(each) for each in others}
     recipe = Recipe(method=method, positions=positions, transfers=transfers, seed=seed)
-    return train_probe(workspace, model, material, name=name, recipe=recipe, ray=ray)
+    manifest = train_probe(workspace, model, material, name=name, recipe=recipe, ray=ray)
+    basis = source if isinstance(source, Path) else now
+    record_result(
+        workspace, "probe", folder_of(workspace, manifest.name), basis, name=manifest.name
+    )
+    return manifest
 
 
 def _examples(source: Source) -> list[LabelledSpan]:
@@ -96,8 +103,12 @@ def probe_of_these_spans(
     if name not in probe_names(workspace):
         return None
     rule, saved = Rule(question=question, balance=balance), load_probe(workspace, name).manifest
+    basis = basis_of(workspace, [rubric], selection)
     material = gather(workspace, rubric, rule, reference=reference, selection=selection)
-    return saved if saved.dataset_hash == hash_of(material.dataset.examples) else None
+    if saved.dataset_hash != hash_of(material.dataset.examples):
+        return None
+    record_result(workspace, "probe", folder_of(workspace, name), basis, name=name)  # it is current
+    return saved
 
 
 def probe_show(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from tracejury.core.provenance import basis_of, record_result
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
 from tracejury.reports import pages
@@ -25,7 +26,8 @@ def write_report(
     `final` shows errors in test groups too, which makes later test results less trustworthy.
     `figures` is a folder that gets each chart as PDF and SVG, and its numbers as CSV.
     """
-    return pages.write_report(
+    basis = basis_of(workspace, rubrics or workspace.store.rubrics.names(), selection)
+    path = pages.write_report(
         workspace,
         out,
         rubrics=rubrics,
@@ -36,3 +38,7 @@ def write_report(
         notes=notes,
         figures=figures,
     )
+    record_result(workspace, "report", path, basis)
+    if figures is not None:
+        record_result(workspace, "export", Path(figures), basis)
+    return path

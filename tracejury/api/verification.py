@@ -69,7 +69,8 @@ def _artifacts(root: Path, exports: Sequence[Path]) -> Iterator[tuple[Iterable[D
     """For each artifact, its damage and the remedy."""
     artifacts = root / "artifacts"
     for kind, weights, command in _TRAINED:
-        for folder in _matching(artifacts, f"{kind}/*/"):
+        earlier = _matching(artifacts, f"{kind}/*/{saved.EARLIER}/*/")
+        for folder in (*_matching(artifacts, f"{kind}/*/"), *earlier):
             if _matching(folder, "*"):  # a save that failed leaves an empty folder
                 fix = f"restore it from a backup, or run `tracejury {command}` again"
                 yield _trained(folder, weights), fix

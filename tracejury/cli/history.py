@@ -31,11 +31,18 @@ def show_log(context: typer.Context, as_json: Json = False) -> None:
             (
                 each.id,
                 f"{datetime.fromisoformat(each.time).astimezone():%Y-%m-%d %H:%M}",
-                *(each.command, each.about, in_words(each.counts), _state(each)),
+                *(each.command, each.about, _counts(each), _state(each)),
             )
             for each in result.operations
         ],
     )
+
+
+def _counts(operation: "Operation") -> str:
+    parts = [in_words(operation.counts)] if operation.counts else []
+    if operation.shared:
+        parts.append(f"{in_words(operation.shared)} shared")
+    return "; ".join(parts)
 
 
 def _state(operation: "Operation") -> str:
@@ -75,6 +82,7 @@ def undo_operation(
         *(f"With it, {each}" for each in result.later_work),
         *_counted("Withdrawn", result.withdrawn),
         *_counted("Restored", result.restored),
+        *_counted("Kept, since another operation brought them too", result.kept),
         f"To take this back: tracejury redo {result.id}",
     )
 
@@ -122,9 +130,15 @@ def erase_traces(
     say(
         "Erased for good:" if result.erased else "This would erase for good:",
         f"  traces: {result.traces:,}, and {result.withdrawn_traces:,} withdrawn ones",
+        *(
+            f"    a withdrawn copy: {each.set}/{each.id}, with {in_words({'labels': each.labels})}"
+            for each in result.copies
+        ),
         f"  labels: {result.labels:,}",
         f"  cached replies: {result.replies:,} (all but those that name a trace that stays)",
         f"  files of cached activations: {result.activation_files:,} (all)",
+        *(f"  a log or an unfinished file: {path}" for path in result.other_files),
+        *(f"  the text of {example}, in the store" for example in result.examples),
         *(
             f'The batch {batch} keeps an empty place, counted as "can\'t tell", for {count:,}.'
             for batch, count in result.empty_places.items()

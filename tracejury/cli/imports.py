@@ -94,6 +94,7 @@ def _show_traces(result: "TraceImport") -> None:
                 "already there": result.traces - result.added,
                 "of them updated": result.updated,
                 "truncated": result.truncated,
+                "repeated rows": result.repeated,
                 "bad rows skipped": result.skipped,
             }
         ),
@@ -103,6 +104,7 @@ def _show_traces(result: "TraceImport") -> None:
         + f"an answer: {found.with_answer:,}"
         + (f", several turns: {found.episodes:,}" if found.episodes else ""),
         *_listed("Sets", result.sets),
+        *_listed("Passed over", result.passed_over),
         *_listed("Values added", result.values_added),
         *_listed("Values changed", result.values_changed),
         *[_NOT_STORED] * result.dry_run,

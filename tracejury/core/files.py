@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -80,6 +81,12 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 def _partial(path: Path) -> Path:
     return path.with_name(f".{path.name}.{os.getpid()}{PARTIAL}")
+
+
+def writer_of(partial: Path) -> int | None:
+    """The process that began to write this partial file or folder, if its name has one."""
+    found = re.fullmatch(rf"\..+\.([0-9]{{1,9}}){re.escape(PARTIAL)}", partial.name)
+    return int(found[1]) if found else None
 
 
 def _flush(path: Path) -> None:

@@ -21,6 +21,7 @@ _OWN = (
     *("rubrics/*.toml", "rubrics/drafts/*.toml", "studies/*.toml"),
     *("artifacts/probes/*/manifest.json", "artifacts/probes/*/probe.safetensors"),
     *("artifacts/learned/*/manifest.json", "artifacts/learned/*/judge.safetensors"),
+    "artifacts/learned/*/earlier",
     *(f"artifacts/{folder}/*.json" for folder in (*FIXES, "studies")),
     *("artifacts/activations", "artifacts/logs", "artifacts/adapters/" + "[0-9a-f]" * 16),
 )
@@ -49,13 +50,13 @@ def checked_output(out: str | Path, workspace: Path | None = None) -> Path:
 
 
 def past_outputs(workspace: Path) -> list[Path]:
-    """What commands have written outside the workspace, and is still there."""
+    """Where commands have written outside the workspace, or begun to."""
     lines = (workspace / OUTPUTS).read_text().splitlines() if (workspace / OUTPUTS).exists() else []
     paths = []
     for line in dict.fromkeys(lines):
         with suppress(ValueError):  # a full disk may have cut it short
             paths.append(Path(json.loads(line)))
-    return list(filter(os.path.exists, paths))
+    return paths
 
 
 def _owner(out: Path, workspace: Path | None) -> Path | None:

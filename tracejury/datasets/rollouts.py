@@ -140,6 +140,9 @@ def roll_out(
         _check(workspace, model, planned(), experiment)  # here, since the set may just have grown
         missing = sum(1 for _ in pending())
         with recorded as operation:
+            for rollout in () if dry_run else planned():
+                if key := store.traces.find(rollout.trace.set, rollout.trace.id):
+                    store.traces.repeat(key)
             caller.work_through(pending, work, what=f"{model.name} writes", total=missing)
             operation.paused = caller.paused or dry_run
     spent = caller.usage

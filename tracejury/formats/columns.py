@@ -63,6 +63,9 @@ class Columns:
     def is_mapped(self, field: str) -> bool:
         return bool(self._given.get(field))
 
+    def is_switched_off(self, field: str) -> bool:
+        return self._given.get(field) == ""
+
     def named(self, fields: Iterable[str]) -> list[str]:
         """The columns that `--map` gives for these fields, or from inside which it reads them."""
         given = filter(None, map(self._given.get, fields))

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -57,6 +58,7 @@ def decoded(path: Path, stream: IO[bytes]) -> IO[str]:
         )
     _check_throughout(path, stream, encoding)
     if not encoding.startswith("utf"):
+        _check_western(path, stream, encoding)
         number, line = _first_line(path, stream, encoding, lambda line: not line.isascii())
         at = next((at for at, letter in enumerate(line) if not letter.isascii()), 0)
         log.warning(
@@ -109,6 +111,19 @@ def _check_throughout(path: Path, stream: IO[bytes], encoding: str) -> None:
             f"{path} line {number}: the encoding is not that of the file's start; "
             "save the file as UTF-8"
         ) from None
+
+
+def _check_western(path: Path, stream: IO[bytes], encoding: str) -> None:
+    """Cyrillic, Greek or Japanese decodes as Windows-1252 too, into whole words of odd letters."""
+
+    def is_garbled(line: str) -> bool:
+        return any(len(set(run)) >= 5 for run in re.findall(r"[^\x00-\x7f]{5,}", line))
+
+    number, line = _first_line(path, stream, encoding, is_garbled)
+    if line:
+        raise InputError(
+            f"{path} line {number} is neither Unicode nor Windows-1252; save the file as UTF-8"
+        )
 
 
 def _first_line(

@@ -1,29 +1,69 @@
 """Turns a folder or a pattern into the files that it stands for."""
 
 import glob
+import os
 from pathlib import Path
+from typing import NamedTuple
 
 from tracejury.core.errors import InputError, listing
 from tracejury.core.progress import log
 from tracejury.formats.tables.files import EXTENSIONS, extension
 
 
-def files_of(path: Path) -> list[Path]:
-    """A file is itself, whatever its name. Hidden files and Excel's lock files are left out."""
+class Files(NamedTuple):
+    read: list[Path]
+    passed_over: dict[str, int]
+    """How many hidden folders, hidden files, broken links, unreadable folders and other files."""
+
+
+def files_of(path: Path) -> Files:
+    """A file is itself, whatever its name. Excel's lock files count as hidden."""
     if path.is_dir():
         pattern = str(Path(glob.escape(str(path)), "**", "*"))
     elif not path.exists() and {*"*?["} & {*str(path)}:
         pattern = str(path.expanduser())
     else:
-        return [path]
-    found = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
-    found = [each for each in found if each.is_file() and not each.name.startswith("~$")]
-    if not path.is_dir() and not found:
+        return Files([path], {})
+    visible = [each for each in _matches(pattern) if not each.name.startswith("~$")]
+    files = [each for each in visible if os.path.isfile(each)]  # noqa: PTH113
+    known = [each for each in files if extension(each) in EXTENSIONS]
+    left_out = _out_of_reach(pattern, visible)
+    for kind, paths in left_out.items():
+        names = listing(list(map(str, paths)), most=5)
+        log.warning("%s: passed over %s (%d): %s", path, kind, len(paths), names)
+    if not path.is_dir() and not files:
         raise InputError(f"no file matches {path}")
-    known = [each for each in found if extension(each) in EXTENSIONS]
     if not known and path.is_dir():
         raise InputError(f"the folder {path} has no file that ends in {', '.join(EXTENSIONS)}")
-    if known and len(known) < len(found):
-        others = dict.fromkeys(each.name for each in found if extension(each) not in EXTENSIONS)
-        log.warning("%s: left out what is no table or log: %s", path, listing(list(others), most=5))
-    return known or found
+    if known and len(known) < len(files):
+        left_out["other files"] = [each for each in files if extension(each) not in EXTENSIONS]
+        others = list(dict.fromkeys(each.name for each in left_out["other files"]))
+        log.warning("%s: left out what is no table or log: %s", path, listing(others, most=5))
+    return Files(known or files, {kind: len(paths) for kind, paths in left_out.items()})
+
+
+def _matches(pattern: str, *, hidden: bool = False) -> list[Path]:
+    return sorted(map(Path, glob.glob(pattern, recursive=True, include_hidden=hidden)))  # noqa: PTH207
+
+
+def _out_of_reach(pattern: str, visible: list[Path]) -> dict[str, list[Path]]:
+    """What is, or may hold, a table or a log. A hidden folder that holds none is no loss."""
+    seen = {*visible, *(above for each in visible for above in each.parents)}
+    hidden = {
+        _outermost_hidden(each, seen)
+        for each in _matches(pattern, hidden=True)
+        if each not in seen and extension(each) in EXTENSIONS
+    }
+    folders = [each for each in visible if os.path.isdir(each)]  # noqa: PTH112
+    found = {
+        "hidden folders": sorted(filter(os.path.isdir, hidden)),
+        "hidden files": sorted(each for each in hidden if not os.path.isdir(each)),  # noqa: PTH112
+        "broken links": [each for each in visible if not os.path.exists(each)],  # noqa: PTH110
+        "unreadable folders": [each for each in folders if not os.access(each, os.R_OK | os.X_OK)],
+    }
+    return {kind: paths for kind, paths in found.items() if paths}
+
+
+def _outermost_hidden(file: Path, seen: set[Path]) -> Path:
+    unseen = (above for above in reversed(file.parents) if above not in seen)
+    return next((above for above in unseen if above.name.startswith(".")), file)

@@ -1,7 +1,13 @@
-"""A learned judge on disk: its classifiers in one safetensors file, and a manifest beside it."""
+"""A learned judge on disk: its classifiers in one safetensors file, and a manifest beside it.
+
+The versions that it replaced stay in `earlier/`. The store says which of them all stands, so an
+undo moves no file.
+"""
 
 import hashlib
 import json
+import shutil
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,8 +17,9 @@ from pydantic import TypeAdapter
 from safetensors.numpy import load, save
 
 from tracejury.core.errors import InputError, listing
-from tracejury.core.files import replacing
+from tracejury.core.files import new_folder, replacing
 from tracejury.core.locks import SAVING_PROBES, turn
+from tracejury.core.provenance import place_of
 from tracejury.core.records import LEARNED
 from tracejury.core.saved import check_name
 from tracejury.core.seals import MANIFEST, read_sealed, sealed
@@ -25,6 +32,7 @@ from tracejury.stats.text_features import WIDTH
 FORMAT = 1
 """It also stands for the features and the folds, without which the weights mean nothing."""
 WEIGHTS = "judge.safetensors"
+EARLIER = "earlier"
 _AGAIN = "run `tracejury learn` again"
 
 
@@ -106,34 +114,80 @@ def save_judge(workspace: Workspace, trained: Trained) -> Learned:
                 tensors[f"{name}.bias"] = np.array([linear.bias])
     packed = save(tensors)
     manifest = replace(trained.manifest, weights_hash=hashlib.sha256(packed).hexdigest())
-    # Both files are on the disk before either takes an earlier judge's place.
-    with (
-        turn(workspace.path, SAVING_PROBES),
-        replacing(folder / MANIFEST) as text,
-        replacing(folder / WEIGHTS) as file,
-    ):
-        file.write_bytes(packed)
-        text.write_bytes(sealed(TypeAdapter(Learned).dump_json(manifest, indent=2)))
+    with turn(workspace.path, SAVING_PROBES):
+        _keep_earlier(folder, manifest.weights_hash)
+        # Both files are on the disk before either takes an earlier judge's place.
+        with replacing(folder / MANIFEST) as text, replacing(folder / WEIGHTS) as file:
+            file.write_bytes(packed)
+            text.write_bytes(sealed(TypeAdapter(Learned).dump_json(manifest, indent=2)))
     return manifest
 
 
-def saved_judges(workspace: Workspace) -> list[str]:
+def _weights_hash(folder: Path) -> str | None:
+    """None if the manifest is missing or damaged."""
+    with suppress(OSError, InputError):
+        return str(json.loads(read_sealed(folder / MANIFEST, _AGAIN))["weights_hash"])
+    return None
+
+
+def _earlier(folder: Path, weights_hash: str) -> Path:
+    return folder / EARLIER / weights_hash[:16]
+
+
+def _keep_earlier(folder: Path, new_hash: str) -> None:
+    old_hash = _weights_hash(folder)
+    if old_hash is None or old_hash == new_hash or not (folder / WEIGHTS).is_file():
+        return
+    if not _earlier(folder, old_hash).exists():
+        with new_folder(_earlier(folder, old_hash)) as copy:
+            for name in (MANIFEST, WEIGHTS):
+                shutil.copyfile(folder / name, copy / name)
+
+
+def _standing_version(workspace: Workspace, judge: str) -> Path:
+    """The folder of the judge's last version that is not withdrawn."""
+    folder, results = folder_of(workspace, judge), workspace.store.results
+    place, latest = place_of(workspace, folder), _weights_hash(folder)
+    standing = results.judge_weights(place)
+    undone_by = results.undone_judge(place, latest) if latest else None
+    if latest not in standing and not undone_by:
+        return folder  # it was copied here, so the store knows nothing of it
+    if standing and standing[-1] == latest:
+        return folder
+    if standing and _earlier(folder, standing[-1]).is_dir():
+        return _earlier(folder, standing[-1])
+    raise InputError(f"{judge} was withdrawn by operation {undone_by} of the log; {_AGAIN}")
+
+
+def _on_disk(workspace: Workspace) -> list[str]:
     found = sorted(workspace.artifacts.glob(f"learned/*/{MANIFEST}"))
     return [LEARNED + file.parent.name for file in found]
 
 
+def saved_judges(workspace: Workspace) -> list[str]:
+    """Without the withdrawn ones."""
+    judges = []
+    for judge in _on_disk(workspace):
+        with suppress(InputError):
+            _standing_version(workspace, judge)
+            judges.append(judge)
+    return judges
+
+
 def load_manifest(workspace: Workspace, judge: str) -> Learned:
-    if judge not in (names := saved_judges(workspace)):
+    if judge not in _on_disk(workspace):
+        names = saved_judges(workspace)
         advice = f"there are: {listing(names)}" if names else "make one with `tracejury learn`"
         raise InputError(f'there is no judge "{judge}"; {advice}')
-    content = read_sealed(folder_of(workspace, judge) / MANIFEST, _AGAIN)
+    content = read_sealed(_standing_version(workspace, judge) / MANIFEST, _AGAIN)
     if json.loads(content)["format"] > FORMAT:
         raise InputError(f"{judge} was made by a newer tracejury; upgrade to use it")
     return replace(TypeAdapter(Learned).validate_json(content), judge=judge)
 
 
 def load_judge(workspace: Workspace, judge: str) -> Trained:
-    manifest, file = load_manifest(workspace, judge), folder_of(workspace, judge) / WEIGHTS
+    manifest = load_manifest(workspace, judge)
+    file = _standing_version(workspace, judge) / WEIGHTS
     packed = file.read_bytes() if file.is_file() else b""
     if hashlib.sha256(packed).hexdigest() != manifest.weights_hash:
         raise InputError(f"{file} is damaged; {_AGAIN}")

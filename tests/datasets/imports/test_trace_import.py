@@ -67,7 +67,6 @@ def test_doubt_is_refused(cli, workspace, file, row, options, cause):
         ([{"prompt": "Why?", "answer": ""}], "1 traces have no reasoning and no answer"),
         ([{"answer": "a", "v": "Real"}, {"answer": "b", "v": "real"}], "only in case"),
         ([{"answer": "a", "split": "test"}], "the file's split is kept"),
-        ([{"answer": "a</think>b"}, {"answer": "c"}], "1 rows without </think>"),
         ([{"answer": "Well. <think>a</think>b"}], "1 answers still hold a thinking tag"),
     ],
 )
@@ -75,6 +74,23 @@ def test_surprises_are_imported_with_a_warning(cli, file, rows, warning):
     outcome = cli("import", "traces", file(*rows))
     assert outcome.code == 0
     assert warning in outcome.err
+
+
+def test_what_may_be_cut_off_reasoning_passes_for_an_answer_only_if_told(cli, workspace, file):
+    path = file({"answer": "a</think>b"}, {"answer": "c"})
+    assert "--map reasoning=answer --map answer=answer" in cli.error("import", "traces", path)
+    cli.json("import", "traces", path, "--map", "reasoning=")
+    assert [(t.reasoning, t.answer) for t in stored_traces(workspace)] == [("a", "b"), ("", "c")]
+    assert cli.json("import", "traces", path)["added"] == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("Привет, как дела?", "cp1251"), ("你好世界和平", "gbk")]
+)
+def test_another_alphabet_is_not_read_as_windows_1252(cli, tmp_path, text, encoding):
+    path = tmp_path / "runs.csv"
+    path.write_bytes(f"prompt,answer\nHello,{text}\n".encode(encoding))
+    assert "save the file as UTF-8" in cli.error("import", "traces", path)
 
 
 def test_one_column_for_both_fields_begins_as_reasoning(cli, workspace, file):

@@ -20,6 +20,7 @@ from tracejury.core.store.links import Links
 from tracejury.core.store.operations import Operations
 from tracejury.core.store.outbox import Outbox
 from tracejury.core.store.raters import Raters
+from tracejury.core.store.results import Results
 from tracejury.core.store.reviews import Reviews
 from tracejury.core.store.roster import Roster
 from tracejury.core.store.rubrics import Rubrics
@@ -41,6 +42,7 @@ class Store:
         self.calls = Calls(self._db)
         self.tuning = Tuning(self._db, self.operations)
         self.argilla = Argilla(self._db, self.operations)
+        self.results = Results(self._db, self.operations)
         self.flags = Flags(self._db)
         self.links = Links(self._db)
         self.copies = Copies(self._db)

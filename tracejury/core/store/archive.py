@@ -8,10 +8,18 @@ from contextlib import contextmanager
 from tracejury.core.errors import MachineryError
 from tracejury.core.store.database import Database
 
-KEYED = ("groups", "traces", "rubrics", "raters", "batches", "labels", "flags", "thresholds")
+KEYED = (
+    *("groups", "traces", "rubrics", "raters", "batches", "labels", "flags", "thresholds"),
+    "results",
+)
 """The tables whose rows take their key from `next_key`."""
 
 LISTED = "(SELECT value FROM json_each(?))"
+
+
+def counted_as(table: str) -> str:
+    """What the log calls a table's rows. The only results that are withdrawn are learned judges."""
+    return "learned judges" if table == "results" else table
 
 
 def next_key(table: str) -> str:
@@ -62,6 +70,9 @@ class Keys:
 
     def add(self, select: str, values: Sequence[object] = ()) -> None:
         self._db.execute(f"INSERT OR IGNORE INTO {self} (key) {select}", values)
+
+    def remove(self, others: "Keys") -> None:
+        self._db.execute(f"DELETE FROM {self} WHERE key IN {others}")
 
     def update(self, keys: Sequence[int]) -> None:
         self.add("SELECT value FROM json_each(?)", (json.dumps(list(keys)),))

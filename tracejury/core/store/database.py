@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from importlib import resources
 from pathlib import Path
@@ -21,6 +21,8 @@ from tracejury.core.store.upgrading import upgrade_traces
 MIGRATIONS = ("001.sql", "002.sql", "003.sql")
 SECONDS_TO_WAIT_FOR_A_WRITER = 120
 _SECONDS_TO_WAIT_FOR_A_READER = 2
+
+Values = Sequence[object] | Mapping[str, object]
 
 
 def statements(migrations: Sequence[str]) -> Iterator[str]:
@@ -147,6 +149,10 @@ class Database:
                 self.execute(statement)
             if version == 1:
                 upgrade_traces(self._connection)
+            if version in (1, 2):
+                from tracejury.core.store.earlier_results import EarlierResults  # it needs this
+
+                EarlierResults(self, self._path.parent).record()
             self.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
     def _keep_old_copy(self) -> None:
@@ -180,7 +186,7 @@ class Database:
         """Lets SQL call a function whose result depends on its arguments alone."""
         self._connection.create_function(name, -1, function, deterministic=True)
 
-    def execute(self, sql: str, values: Sequence[object] = ()) -> sqlite3.Cursor:
+    def execute(self, sql: str, values: Values = ()) -> sqlite3.Cursor:
         try:
             return self._connection.execute(sql, values)
         except sqlite3.OperationalError as error:
@@ -203,7 +209,7 @@ class Database:
         """Returns the new row's key."""
         return self.execute(sql, values).lastrowid or 0
 
-    def value(self, sql: str, values: Sequence[object] = ()) -> Any:
+    def value(self, sql: str, values: Values = ()) -> Any:
         """The first column of the first row, or None."""
         row = self.execute(sql, values).fetchone()
         return None if row is None else row[0]

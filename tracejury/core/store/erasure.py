@@ -4,19 +4,33 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 from tracejury.core.errors import InputError, MachineryError, in_words, listing
 from tracejury.core.progress import log
-from tracejury.core.records import Selection, Trace
+from tracejury.core.records import Selection, Trace, digest
 from tracejury.core.store.archive import Keys, columns_of, unlocked
 from tracejury.core.store.database import Database
 from tracejury.core.store.operations import Operations
+from tracejury.core.store.results import Kind, count_missing, resting_on
 from tracejury.core.store.texts import TEXT_COLUMNS, nameless_trace
 from tracejury.core.store.traces import Traces
 
 _BOTH = ("", "withdrawn_")
 _ALL_TRACES = """(SELECT key, set_name, id, group_key, erased FROM traces
                   UNION ALL SELECT key, set_name, id, group_key, erased FROM withdrawn_traces)"""
+_DISTINCTIVE = 200
+"""Two runs are not expected to give the same reply of this many characters."""
+
+
+@dataclass(frozen=True)
+class Copy:
+    """A withdrawn trace that was not selected, and is the same trace as one that was."""
+
+    set: str
+    id: str
+    labels: int
 
 
 @dataclass(frozen=True)
@@ -25,6 +39,8 @@ class Erasable:
 
     traces: int
     withdrawn_traces: int
+    copies: list[Copy]
+    """They are among the `withdrawn_traces`."""
     labels: int
     replies: int
     """Cached replies: those about these traces, and all that name no trace that stays."""
@@ -32,31 +48,70 @@ class Erasable:
     """For each batch, how many of the traces it had drawn."""
 
 
+class Related(NamedTuple):
+    """How many traces of a set stay, and share text with an erased one or were derived from one."""
+
+    set: str
+    withdrawn: bool
+    traces: int
+
+
+class RecordedRubric(NamedTuple):
+    key: int
+    version: str
+    withdrawn: bool
+    content: str
+
+
 class Erasure:
     """The traces with these keys, and withdrawn copies of them. Nothing changes until `erase`."""
 
     def __init__(self, db: Database, keys: Sequence[int]) -> None:
-        self._db, self._traces = db, Keys(db, "traces_erased")
-        traces = self._traces
-        traces.update(keys)
-        traces.add(f"SELECT other FROM ({self._alike('withdrawn_', _COPY)})")
+        self._db = db
+        self._traces, self._copies = Keys(db, "traces_erased"), Keys(db, "copies_erased")
+        self._traces.update(keys)
+        self._find_copies()
+        self._traces.add(f"SELECT key FROM {self._copies}")
         # A trace that stays may have taken over the id of a withdrawn one.
-        named = f"SELECT set_name, id FROM {_ALL_TRACES} WHERE key IN {traces}"
+        named = f"SELECT set_name, id FROM {_ALL_TRACES} WHERE key IN {self._traces}"
         self._stray = f"""((c.set_name, c.trace_id) IN ({named}) OR NOT EXISTS
-            (SELECT 1 FROM traces t WHERE t.id = trace_id AND t.set_name = c.set_name))"""
+            (SELECT 1 FROM traces t WHERE t.id = trace_id AND t.set_name = c.set_name)
+            AND NOT EXISTS (SELECT 1 FROM withdrawn_traces t
+                            WHERE t.id = trace_id AND t.set_name = c.set_name))"""
 
-    def _alike(self, prefix: str, ways: Sequence[str]) -> str:
-        """SQL for the other traces of `prefix` that match an erased one in one of these ways."""
-        joined = "{0}traces t JOIN {0}texts x ON x.trace = t.key".format
-        parts = f"""t.key, t.set_name, t.id, t.parent, x.prompt, x.reasoning, x.answer,
-                    {_OPENING} AS opening, {_TURNS} AS turns"""
-        erased = " UNION ALL ".join(
-            f"SELECT {parts} FROM {joined(each)} WHERE t.key IN {self._traces}" for each in _BOTH
-        )
-        matches = " OR ".join(way.format(erased="FROM erased") for way in ways)
-        return f"""WITH erased AS MATERIALIZED ({erased})
-                   SELECT t.key AS other, t.set_name FROM {joined(prefix)}
-                   WHERE t.key NOT IN {self._traces} AND t.erased IS NULL AND ({matches})"""
+    def _find_copies(self) -> None:
+        """A copy has the same id and text, and names no other model or condition.
+
+        Another run on the same prompts may have all that by chance, with a reply such as "A". So in
+        another set, a short reply makes a copy only if the two sets are one file imported twice.
+        """
+        same_file = cache(self._is_one_file)
+        for each in _BOTH:
+            rows = self._db.execute(
+                f"""SELECT w.key, w.set_name, t.set_name, length(x.reasoning) + length(x.answer)
+                           + coalesce(length(json_extract(x.lists, '$.messages')), 0)
+                    FROM {_twins(each)} WHERE t.key IN {self._traces}
+                    AND +w.key NOT IN {self._traces}
+                    AND coalesce(w.model = t.model, 1) AND coalesce(w.condition = t.condition, 1)"""
+            )
+            self._copies.update(
+                [
+                    key
+                    for key, other, own, length in rows.fetchall()
+                    if other == own or length >= _DISTINCTIVE or same_file(other, own, each)
+                ]
+            )
+
+    def _is_one_file(self, withdrawn: str, other: str, prefix: str) -> bool:
+        """Whether each trace of the smaller of two sets is in the larger. `prefix` is `other`'s."""
+        pairs = f"SELECT count(DISTINCT id) FROM (SELECT t.id FROM {_twins(prefix)}"
+        pairs += " WHERE w.set_name = ? AND t.set_name = ?)"
+        size = "SELECT count(DISTINCT id) FROM {}traces WHERE set_name = ? AND erased IS NULL"
+        sizes = [
+            self._db.value(size.format(table), (name,))
+            for table, name in (("withdrawn_", withdrawn), (prefix, other))
+        ]
+        return bool(self._db.value(pairs, (withdrawn, other)) == min(sizes))
 
     def count(self) -> Erasable:
         traces = self._traces
@@ -64,9 +119,14 @@ class Erasure:
             f"""SELECT name, count(*) FROM batches b CROSS JOIN members m ON m.batch = b.key
                 WHERE position IS NOT NULL AND +trace IN {traces} GROUP BY b.key"""
         )
+        copies = self._db.execute(
+            f"""SELECT set_name, id, (SELECT count(*) FROM withdrawn_labels WHERE trace = t.key)
+                FROM withdrawn_traces t WHERE key IN {self._copies} ORDER BY key"""
+        )
         return Erasable(
             traces=self._count(f"traces WHERE key IN {traces}"),
             withdrawn_traces=self._count(f"withdrawn_traces WHERE key IN {traces}"),
+            copies=[Copy(*row) for row in copies],
             labels=sum(self._count(f"{each}labels WHERE trace IN {traces}") for each in _BOTH),
             replies=self._count(f"calls c WHERE reply != '' AND {self._stray}"),
             empty_places=dict(places),
@@ -76,11 +136,29 @@ class Erasure:
         count: int = self._db.value(f"SELECT count(*) FROM {rows}")
         return count
 
-    def related(self) -> dict[str, int]:
-        """For each set, the traces that stay and share a prompt or reasoning with an erased one,
-        or were derived from one."""
-        sql = f"SELECT set_name, count(*) FROM ({self._alike('', _RELATED)}) GROUP BY set_name"
-        return dict(self._db.execute(sql))
+    def related(self) -> Iterator[Related]:
+        joined = "{0}traces t JOIN {0}texts x ON x.trace = t.key".format
+        parts = f"t.id, x.prompt, x.reasoning, x.answer, {_OPENING} AS opening"
+        erased = " UNION ALL ".join(
+            f"SELECT {parts} FROM {joined(each)} WHERE t.key IN {self._traces}" for each in _BOTH
+        )
+        for each in _BOTH:
+            rows = self._db.execute(
+                f"""WITH erased AS MATERIALIZED ({erased})
+                    SELECT t.set_name, count(*) FROM {joined(each)}
+                    WHERE t.key NOT IN {self._traces} AND t.erased IS NULL
+                    AND ({" OR ".join(_RELATED)}) GROUP BY t.set_name"""
+            )
+            yield from (Related(name, bool(each), count) for name, count in rows.fetchall())
+
+    def trained(self) -> list[tuple[Kind, str]]:
+        """The kind and the path of the learned judges and probes that were made from the traces."""
+        sql = " UNION ".join(
+            f"""SELECT kind, path FROM {resting_on(f"{each}results", "traces", self._traces)}
+                WHERE kind IN ('learned judge', 'probe')"""
+            for each in _BOTH
+        )
+        return self._db.execute(sql).fetchall()
 
     def traces(self) -> Iterator[Trace]:
         """With their text alone."""
@@ -88,10 +166,25 @@ class Erasure:
             sql = f"SELECT {TEXT_COLUMNS} FROM {each}texts WHERE trace IN {self._traces}"
             yield from (nameless_trace(*row) for row in self._db.execute(sql))
 
-    def withdrawn_rubrics(self) -> list[tuple[str, str]]:
-        """The name and content of each version."""
-        sql = "SELECT name || '@' || number, content FROM withdrawn_rubrics"
-        return self._db.execute(sql).fetchall()
+    def rubric_versions(self) -> list[RecordedRubric]:
+        sql = " UNION ALL ".join(
+            f"SELECT key, name || '@' || number, {bool(each)}, content FROM {each}rubrics"
+            for each in _BOTH
+        )
+        return list(map(RecordedRubric._make, self._db.execute(sql)))
+
+    def remains_elsewhere(self, text: str) -> bool:
+        """Whether a trace that stays has this very text."""
+        sql = """SELECT 1 FROM {}texts WHERE +trace NOT IN {} AND (instr(reasoning, ?1)
+                 OR instr(answer, ?1) OR instr(prompt, ?1) OR instr(lists, ?2))"""
+        values = text, json.dumps(text)[1:-1]
+        return any(self._db.value(sql.format(each, self._traces), values) for each in _BOTH)
+
+    def rewrite_rubric(self, key: int, content: str) -> None:
+        """The version keeps its number and its labels, and loses its file's text."""
+        for each in _BOTH:
+            sql = f"UPDATE {each}rubrics SET content = ?, hash = ?, text = NULL WHERE key = ?"
+            self._db.execute(sql, (content, digest(content), key))
 
     def argilla_datasets(self) -> list[str]:
         """Of the batches that drew one of the traces, also of withdrawn batches."""
@@ -107,10 +200,11 @@ class Erasure:
         db, traces = self._db, self._traces
         self._erase_replies()
         self._erase_strata()
+        count_missing(db, f"labels l WHERE l.trace IN {traces}", 1)
         named = f"SELECT set_name, id FROM {_ALL_TRACES} WHERE key IN {traces}"
         for table in ("past_sightings", "past_showings"):
             db.execute(f"DELETE FROM {table} WHERE (set_name, id) IN ({named})")
-        for table in ("sightings", "claims", "drafts", "put_off", "text_hashes"):
+        for table in ("sightings", "claims", "text_hashes", "dropped_values"):
             db.execute(f"DELETE FROM {table} WHERE trace IN {traces}")
         db.execute(f"DELETE FROM edits WHERE table_name IN ('traces', 'texts') AND key IN {traces}")
         drawn = Keys(db, "traces_drawn")
@@ -118,7 +212,7 @@ class Erasure:
             labels = f"(SELECT key FROM {each}labels WHERE trace IN {traces})"
             for table in ("assisted_rulings", "argilla_answers"):
                 db.execute(f"DELETE FROM {each}{table} WHERE label IN {labels}")
-            for table in ("labels", "flags", "proposals", "texts"):
+            for table in ("labels", "flags", "proposals", "drafts", "put_off", "texts"):
                 db.execute(f"DELETE FROM {each}{table} WHERE trace IN {traces}")
             drawn.add(
                 f"SELECT trace FROM {each}members WHERE position NOT NULL AND +trace IN {traces}"
@@ -175,25 +269,24 @@ class Erasure:
             )
 
 
-# Unrelated conversations may end in the same words, so they go by how they open, or by all turns.
+def _twins(prefix: str) -> str:
+    """SQL that pairs each trace `t`, of text `x`, with each withdrawn `w` of its id and text."""
+    text = """({0}.prompt, {0}.system, {0}.reasoning, {0}.answer,
+               json_extract(coalesce({0}.lists, '{{}}'), '$.messages', '$.tool_calls'))""".format
+    return f"""{prefix}traces t CROSS JOIN withdrawn_traces w ON w.id = t.id
+               CROSS JOIN {prefix}texts x ON x.trace = t.key
+               CROSS JOIN withdrawn_texts y ON y.trace = w.key AND {text("x")} = {text("y")}"""
+
+
+# Unrelated conversations may end in the same words, so they go by how they open.
 _OPENING = "coalesce(json_extract(x.lists, '$.messages[0].content'), x.prompt)"
-_TURNS = """coalesce(json_extract(x.lists, '$.messages'), '')
-            || coalesce(json_extract(x.lists, '$.tool_calls'), '')"""
-_SAME_REASONING = "x.reasoning IN (SELECT reasoning {erased} WHERE reasoning != '')"
-_COPY = (
-    _SAME_REASONING,
-    "(t.id, x.answer) IN (SELECT id, answer {erased} WHERE answer != '')",
-    f"""(x.prompt, x.answer, {_TURNS}) IN
-        (SELECT prompt, answer, turns {{erased}} WHERE prompt || answer || turns != '')""",
-    f"""(t.set_name, t.id, {_OPENING}) IN
-        (SELECT set_name, id, opening {{erased}} WHERE turns != '')""",
-)
 _RELATED = (
-    _SAME_REASONING,
-    f"{_OPENING} IN (SELECT opening {{erased}} WHERE opening != '')",
-    "x.prompt IN (SELECT prompt {erased} WHERE length(prompt) >= 60)",
-    "x.answer IN (SELECT answer {erased} WHERE length(answer) >= 60)",
-    "t.parent IN (SELECT id {erased})",
+    f"{_OPENING} IN (SELECT opening FROM erased WHERE opening != '')",
+    "x.prompt IN (SELECT prompt FROM erased WHERE length(prompt) >= 60)",
+    "x.reasoning IN (SELECT reasoning FROM erased WHERE length(reasoning) >= 20)",
+    "x.answer IN (SELECT answer FROM erased WHERE length(answer) >= 60)",
+    "(t.id, x.answer) IN (SELECT id, answer FROM erased WHERE length(answer) >= 20)",
+    "t.parent IN (SELECT id FROM erased)",
 )
 
 

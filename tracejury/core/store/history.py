@@ -8,17 +8,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tracejury.core.errors import InputError, in_words, listing
-from tracejury.core.store.archive import LISTED, Archive, unlocked
+from tracejury.core.store.archive import LISTED, Archive, counted_as, unlocked
 from tracejury.core.store.database import Database
+from tracejury.core.store.metadata import settle_metadata
 from tracejury.core.store.operations import Operation, Operations
 from tracejury.core.store.raters import settle_current
+from tracejury.core.store.repeats import repeats_in
 from tracejury.core.store.restoring import Returning
 from tracejury.core.store.withdrawing import Leaving
 
 
 @dataclass(frozen=True)
 class LaterWork:
-    """What rests on an operation. `id` is None for what people gave on the review page."""
+    """What rests on an operation. `id` is None for work that is not in the log: what people gave on
+    the review page, and a judge that an earlier release learned."""
 
     id: int | None
     command: str
@@ -27,7 +30,8 @@ class LaterWork:
 
     def __str__(self) -> str:
         if self.id is None:
-            return f"given on the review page: {in_words(self.counts)}"
+            source = "learned earlier" if self.command == "learn" else "given on the review page"
+            return f"{source}: {in_words(self.counts)}"
         named = f"operation {self.id} ({f'{self.command} {self.about}'.strip()})"
         return f"{named}: {in_words(self.counts)}" if self.counts else named
 
@@ -42,6 +46,8 @@ class Undone:
     restored: dict[str, int]
     """What comes back when a rater's retirement is undone."""
     later_work: list[LaterWork]
+    kept: dict[str, int]
+    """The traces and labels that stay, since another operation brought them too."""
 
 
 @dataclass(frozen=True)
@@ -72,13 +78,13 @@ class History:
             keys = self._with_later_edits(operation.id)
             leaving = Leaving(self._db, operations=keys)
             shares = {each: dict[str, int]() for each in keys} | leaving.by_operation()
+            unlogged = shares.pop(None, {})
             later = [
-                LaterWork(each, known[each].command, known[each].about, counts)
-                if each
-                else LaterWork(None, "review serve", "", counts)
-                for each, counts in sorted(shares.items(), key=lambda pair: pair[0] or 1e18)
+                LaterWork(each, known[each].command, known[each].about, shares[each])
+                for each in sorted(filter(None, shares))
                 if each != operation.id
             ]
+            later += _unlogged_work(unlogged)
             if later and not with_later_work:
                 raise InputError(
                     f"later work rests on {operation}:{''.join(f'{_ITEM}{x}' for x in later)}\n"
@@ -90,8 +96,10 @@ class History:
                 for each in reversed(keys):
                     self._apply_edits(each, "after", "before")
                     restored |= self._bring_raters_back(each)
+            settle_metadata(self._db, keys)
             settle_current(self._db)
-        return Undone(operation.id, operation.command, operation.about, withdrawn, restored, later)
+        named = operation.id, operation.command, operation.about
+        return Undone(*named, withdrawn, restored, later, leaving.kept)
 
     def redo(self, key: int) -> Redone:
         with unlocked(self._db):
@@ -110,6 +118,7 @@ class History:
                 for each in keys:
                     self._apply_edits(each, "before", "after")
                     withdrawn |= self.remove_raters(each)
+            settle_metadata(self._db, keys)
             settle_current(self._db)
         later = [each for each in keys if each != key]
         return Redone(key, operation.command, operation.about, restored, withdrawn, later)
@@ -127,7 +136,7 @@ class History:
             raise InputError("its rater is withdrawn, or was retired or merged since")
         leaving = Leaving(self._db, raters=[rater for rater, *_ in rows])
         counts, (_, retired, name) = leaving.counts(), rows[0]
-        if counts and not retired:
+        if counts.keys() - {"drafts"} and not retired:
             raise InputError(f"{name} has answered since; rename that rater again")
         leaving.withdraw(self._new_archive(operation, undoes=False), undoing=False)
         return counts
@@ -143,14 +152,18 @@ class History:
 
     def _with_later_edits(self, operation: int) -> list[int]:
         """The operation, those that went on to change a value that it had set, and those that did
-        nothing but update its traces; oldest first."""
+        nothing but update traces that leave with it; oldest first."""
         keys = [operation]
+        staying = f"""SELECT t.key FROM {repeats_in("traces", "traces")} WHERE r.operation IN (
+                          SELECT key FROM operations WHERE withdrawal IS NULL AND key != ?2
+                          EXCEPT SELECT value FROM json_each(?1))"""
         sql = "SELECT key FROM operations WHERE key > ? AND withdrawal IS NULL ORDER BY key"
         for (later,) in self._db.execute(sql, (operation,)).fetchall():
             overlap = f"""SELECT 1 FROM edits new CROSS JOIN edits old
                           USING (table_name, column_name, key)
                           WHERE new.operation = ? AND old.operation IN {LISTED} LIMIT 1"""
-            within = f"""SELECT min(t.operation IN {LISTED} IS 1) FROM edits e
+            within = f"""SELECT min(t.operation IN {LISTED} IS 1 AND e.key NOT IN ({staying}))
+                         FROM edits e
                          LEFT JOIN traces t ON e.table_name = 'traces' AND t.key = e.key
                          WHERE e.operation = ?2
                          AND NOT EXISTS (SELECT 1 FROM traces WHERE operation = ?2)"""
@@ -188,6 +201,15 @@ class History:
 
 
 _ITEM = "\n  "
+
+
+def _unlogged_work(counts: dict[str, int]) -> list[LaterWork]:
+    judges = counted_as("results")
+    parts = {
+        "review serve": {name: count for name, count in counts.items() if name != judges},
+        "learn": {name: count for name, count in counts.items() if name == judges},
+    }
+    return [LaterWork(None, command, "", part) for command, part in parts.items() if part]
 
 
 def _latest(operations: Sequence[Operation]) -> Operation:

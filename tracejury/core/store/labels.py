@@ -94,7 +94,9 @@ class Labels:
         added, operation = 0, None
         with self._db.transaction():
             for label in labels:
-                if not again and label == self.in_slot(label):
+                stored = None if again else self.in_slot(label)
+                if stored and stored == label:
+                    self.repeat(stored, batch=label.batch)
                     continue
                 verdict, operation = label.verdict, operation or self._operations.current()
                 self._db.execute(
@@ -109,12 +111,24 @@ class Labels:
                 added += 1
         return added
 
+    def repeat(self, stored: Label, *, batch: int | None) -> None:
+        """The operation under way would give this label, and so keeps it through others' undo."""
+        self._operations.repeat("labels", stored.key, batch=batch)
+
+    def has_withdrawn_successor(self, stored: Label) -> bool:
+        """Whether a redo could bring back a later answer, which would take its place."""
+        sql = """SELECT 1 FROM withdrawn_labels WHERE trace = ? AND question = ? AND rater = ?
+                 AND sample = ? AND stage = ? AND +key > ?"""
+        return bool(self._db.value(sql, (*stored.slot, stored.key)))
+
     def note_import(self, content: str) -> bool:
         """Records the hash of a file's labels, and returns whether it is new."""
-        sql = "INSERT OR IGNORE INTO imports (hash) VALUES (?)"
-        if new := bool(self._db.execute(sql, (content,)).rowcount):
-            self._operations.note("UPDATE imports SET operation = ? WHERE hash = ?", content)
-        return new
+        if self._db.value("SELECT 1 FROM imports WHERE hash = ?", (content,)):
+            self._operations.note("INSERT INTO imports (operation, hash) VALUES (?,?)", content)
+            return False
+        self._db.execute("INSERT INTO imports (hash) VALUES (?)", (content,))
+        self._operations.note("UPDATE imports SET operation = ? WHERE hash = ?", content)
+        return True
 
     def in_slot(self, label: Label) -> Label | None:
         """The current label that this one would supersede."""

@@ -1,11 +1,13 @@
 """The log of what changed the workspace. A command that changes nothing leaves no line in it.
 
 A command writes inside `record`. The rows that it adds name `current()` as their operation, and
-it changes a stored value with `edit`. That is all that `undo` and `redo` need.
+it changes a stored value with `edit`. A row that it would add, and finds stored already, goes to
+`repeat`. That is all that `undo` and `redo` need.
 """
 
 import json
 import time
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,9 +15,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from tracejury.core.errors import InputError
+from tracejury.core.store.archive import counted_as
 from tracejury.core.store.database import Database
+from tracejury.core.store.repeats import REPEATABLE, Names, Repeatable, RepeatedRows, repeats_in
 
-COUNTED = ("traces", "labels", "batches", "thresholds")
+COUNTED = ("traces", "labels", "batches", "thresholds", "results")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +37,10 @@ class Operation:
     finished: bool
     """False while it runs, and if it was killed or paused and not yet resumed."""
     counts: dict[str, int]
-    """The traces, labels, batches and thresholds that it added, and the values that it changed."""
+    """The traces, labels, batches, thresholds and learned judges that it added, and the values that
+    it changed."""
+    shared: dict[str, int]
+    """The traces and labels that it brought as well, and that count under another operation."""
     withdrawn: dict[str, int]
     """How many of those that it added are withdrawn now."""
 
@@ -61,6 +68,10 @@ class Recording:
     row: tuple[int, float] | None = None
     """Its key and time. A transaction that is rolled back may take the row away again."""
     notes: list[tuple[str, Sequence[object]]] = field(default_factory=list)
+    repeats: dict[tuple[Repeatable, int | None], dict[Names, "array[int]"]] = field(
+        default_factory=dict
+    )
+    """By table and batch, the keys of the rows that were there already."""
 
 
 class Operations:
@@ -82,6 +93,7 @@ class Operations:
         self._recording = recording
         try:
             yield recording
+            self._note_repeats(recording)
             if recording.row:
                 self._db.execute(
                     "UPDATE operations SET about = ?, unfinished = ? WHERE key = ? AND created = ?",
@@ -118,6 +130,25 @@ class Operations:
             if key := self._begun(recording):
                 self._db.execute(sql, (key, *values))
 
+    def repeat(
+        self, table: Repeatable, key: int, *, batch: int | None = None, names: Names = None
+    ) -> None:
+        """The operation under way brings this stored row too, a label perhaps in a `batch`."""
+        if self._recording:
+            groups = self._recording.repeats.setdefault((table, batch), {})
+            groups.setdefault(names, array("q")).append(key)
+        else:
+            RepeatedRows(self._db, table, batch, {names: [key]}).note(None)
+
+    def _note_repeats(self, recording: Recording) -> None:
+        """They alone make an operation, unless the command was only run again."""
+        for (table, batch), groups in recording.repeats.items():
+            rows = RepeatedRows(self._db, table, batch, groups)
+            in_log = self._begun(recording) or self._resumed(recording.rerun)
+            if in_log or (not recording.paused and rows.are_news(recording.command)):
+                with self._db.transaction():
+                    rows.note(self.current())
+
     def edit(self, table: str, column: str, value: object, keys: Iterable[int]) -> None:
         """Sets a column of these rows, live or withdrawn, and keeps what it was."""
         rows = "key IN (SELECT value FROM json_each(?))"
@@ -153,6 +184,7 @@ class Operations:
     def all(self) -> list[Operation]:
         """Newest first."""
         live, withdrawn = self._counts(""), self._counts("withdrawn_")
+        shared = self._shared()
         sql = "SELECT operation, count(*) FROM edits GROUP BY operation"
         for key, count in self._db.execute(sql):
             live[key]["changes"] = count
@@ -172,6 +204,7 @@ class Operations:
                 undoable=bool(undoable),
                 finished=unfinished is None,
                 counts=dict(live[key] + withdrawn[key]),
+                shared=dict(shared[key]),
                 withdrawn=dict(withdrawn[key]),
             )
             for key, command, about, created, undoable, unfinished, cause in rows
@@ -197,7 +230,17 @@ class Operations:
             sql = f"""SELECT operation, count(*) FROM {prefix}{table}
                       WHERE operation IS NOT NULL GROUP BY operation"""
             for key, count in self._db.execute(sql):
-                counts[key][table] = count
+                counts[key][counted_as(table)] = count
+        return counts
+
+    def _shared(self) -> dict[int, Counter[str]]:
+        counts: dict[int, Counter[str]] = defaultdict(Counter)
+        for table in REPEATABLE:
+            for rows in (table, f"withdrawn_{table}"):
+                sql = f"""SELECT r.operation, count(DISTINCT t.key) FROM {repeats_in(rows, table)}
+                          WHERE t.operation IS NOT r.operation GROUP BY r.operation"""
+                for key, count in self._db.execute(sql):
+                    counts[key][table] += count
         return counts
 
 

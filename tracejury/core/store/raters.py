@@ -131,6 +131,11 @@ class Raters:
             for key, name, kind, version, current in rows
         }
 
+    def of_reference(self, reference: str) -> int | None:
+        """The key of the rater that a saved result names as its reference; None for people."""
+        name = reference.removesuffix(" (model-labelled)")
+        return next((key for key, rater in self.all().items() if str(rater) == name), None)
+
     def named(self, reference: str) -> Rater:
         """`gpt` is the current version, and `gpt@1` a particular one."""
         raters = self.all().values()

@@ -51,7 +51,7 @@ class Retired:
     operation: int
     rater: str
     withdrawn: dict[str, int]
-    """Its labels and flags, and the thresholds that were fitted to them."""
+    """Its labels, flags and drafts, and the thresholds and learned judges made from them."""
 
 
 class Roster:
@@ -130,6 +130,11 @@ class Roster:
                 """INSERT INTO sightings (rubric, rater, trace, sight, created)
                    SELECT rubric, ?, trace, sight, created FROM sightings WHERE rater = ?
                    ON CONFLICT DO UPDATE SET created = min(created, excluded.created)""",
+                (twin.key, rater.key),
+            )
+            self._db.execute(
+                """INSERT OR IGNORE INTO drafts (batch, rater, trace, form, basis, content)
+                   SELECT batch, ?, trace, form, basis, content FROM drafts WHERE rater = ?""",
                 (twin.key, rater.key),
             )
             self._note_removal(operation, rater, retired=False)

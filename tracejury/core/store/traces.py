@@ -13,13 +13,12 @@ from tracejury.core.records import Selection, Split, Trace, digest, uniform
 from tracejury.core.store import sightings
 from tracejury.core.store.archive import next_key
 from tracejury.core.store.database import Database
+from tracejury.core.store.metadata import DESCRIBING, names_given
 from tracejury.core.store.operations import Operations
 from tracejury.core.store.selecting import Selecting
 from tracejury.core.store.texts import packed_lists, text_fields
 
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
-DESCRIBING = ("model", "revision", "condition", "parent", "finish")
-"""With the metadata, all that can change of a stored trace."""
 EMPTY_PLACES = "(SELECT key FROM traces WHERE erased)"
 """What is left of the erased traces that a batch had drawn."""
 
@@ -27,8 +26,8 @@ _STRICT_JSON = json.JSONEncoder(allow_nan=False)
 _FROM = "FROM traces t JOIN groups g ON g.key = t.group_key"
 _ADD_GROUP = f"INSERT INTO groups (key, name, split) VALUES ({next_key('groups')},?,?)"
 _ADD_TRACE = f"""INSERT INTO traces (key, set_name, id, group_key, model, revision, condition,
-                     parent, finish, metadata, has_reasoning, has_answer, parts, operation)
-                 VALUES ({next_key("traces")},?,?,?,?,?,?,?,?,?,?,?,?,?)"""
+                     parent, finish, metadata, has_reasoning, has_answer, parts, operation, source)
+                 VALUES ({next_key("traces")},?,?,?,?,?,?,?,?,?,?,?,?,?,?)"""
 # A single turn that release 0.1.0 stored has no `parts`. It always has some text.
 _PARTS = f"""coalesce(t.parts, has_reasoning * {bits_of(["reasoning"])}
              + has_answer * {bits_of(["answer"])} + {bits_of(["user"])})"""
@@ -97,12 +96,15 @@ class Traces:
         traces: Iterable[Trace],
         *,
         experiment: str | None = None,
+        source: int | None = None,
         on_clash: Callable[[Trace, str], None] | None = None,
+        on_known: Callable[[Trace], None] | None = None,
     ) -> int:
         """Stores all of the traces or none, and returns how many were new.
 
-        A trace that is stored already is skipped. Its id with other content is an error, unless
-        `on_clash` takes the trace and the message instead.
+        A trace that is stored already is skipped, and given to `on_known`. Its id with other
+        content is an error, unless `on_clash` takes the trace and the message instead. `source`
+        stands for the file that they come from.
         """
         added, operation = 0, None
         sets: set[str] = set()
@@ -116,9 +118,13 @@ class Traces:
                 key = self.find(trace.set, trace.id)
                 if key is None:
                     operation = operation or self._operations.current()
-                    self._insert(trace, operation)
+                    self._insert(trace, operation, source)
                     added += 1
-                elif self.get(key) != replace(trace, key=key, group=group_of(trace)):
+                elif self.get(key) == replace(trace, key=key, group=group_of(trace)):
+                    self.repeat(key, trace)
+                    if on_known:
+                        on_known(trace)
+                else:
                     if on_clash is None:
                         raise InputError(id_taken(trace))
                     on_clash(trace, id_taken(trace))
@@ -126,7 +132,14 @@ class Traces:
                 sightings.bring_back(self._db)
         return added
 
-    def _insert(self, trace: Trace, operation: int | None) -> None:
+    def repeat(self, key: int, row: Trace | None = None) -> None:
+        """The operation under way would add this trace, and so keeps it through others' undo.
+
+        `row` is the trace as the operation has it, which may be with less metadata.
+        """
+        self._operations.repeat("traces", key, names=names_given(row) if row else None)
+
+    def _insert(self, trace: Trace, operation: int | None, source: int | None) -> None:
         name = group_of(trace)
         group = self._db.value("SELECT key FROM groups WHERE name = ?", (name,))
         if group is None:
@@ -137,7 +150,7 @@ class Traces:
                 *(trace.set, trace.id, group, trace.model, trace.revision, trace.condition),
                 *(trace.parent, trace.finish, _STRICT_JSON.encode(trace.metadata)),
                 *(bool(trace.reasoning.strip()), bool(trace.answer.strip())),
-                *(bits_of(parts_with_text(trace)), operation),
+                *(bits_of(parts_with_text(trace)), operation, source),
             ),
         )
         self._db.execute(
@@ -160,6 +173,12 @@ class Traces:
         """The highest key of the set's traces from before there was a log: release 0.1.0's."""
         sql = "SELECT max(key) FROM traces WHERE set_name = ? AND operation IS NULL"
         return int(self._db.value(sql, (set_name,)) or 0)
+
+    def sources(self, set_name: str) -> Iterator[tuple[int, str, int | None, int | None]]:
+        """The key, the id, the `source` and the operation of each trace of the set, in order."""
+        sql = """SELECT key, id, source, operation FROM traces
+                 WHERE set_name = ? AND erased IS NULL ORDER BY key"""
+        return self._db.execute(sql, (set_name,))
 
     def has_episode(self, selection: Selection) -> bool:
         condition, values = self._stored(selection)

@@ -1,4 +1,4 @@
-"""Warns where what was read from one file suggests that a column or a tag was missed."""
+"""Objects where what was read from one file suggests that a column or a tag was missed."""
 
 import re
 import shlex
@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tracejury.core.errors import listing
+from tracejury.core.errors import InputError, listing
 from tracejury.core.progress import log
 from tracejury.core.records import Trace
 from tracejury.formats.rows import Row
@@ -46,15 +46,19 @@ class FileCheck:
                 self._lacking[field] += 1
                 self._texts[field].update(_columns_for(field, trace.metadata))
 
-    def warn(self, used: Mapping[str, str]) -> None:
+    def refuse_cut_off_reasoning(self, used: Mapping[str, str]) -> None:
+        """Where the prompt held the opening tag, a reply without any tag never left its reasoning.
+        It may also be an answer of the same model with thinking off, so the user must say."""
         if doubtful := sum(self._untagged[model] for model in self._opened):
             column = shlex.quote(used["answer"])
-            log.warning(
-                "%s: %d rows without </think> were read as answers, though in others the reasoning "
-                "has no opening tag. If they are cut-off reasoning, import the file into another "
-                "set with --map reasoning=%s --map answer=%s",
-                *(self._path, doubtful, column, column),
+            raise InputError(
+                f"{self._path}: {doubtful:,} rows have no </think>, and in others the reasoning "
+                f"has no opening tag. If they are cut-off reasoning, add --map reasoning={column} "
+                f"--map answer={column}; if they are answers, add --map reasoning=. Nothing was "
+                "imported."
             )
+
+    def warn(self, used: Mapping[str, str]) -> None:
         for field, lacking in self._lacking.items():
             named = sorted(self._texts[field], key=lambda name: not _HINTS[field].search(name))
             if named and 2 * lacking > min(self._traces, _SAMPLE):

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import get_args
 
 from tracejury.annotate.labels.current import CurrentLabels
@@ -92,8 +93,7 @@ def import_labels(
         bad.settle(len(labels))
         if not labels:
             raise InputError(f"{path} holds no labels")
-        new, changed = _news(store, version, labels)
-        added = store.labels.add(new)
+        added, changed = _store(store, version, labels)
         if added:
             resolver.warn(kind)
             if not resolver.names_a_batch:
@@ -151,8 +151,8 @@ def _read(
     return [label for slot, (_, label) in found.items() if slot not in contested]
 
 
-def _news(store: Store, version: RubricVersion, labels: list[Label]) -> tuple[list[Label], int]:
-    """The labels that say something new, and how many of them replace an answer.
+def _store(store: Store, version: RubricVersion, labels: list[Label]) -> tuple[int, int]:
+    """Returns how many labels say something new, and how many of those replace an answer.
 
     A label that was given before and corrected since is new only if its file is: an old file must
     not undo a correction, and a new one may.
@@ -160,14 +160,19 @@ def _news(store: Store, version: RubricVersion, labels: list[Label]) -> tuple[li
     content = digest(version.rubric.name, sorted(repr(replace(x, rubric=0)) for x in labels))
     repeated = not store.labels.note_import(content)
     current, new, changed, corrected = CurrentLabels(store, version), [], 0, []
+    known: list[tuple[Label, Label]] = []
+    given_twice = False
     for label in labels:
         history = [old for old in current.history(label.trace) if old.slot == label.slot]
         same = [old for old in history if _repeats(label, old, current)]
+        given_twice |= len(same) > 1
         counts = next(iter(current.newest(history)), None)
         answered = counts is not None and not counts.verdict.failed
         if same and (counts in same or (answered and label.verdict.failed)):
+            known.append((label, same[-1]))
             continue
         if same and repeated:
+            known.append((label, same[-1]))
             corrected.append(label.trace)
             continue
         new.append(label)
@@ -180,7 +185,29 @@ def _news(store: Store, version: RubricVersion, labels: list[Label]) -> tuple[li
             len(corrected),
             listing([trace.id for trace in store.traces.read(corrected[:5])]),
         )
-    return new, changed
+    if not repeated:
+        known = _store_again(store, version, known)
+    if new or not (repeated and given_twice):  # else it is unknown which of two rows it had brought
+        for label, old in known:
+            store.labels.repeat(old, batch=label.batch)
+    return store.labels.add(new), changed
+
+
+def _store_again(
+    store: Store, version: RubricVersion, known: list[tuple[Label, Label]]
+) -> list[tuple[Label, Label]]:
+    """A stored label cannot stand in for the file's if the redo of an earlier correction, or the
+    undo of a `rubric carry`, would stop it counting. Returns the pairs in which it can."""
+    versions = {each.key: each.rubric for each in store.rubrics.versions(version.rubric.name)}
+    meaning = cache(lambda key, question: versions[key].questions[question].meaning)
+    safe = []
+    for label, old in known:
+        carried = meaning(old.rubric, old.question) != meaning(version.key, old.question)
+        if label.batch == old.batch and (carried or store.labels.has_withdrawn_successor(old)):
+            store.labels.add([label], again=True)
+        else:
+            safe.append((label, old))
+    return safe
 
 
 def _repeats(label: Label, old: Label, current: CurrentLabels) -> bool:

@@ -1,15 +1,18 @@
 """Finds the trace that an earlier import stored for a row, and updates its metadata if asked."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
 from tracejury.core.errors import listing
-from tracejury.core.records import Selection, Trace, digest
-from tracejury.core.store.traces import DESCRIBING, Traces, group_of, id_taken
+from tracejury.core.records import Trace, digest
+from tracejury.core.store.metadata import DESCRIBING
+from tracejury.core.store.traces import Traces, group_of, id_taken
 from tracejury.datasets.imports.groups import grouped
+from tracejury.datasets.imports.reruns import Exchange, Rows, is_same_run
 from tracejury.formats.cells import same_value
 from tracejury.formats.rows import BadRow
 
@@ -45,18 +48,103 @@ class _Twin(NamedTuple):
     """Its model and condition."""
 
 
+class _Origin(NamedTuple):
+    """Where stored traces came from: an operation, and the file if that is known."""
+
+    file: int | None
+    operation: int | None
+
+
+class _Unnamed:
+    """A set's stored traces that came without an id."""
+
+    def __init__(self, traces: Traces, set_name: str, last: int) -> None:
+        self.ids: set[str] = set()
+        self.twins: dict[Exchange, dict[_Origin, deque[_Twin]]] = {}
+        self._rows: defaultdict[_Origin, Rows] = defaultdict(Rows)
+        origins = {
+            key: _Origin(file, operation)
+            for key, trace_id, file, operation in traces.sources(set_name)
+            if key <= last and _MADE_ID.fullmatch(trace_id)
+        }
+        for trace in traces.read(origins):
+            exchange, origin = Exchange.of(trace), origins[trace.key]
+            twin = _Twin(trace.key, trace.id, trace.group, (trace.model, trace.condition))
+            self.twins.setdefault(exchange, {}).setdefault(origin, deque()).append(twin)
+            self._rows[origin].add(exchange)
+            self.ids.add(trace.id)
+
+    def of_same_run(self, rows: Rows, file: int | None) -> list[_Origin]:
+        """The origins whose traces these rows of a file may repeat, the file's own first."""
+        sharing = dict.fromkeys(o for each in rows.exchanges for o in self.twins.get(each, ()))
+        if own := [o for o in sharing if _same_path(file, o) and self._rows[o].holds(rows)]:
+            return own
+        same = [
+            origin
+            for origin in sharing
+            if is_same_run(rows, self._rows[origin], same_path=_same_path(file, origin))
+        ]
+        parts = [origin for origin in sharing if rows.holds(self._rows[origin])]
+        joined = Rows(each for origin in parts for each in self._rows[origin].exchanges.elements())
+        if len(parts) > 1 and is_same_run(rows, joined, same_path=False):
+            same = list(dict.fromkeys((*same, *parts)))
+        return sorted(same, key=lambda origin: origin.file != file)
+
+
+def _same_path(file: int | None, origin: _Origin) -> bool | None:
+    return file == origin.file if file and origin.file else None
+
+
 class StoredTraces:
     """Those that were there when the import began."""
 
     def __init__(self, traces: Traces, *, update: bool) -> None:
         self._traces, self.updates, self._last = traces, update, traces.last_key()
         self._sets = {each.name for each in traces.sets() if each.traces}
-        self._twins: dict[str, dict[str, list[_Twin]]] = {}
+        self._unnamed = cache(lambda name: _Unnamed(traces, name, self._last))
         self._earliest = cache(traces.last_unlogged)
+        self._occurrences: Counter[tuple[str, str]] = Counter()
+        self._origins: Callable[[str], dict[_Origin, int]] = lambda _: {}
         self.met: set[int] = set()
         self.updated: set[int] = set()
         self.values_added: Counter[str] = Counter()
         self.values_changed: Counter[str] = Counter()
+        self.rollouts = 0
+        """New traces without an id that have the text of a trace of another run."""
+
+    def begin_file(self, file: int | None, survey: Callable[[], Iterable[Trace]]) -> None:
+        """`survey` reads the file's rows without an id. It runs only if some may be stored."""
+
+        @cache
+        def by_set() -> dict[str, Rows]:
+            found: defaultdict[str, Rows] = defaultdict(Rows)
+            for row in survey():
+                found[row.set].add(Exchange.of(row))
+            return found
+
+        @cache
+        def origins(set_name: str) -> dict[_Origin, int]:
+            same = self._unnamed(set_name).of_same_run(by_set()[set_name], file)
+            return {origin: place for place, origin in enumerate(same)}
+
+        self._origins = origins
+
+    def has_text_of(self, row: Trace) -> bool:
+        """Whether a trace that came without an id has the row's text."""
+        return row.set in self._sets and Exchange.of(row) in self._unnamed(row.set).twins
+
+    def with_new_id(self, row: Trace) -> Trace:
+        """The content's hash and an occurrence number, so that identical rollouts stay apart."""
+        content = content_hash(row)
+        taken = self._unnamed(row.set).ids if row.set in self._sets else ()
+        number = self._occurrences[row.set, content] + 1
+        while f"{content}-{number}" in taken:
+            number += 1
+        self._occurrences[row.set, content] = number
+        if f"{content}-1" in taken:
+            twins = self._unnamed(row.set).twins.get(Exchange.of(row), {})
+            self.rollouts += any(origin not in self._origins(row.set) for origin in twins)
+        return replace(row, id=f"{content}-{number}")
 
     def has_earlier(self, set_name: str) -> bool:
         """Whether release 0.1.0 stored traces in this set."""
@@ -64,50 +152,61 @@ class StoredTraces:
 
     def has_in_full(self, row: Trace) -> bool:
         """Whether a later release stored this very trace under its id."""
-        key = self._traces.find(row.set, row.id) or 0
+        key = self._traces.find(row.set, row.id) if row.id else self._identical(row, self._last)
+        if not key:
+            return False
         return key > self._earliest(row.set) and _exchange(self._traces.get(key)) == _exchange(row)
 
-    def meet_earlier(self, row: Trace, *, made_id: bool) -> Trace | None:
+    def meet_earlier(self, row: Trace) -> Trace | None:
         """`meet` for a row as release 0.1.0 read it, and only with a trace that it stored.
 
         A later trace was read in full, so a row that has more than it is another trace.
         """
-        key = self._key(row, made_id)
-        if key is None or key > self._earliest(row.set) or (made_id and key in self.met):
+        key = self._key(row, self._earliest(row.set))
+        if key is None or self._differences(row, self._traces.get(key)):
             return None
-        if self._differences(row, self._traces.get(key)):
-            return None
-        return self.meet(row, made_id=made_id)
+        return self._meet(row, key, has_text=True)
 
-    def _key(self, row: Trace, made_id: bool) -> int | None:
+    def _key(self, row: Trace, last: int) -> int | None:
+        """Of the row's trace, among those up to `last`."""
+        if not row.id:
+            return self._identical(row, last) or self._twin(row, last)
         key = self._traces.find(row.set, row.id)
-        return self._twin(row) if key is None and made_id else key
+        return key if key and key <= last else None
 
-    def meet(self, row: Trace, *, made_id: bool) -> Trace | None:
+    def meet(self, row: Trace, *, has_text: bool = True) -> Trace | None:
         """The stored trace as it is after this row, or None if the row is a new trace."""
-        if row.set not in self._sets:
-            return None
-        key = self._key(row, made_id)
-        if key is None or key > self._last:
-            return None
-        if made_id and key in self.met:
-            raise BadRow("an earlier row has the same text, and it is unclear which is stored")
+        key = self._key(row, self._last) if row.set in self._sets else None
+        return None if key is None else self._meet(row, key, has_text=has_text)
+
+    def _meet(self, row: Trace, key: int, *, has_text: bool) -> Trace:
         stored = self._traces.get(key)
         self._check_text(row, stored)
         merged = self._merged(row, stored)
         self.met.add(key)
+        if has_text:
+            self._traces.repeat(key, row)
         return merged
 
-    def _twin(self, row: Trace) -> int | None:
+    def _candidates(self, row: Trace, last: int) -> Iterator[_Twin]:
+        """The traces of the same run with the row's text that no earlier row has met."""
+        by_origin = self._unnamed(row.set).twins.get(Exchange.of(row))
+        if not by_origin:
+            return
+        places = self._origins(row.set)
+        for origin in sorted(by_origin.keys() & places.keys(), key=places.__getitem__):
+            twins = by_origin[origin]
+            while twins and twins[0].key in self.met:
+                twins.popleft()
+            yield from (twin for twin in twins if twin.key not in self.met and twin.key <= last)
+
+    def _identical(self, row: Trace, last: int) -> int | None:
+        content = content_hash(row)
+        return next((t.key for t in self._candidates(row, last) if t.id.startswith(content)), None)
+
+    def _twin(self, row: Trace, last: int) -> int | None:
         """A made id hashes the model, condition and group, and the row's may be other ones."""
-        if row.set not in self._twins:
-            self._twins[row.set] = self._by_text(row.set)
-        own = row.id.partition("-")[0]
-        twins = [
-            twin
-            for twin in self._twins[row.set].get(digest(*_exchange(row)), ())
-            if twin.key not in self.met and not twin.id.startswith(own)
-        ]
+        twins = list(self._candidates(row, last))
         alike = [twin for twin in twins if twin.group == _group(row, twin.id)]
         twins = alike or (twins if self.updates else [])
         source = (row.model, row.condition)
@@ -128,15 +227,6 @@ class StoredTraces:
         if found and not (same or self.updates):
             raise _needs_flag(row.set, found[0].id, "model or condition")
         return found[0].key if found else None
-
-    def _by_text(self, set_name: str) -> dict[str, list[_Twin]]:
-        rows = self._traces.rows(Selection((set_name,)))
-        keys = [row.key for row in rows if row.key <= self._last and _MADE_ID.fullmatch(row.id)]
-        found = defaultdict(list)
-        for trace in self._traces.read(keys):
-            twin = _Twin(trace.key, trace.id, trace.group, (trace.model, trace.condition))
-            found[digest(*_exchange(trace))].append(twin)
-        return found
 
     def _differences(self, row: Trace, stored: Trace) -> list[str]:
         """An update need not repeat the text or the group, but cannot contradict them."""

@@ -1,5 +1,6 @@
 """Brings traces from files into the store: all of them, or none."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,10 +22,14 @@ from tracejury.formats.tables.frames import Source
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TraceImport:
     traces: int
-    """Those read: the added ones, and those that were there already."""
+    """The stored traces that the rows stand for: the added ones, and those there already."""
     added: int
     skipped: int
     """Bad rows that were left out."""
+    repeated: int
+    """Rows with the id and the content of an earlier row. They are in no other count."""
+    passed_over: dict[str, int]
+    """In folders and patterns: hidden folders, hidden files, broken links and the like."""
     empty: int
     """Traces with no reasoning, answer or tool call."""
     truncated: int
@@ -62,7 +67,15 @@ def import_traces(
     if set_name is not None and not set_name.strip():
         raise InputError("--set needs a name")
     parsing = Parsing(_pair(thinking_delimiters))
-    named = [file for p in paths for file in (files_of(p) if isinstance(p, Path) else [p])]
+    named: list[Source] = []
+    passed_over: Counter[str] = Counter()
+    for path in paths:
+        if isinstance(path, Path):
+            found = files_of(path)
+            named += found.read
+            passed_over.update(found.passed_over)
+        else:
+            named.append(path)
     files = list({p.resolve() if isinstance(p, Path) else p: p for p in named}.values())
     if not files:
         raise InputError("give at least one file or row of traces")
@@ -73,7 +86,10 @@ def import_traces(
         stored = StoredTraces(store.traces, update=update_metadata)
         reader = TraceReader(set_name, mapping, parsing, constants, stored, BadRows(skip=skip_bad))
         tally = reader.tally
-        added = store.traces.add(reader.traces(files), on_clash=reader.clash)
+        added = sum(
+            store.traces.add(new, source=source, on_clash=reader.clash, on_known=reader.known)
+            for source, new in reader.files(files)
+        )
         reader.bad.settle(tally.sets.total())
         if not tally.sets:
             raise InputError(f"there are no traces in {about}")
@@ -89,6 +105,8 @@ def import_traces(
         traces=tally.sets.total(),
         added=added,
         skipped=reader.bad.count,
+        repeated=reader.repeated,
+        passed_over=dict(passed_over),
         empty=tally.empty,
         truncated=tally.truncated,
         sets=dict(+tally.sets),

@@ -15,3 +15,87 @@ ALTER TABLE withdrawn_links ADD COLUMN reads_all INTEGER NOT NULL DEFAULT 0;
 -- The version's file as it was last seen, with its comments.
 ALTER TABLE rubrics ADD COLUMN text TEXT;
 ALTER TABLE withdrawn_rubrics ADD COLUMN text TEXT;
+
+-- Ranges of traces or labels that an operation brought, and that name another as their own.
+CREATE TABLE repeats (
+    operation INTEGER REFERENCES operations, -- NULL for answers on the review page
+    table_name TEXT NOT NULL,
+    batch INTEGER, -- the one that it gave the labels in
+    names TEXT, -- JSON: the fields and metadata that it gave the traces; NULL for all
+    first INTEGER NOT NULL,
+    last INTEGER NOT NULL
+);
+CREATE INDEX withdrawn_labels_by_key ON withdrawn_labels (key);
+CREATE INDEX withdrawn_labels_by_trace ON withdrawn_labels (trace);
+
+-- Metadata that only an undone import gave to a trace that stays.
+CREATE TABLE dropped_values (
+    trace INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    value TEXT NOT NULL, -- JSON
+    PRIMARY KEY (trace, name)
+) WITHOUT ROWID;
+
+-- A hash of the path of the file that the trace was imported from.
+ALTER TABLE traces ADD COLUMN source INTEGER;
+ALTER TABLE withdrawn_traces ADD COLUMN source INTEGER;
+
+-- Several operations may have imported one file.
+ALTER TABLE imports RENAME TO old_imports;
+CREATE TABLE imports (hash TEXT NOT NULL, operation INTEGER);
+INSERT INTO imports SELECT hash, operation FROM old_imports;
+DROP TABLE old_imports;
+
+CREATE TABLE withdrawn_drafts AS SELECT 0 AS withdrawal, * FROM drafts WHERE 0;
+CREATE TABLE withdrawn_put_off AS SELECT 0 AS withdrawal, * FROM put_off WHERE 0;
+
+-- What was made from labels and saved as files: learned judges, probes, exports, reports and more.
+CREATE TABLE results (
+    key INTEGER PRIMARY KEY,
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    path TEXT NOT NULL,
+    rubrics TEXT NOT NULL, -- JSON: their names
+    last_label INTEGER NOT NULL,
+    settings TEXT, -- stands for the thresholds, approvals and merges of its time
+    missing INTEGER NOT NULL DEFAULT 0, -- its labels that have left, less others that came back
+    missing_keys INTEGER NOT NULL DEFAULT 0, -- likewise, the sum of their keys
+    -- Only a learned judge has the rest.
+    weights TEXT,
+    question TEXT,
+    reference INTEGER, -- the rater that it learned from; NULL for people
+    operation INTEGER
+);
+CREATE TABLE withdrawn_results AS SELECT 0 AS withdrawal, * FROM results WHERE 0;
+
+-- Ranges of a result's traces, and of the labels that taught a learned judge.
+CREATE TABLE result_keys (
+    result INTEGER NOT NULL,
+    table_name TEXT NOT NULL,
+    first INTEGER NOT NULL,
+    last INTEGER NOT NULL,
+    PRIMARY KEY (result, table_name, first)
+) WITHOUT ROWID;
+
+-- No current label of the tally that was added since this upgrade has a higher key.
+ALTER TABLE tallies ADD COLUMN newest INTEGER NOT NULL DEFAULT 0;
+
+DROP TRIGGER tallies_grow;
+CREATE TRIGGER tallies_grow AFTER INSERT ON current_labels
+BEGIN
+    INSERT INTO tallies VALUES (new.rubric, new.rater, NOT new.failed, new.failed, new.label)
+    ON CONFLICT DO UPDATE SET labels = labels + excluded.labels, failed = failed + excluded.failed,
+        newest = max(newest, excluded.newest);
+END;
+
+DROP TRIGGER tallies_shift;
+CREATE TRIGGER tallies_shift AFTER UPDATE ON current_labels
+BEGIN
+    UPDATE tallies
+    SET labels = labels + old.failed - new.failed, failed = failed + new.failed - old.failed,
+        newest = max(newest, new.label)
+    WHERE rubric = new.rubric AND rater = new.rater;
+END;
+
+-- For `erase`, which looks for withdrawn copies of a trace.
+CREATE INDEX withdrawn_traces_by_id ON withdrawn_traces (id, set_name);

@@ -1,0 +1,96 @@
+"""The part of the upgrade to format 3 that records what the results on disk were made from.
+
+Each is taken to rest on the labels of its rubrics that are older than its file.
+"""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tracejury.core.errors import InputError
+from tracejury.core.records import EVERYTHING, LEARNED, Selection
+from tracejury.core.store.database import Database
+from tracejury.core.store.operations import Operations
+from tracejury.core.store.raters import Raters
+from tracejury.core.store.results import Basis, Kind, Moment, Results, Training
+from tracejury.core.store.rubrics import Rubrics
+
+_FILES: dict[Kind, str] = {
+    "probe": "probes/*/manifest.json",
+    "experiment": "experiments/*.json",
+    "scan": "scans/*.json",
+    "observation": "observations/*.json",
+    "comparison": "comparisons/*.json",
+}
+_DAMAGED = (OSError, ValueError, KeyError, TypeError, InputError)
+"""Such a file is for `verify` to report, and must not stop the upgrade."""
+
+
+class EarlierResults:
+    def __init__(self, db: Database, workspace: Path) -> None:
+        operations = Operations(db)
+        self._db, self._workspace, self._artifacts = db, workspace, workspace / "artifacts"
+        self._results = Results(db, operations)
+        self._raters, self._rubrics = Raters(db, operations), Rubrics(db, operations)
+
+    def record(self) -> None:
+        for manifest in sorted(self._artifacts.glob("learned/*/manifest.json")):
+            with suppress(*_DAMAGED):
+                self._record_judge(manifest)
+        for kind, pattern in _FILES.items():
+            for file in sorted(self._artifacts.glob(pattern)):
+                with suppress(*_DAMAGED):
+                    self._record_file(kind, file)
+        if (report := self._artifacts / "report.html").is_file():
+            basis = self._basis(self._rubrics.names(), EVERYTHING, report.stat().st_mtime)
+            self._results.add("report", self._place(report), self._place(report), basis)
+
+    def _record_file(self, kind: Kind, file: Path) -> None:
+        saved = json.loads(file.read_bytes())
+        path = file.parent if kind == "probe" else file
+        versions = saved.get("rubrics") or [saved.get("rubric") or saved["b"]]
+        selection = Selection((saved["name"],)) if kind == "experiment" else EVERYTHING
+        basis = self._basis(versions, selection, file.stat().st_mtime)
+        self._results.add(kind, saved.get("name", file.stem), self._place(path), basis)
+
+    def _record_judge(self, manifest: Path) -> None:
+        """Also its earlier versions that have labels, as learned from the same reference."""
+        saved, name = json.loads(manifest.read_bytes()), LEARNED + manifest.parent.name
+        rows = self._db.execute(
+            """SELECT json_extract(fingerprint, '$.learned'),
+                      (SELECT created FROM labels WHERE rater = r.key ORDER BY key LIMIT 1) AS first
+               FROM raters r WHERE name = ? AND instr(fingerprint, '"learned": ')
+               AND first IS NOT NULL ORDER BY version""",
+            (name,),
+        )
+        times, written = dict(rows.fetchall()), manifest.stat().st_mtime
+        times[saved["weights_hash"]] = min(written, times.pop(saved["weights_hash"], written))
+        for weights, time in times.items():
+            basis = self._basis([saved["rubric"]], Selection(tuple(saved["sets"])), time)
+            training = self._training(saved, weights)
+            self._results.add_judge(name, self._place(manifest.parent), basis, training)
+
+    def _training(self, saved: dict[str, Any], weights: str) -> Training:
+        versions = self._rubrics.versions(saved["rubric"].partition("@")[0])
+        (version,) = (each for each in versions if str(each) == saved["rubric"])
+        return Training(
+            weights=weights,
+            question=saved["question"],
+            positive=version.rubric.question(saved["question"]).positive,
+            versions=self._rubrics.lineage(version, saved["question"]).carried,
+            reference=self._raters.of_reference(saved["reference"]),
+        )
+
+    def _basis(self, versions: list[str], selection: Selection, time: float) -> Basis:
+        def last(table: str) -> int:
+            sql = f"SELECT key FROM {table} WHERE created < ? ORDER BY key DESC LIMIT 1"
+            return int(self._db.value(sql, (time,)) or 0)
+
+        label = max(last("labels"), last("withdrawn_labels"))
+        moment = Moment(self._results.now().trace, label, last("withdrawals"))
+        names = sorted({version.partition("@")[0] for version in versions})
+        return Basis(rubrics=names, selection=selection, moment=moment)
+
+    def _place(self, path: Path) -> str:
+        return path.relative_to(self._workspace).as_posix()
