@@ -16,7 +16,7 @@ def found(person, **filters):
 
 def test_a_copy_of_a_queued_trace_is_hidden_too(workspace, site):
     refusals(workspace)
-    ana = site().join("ana")
+    ana = site().join("ana", reads_all=True)
     assert found(ana) == [1]
     workspace.store.traces.add([Trace(set="s", **COPY), Trace(set="s", id="other", answer=ANSWER)])
     for trace in ("again", "other"):
@@ -33,7 +33,7 @@ def test_labels_seen_on_one_copy_count_for_one_drawn_later(workspace, site, cli,
     store = workspace.store
     store.traces.add([Trace(set="s", id="first", answer="Sure."), Trace(set="a", **COPY)])
     store.batches.add(workspace.rubric("refusal"), [Member(1, "all", 1.0, 0)], seed=0)
-    site().join("ana")("look", trace=2)
+    site().join("ana", reads_all=True)("look", trace=2)
     batch = refusals(workspace)
     if way == "page":
         site().join("ana").save(3, refused="Yes")
@@ -112,7 +112,7 @@ def test_search_covers_all_that_is_shown_however_it_is_typed(workspace, site, pa
     say(workspace, "rich", "gpt", "No", why="Superseded remark.")
     say(workspace, "rich", "gpt", "Yes", why="An apology.")
     served = site()
-    ana = served.join("ana")
+    ana = served.join("ana", reads_all=True)
     typed = "can't open the CAFÉ file - sorry"
     for words in ("terse", "earlier words", "tromsø", "sleet", "pilot", "rich", "apology", typed):
         (row,) = ana("search", text=words, drawn=False)["rows"]

@@ -11,6 +11,7 @@ from tracejury.annotate.labels.current import CurrentLabels
 from tracejury.annotate.labels.gold import QUALITIES, Gold, GoldSet
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
+from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.core.outputs import checked_output
 from tracejury.core.progress import log, progress
 from tracejury.core.question import NONE, YES
@@ -47,7 +48,7 @@ def export_gold(
 ) -> GoldExport:
     """A row for each labelled trace and question: JSONL, or CSV, TSV or Parquet by extension."""
     path = checked_output(path, workspace.path)
-    ratings = Ratings(workspace, rubric, selection, hand_picked=True)
+    ratings = read_ratings(workspace, rubric, selection, hand_picked=True)
     ratings.require_labels()
     trusted = Reference.named(ratings, reference)
     golds: list[Gold] = []
@@ -126,6 +127,9 @@ class _Rows:
         self, trace: Trace, place: int, name: str, gold: Gold, spans: list[Span], given: list[Label]
     ) -> dict[str, Any]:
         ruling = self._sets[name].ruling(place)
+        reason = ruling and plain(ruling.verdict.rationale)
+        if original := self._sets[name].copied_from(place):
+            reason = f"A copy of {original.id} in {original.set}. {reason or ''}".strip()
         newest = {label.key for label in self._current.newest(given)}
         return {
             "trace": trace.id,
@@ -135,7 +139,7 @@ class _Rows:
             "tied": [] if gold.label else list(gold.labels),
             "quality": gold.quality,
             "decided_by": ruling and str(self._current.raters[ruling.rater]),
-            "reason": ruling and plain(ruling.verdict.rationale),
+            "reason": reason,
             "rubric": str(self._ratings.version),
             "model_labelled": not gold.by_people,
             "spans": [_span(trace, span) for span in spans],
