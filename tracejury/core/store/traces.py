@@ -13,7 +13,8 @@ from tracejury.core.records import Selection, Split, Trace, digest, uniform
 from tracejury.core.store import sightings
 from tracejury.core.store.archive import next_key
 from tracejury.core.store.database import Database
-from tracejury.core.store.metadata import DESCRIBING, names_given
+from tracejury.core.store.metadata import DESCRIBING as DESCRIBING
+from tracejury.core.store.metadata import names_given
 from tracejury.core.store.operations import Operations
 from tracejury.core.store.selecting import Selecting
 from tracejury.core.store.texts import packed_lists, text_fields
