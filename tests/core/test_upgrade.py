@@ -138,3 +138,10 @@ def test_commands_that_start_together_upgrade_once(old):
     first, *others = map(finish, started)
     assert others == [first, first]
     assert command(old.parent, "verify")["damage"] == []
+
+
+def test_the_upgrade_keeps_the_text_of_each_rubric(old):
+    file = old.parent / "rubrics/awareness.toml"
+    file.write_text(written := "# Agreed on Monday.\n" + file.read_text())
+    with closing(Store(old)) as store:
+        assert written in map(store.rubrics.text, store.rubrics.versions("awareness"))

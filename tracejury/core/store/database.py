@@ -150,9 +150,9 @@ class Database:
             if version == 1:
                 upgrade_traces(self._connection)
             if version in (1, 2):
-                from tracejury.core.store.earlier_results import EarlierResults  # it needs this
+                from tracejury.core.store.earlier_files import EarlierFiles  # it needs this
 
-                EarlierResults(self, self._path.parent).record()
+                EarlierFiles(self, self._path.parent).record()
             self.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
     def _keep_old_copy(self) -> None:

@@ -1,6 +1,7 @@
-"""The part of the upgrade to format 3 that records what the results on disk were made from.
+"""The part of the upgrade to format 3 that reads the workspace's files.
 
-Each is taken to rest on the labels of its rubrics that are older than its file.
+It keeps the rubrics' texts, and records what the saved results were made from. Each result
+is taken to rest on the labels of its rubrics that are older than its file.
 """
 
 import json
@@ -10,11 +11,13 @@ from typing import Any
 
 from tracejury.core.errors import InputError
 from tracejury.core.records import EVERYTHING, LEARNED, Selection
+from tracejury.core.rubric import parse_rubric
 from tracejury.core.store.database import Database
 from tracejury.core.store.operations import Operations
 from tracejury.core.store.raters import Raters
 from tracejury.core.store.results import Basis, Kind, Moment, Results, Training
 from tracejury.core.store.rubrics import Rubrics
+from tracejury.core.toml import read_text
 
 _FILES: dict[Kind, str] = {
     "probe": "probes/*/manifest.json",
@@ -27,7 +30,7 @@ _DAMAGED = (OSError, ValueError, KeyError, TypeError, InputError)
 """Such a file is for `verify` to report, and must not stop the upgrade."""
 
 
-class EarlierResults:
+class EarlierFiles:
     def __init__(self, db: Database, workspace: Path) -> None:
         operations = Operations(db)
         self._db, self._workspace, self._artifacts = db, workspace, workspace / "artifacts"
@@ -35,6 +38,11 @@ class EarlierResults:
         self._raters, self._rubrics = Raters(db, operations), Rubrics(db, operations)
 
     def record(self) -> None:
+        for file in sorted(self._workspace.glob("rubrics/*.toml")):
+            with suppress(*_DAMAGED):
+                rubric = parse_rubric(read_text(file), file.stem)
+                if self._rubrics.preview(rubric).key:
+                    self._rubrics.record(rubric)
         for manifest in sorted(self._artifacts.glob("learned/*/manifest.json")):
             with suppress(*_DAMAGED):
                 self._record_judge(manifest)
