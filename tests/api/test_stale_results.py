@@ -9,6 +9,7 @@ import pytest
 import tracejury as tj
 from tests.releases.contents import FOLDER, unpack
 from tests.support.history import QUESTION, RUBRIC, add_labels, add_traces, every_trace, latest
+from tests.support.spans import SPANS, suspicious_set, tiny
 from tracejury.core import provenance
 from tracejury.core.provenance import basis_of, record_result, stale_results
 from tracejury.learning.saved import load_manifest
@@ -156,6 +157,19 @@ def test_only_a_change_on_their_own_traces_and_rubric_counts(workspace, made):
 
     tj.undo(workspace)
     assert stale(workspace) == {"labels.csv": "withdrawn"}
+
+
+def test_a_probe_rests_on_the_labels_of_its_spans_and_not_on_its_own(workspace, cli):
+    tiny(workspace)
+    study, train = suspicious_set(workspace), ("probe", "train", "--model", "tiny")
+    cli.json("export", "spans", *SPANS, "--out", workspace.path / "spans")
+    cli.json(*train, *SPANS, "--name", "direct")
+    cli.json(*train, "--data", workspace.path / "spans", "--name", "exported")
+    shutil.rmtree(workspace.path / "spans")
+    cli.json("judge", *SPANS, "--judge", "probe:direct", "--limit", 3)
+    assert stale(workspace) == {}
+    study.person("ana", [study.store.labels.history(key)[0].verdict for key in study.keys])
+    assert stale(workspace) == {"direct": "changed", "exported": "changed"}
 
 
 def test_labels_that_return_change_what_was_made_without_them(workspace, reviewed):
