@@ -220,3 +220,13 @@ print(len(stale_results(Workspace(sys.argv[1]))), {{"numpy", "pydantic"}} & sys.
 """
     said = subprocess.check_output([sys.executable, "-c", script, workspace.path], text=True)
     assert said == "5 set()\n"
+
+
+def test_status_and_the_report_name_them(workspace, cli, reviewed):
+    tj.export_gold(workspace, RUBRIC, workspace.path / "gold.csv")
+    tj.write_report(workspace)
+    say(workspace, "ana", "can't tell")
+    assert [each["kind"] for each in cli.json("status")["stale_results"]] == ["export", "report"]
+    assert "The export gold.csv is stale" in cli("status").out
+    page = tj.write_report(workspace).read_text()
+    assert ("gold.csv is stale" in page, "report.html is stale" in page) == (True, False)

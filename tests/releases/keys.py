@@ -230,6 +230,8 @@ class Tour:
             person("save", **answer(label))
         person("flag", trace=trace, question=QUESTION, comment="Unclear.")
         self.run("review status", batch)
+        lead("next-dispute", after=0)
+        lead("decide", **answer("Yes"))
         self.run("review links")
         self.run("review revoke two")
 

@@ -193,6 +193,7 @@ def test_after_a_rewording_the_page_queues_the_stale_answers(workspace, judged, 
     assert lea.texts(".main") == ["Queue them"]
     assert lea.sees("The rubric has changed since the review of 20 traces.")
     lea.push("Queue them")
+    page.get_by_text("0 of the 20 traces in refusal-2").wait_for(timeout=20_000)
     assert (lea.texts(".main"), workspace.store.batches.named(None).purpose) == (
         ["Review"],
         "stale",

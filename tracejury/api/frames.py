@@ -6,14 +6,16 @@ from pathlib import Path
 
 import polars as pl
 
-from tracejury.api.exports import export_gold, export_labels, export_spans
 from tracejury.api.tables import frame_of
 from tracejury.core.chunks import chunks
 from tracejury.core.progress import log
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.store.traces import SPLITS
 from tracejury.core.workspace import Workspace
-from tracejury.datasets.exports.classes import MinQuality
+from tracejury.datasets.exports.classes import MinQuality, Rule
+from tracejury.datasets.exports.gold import export_gold
+from tracejury.datasets.exports.labels import export_labels
+from tracejury.datasets.exports.spans import export_spans
 from tracejury.datasets.exports.traces import selected_table
 from tracejury.probing.probe import Manifest, load_probe, probe_names
 from tracejury.steering.experiment import Effect
@@ -36,7 +38,7 @@ def labels(workspace: Workspace, rubric: str, *, selection: Selection = EVERYTHI
     """The rows of `export_labels`: every current label, and every failure."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "labels.parquet"
-        export_labels(workspace, rubric, path, selection=selection)
+        export_labels(workspace, path, rubric=rubric, selection=selection)
         return _read(path)
 
 
@@ -50,7 +52,7 @@ def gold(
     """The rows of `export_gold`: each trace's best label, with its spans and its history."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "gold.parquet"
-        export_gold(workspace, rubric, path, reference=reference, selection=selection)
+        export_gold(workspace, path, rubric=rubric, reference=reference, selection=selection)
         return _read(path)
 
 
@@ -69,21 +71,18 @@ def spans(
     keep_duplicates: bool = False,
 ) -> pl.DataFrame:
     """The rows of `export_spans`, whose arguments it takes: one for each span, in all splits."""
+    rule = Rule(
+        question=question,
+        positive=positive,
+        negative=negative,
+        negative_on=negative_on,
+        min_quality=min_quality,
+        balance=balance,
+        keep_duplicates=keep_duplicates,
+    )
     with tempfile.TemporaryDirectory() as folder:
-        done = export_spans(
-            workspace,
-            rubric,
-            Path(folder) / "spans",
-            question=question,
-            reference=reference,
-            selection=selection,
-            min_quality=min_quality,
-            positive=positive,
-            negative=negative,
-            negative_on=negative_on,
-            balance=balance,
-            keep_duplicates=keep_duplicates,
-        )
+        out = Path(folder) / "spans"
+        done = export_spans(workspace, rubric, rule, out, reference=reference, selection=selection)
         for what, counts in (("traces", done.traces_left_out), ("spans", done.spans_left_out)):
             for why, count in counts.items():
                 log.warning("left out %d %s: %s", count, what, why)

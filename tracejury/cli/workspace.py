@@ -57,6 +57,8 @@ def status(context: typer.Context, as_json: Json = False) -> None:
         )
         for each in result.stale:
             say(f"  {each['labels']:,} by {each['rater']} on {each['rubric']}: {each['redo']}")
+    if result.stale_results:
+        say("", *map(str, result.stale_results))
     if result.worth:
         say("")
     for each in result.worth:

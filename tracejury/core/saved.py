@@ -1,13 +1,17 @@
 """Results that are kept under `artifacts/` as sealed JSON, a file each, for the report to show."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from pydantic import TypeAdapter
 
 from tracejury.core.errors import InputError
+from tracejury.core.provenance import basis_of, record_result
+from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.seals import read_sealed, write_sealed
+from tracejury.core.store.results import Kind
 from tracejury.core.workspace import Workspace
 
 FIXES = {
@@ -17,6 +21,12 @@ FIXES = {
     "comparisons": "delete it, and run `tracejury rubric compare` again",
 }
 """By folder, what to do about a damaged file."""
+_KINDS: dict[str, Kind] = {
+    "experiments": "experiment",
+    "scans": "scan",
+    "observations": "observation",
+    "comparisons": "comparison",
+}
 
 _T = TypeVar("_T")
 
@@ -28,9 +38,19 @@ class Saved(Generic[_T]):
     kind: type[_T]
     folder: str
 
-    def save(self, workspace: Workspace, name: str, result: _T) -> None:
-        content = TypeAdapter(self.kind).dump_json(result, indent=2)
-        write_sealed(workspace.artifacts / self.folder / f"{name}.json", content)
+    def save(
+        self,
+        workspace: Workspace,
+        name: str,
+        result: _T,
+        rubrics: Sequence[str],
+        selection: Selection = EVERYTHING,
+    ) -> None:
+        """It rests on the labels that the selected traces have now, under these rubrics."""
+        path = workspace.artifacts / self.folder / f"{name}.json"
+        write_sealed(path, TypeAdapter(self.kind).dump_json(result, indent=2))
+        basis = basis_of(workspace, rubrics, selection)
+        record_result(workspace, _KINDS[self.folder], path, basis, name=name)
 
     def load_all(self, workspace: Workspace) -> list[_T]:
         paths = sorted((workspace.artifacts / self.folder).glob("*.json"))

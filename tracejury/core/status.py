@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from tracejury.core.hints import command
 from tracejury.core.next_step import NextStep, import_step, judge_step, review_step
+from tracejury.core.provenance import StaleResult, stale_results
 from tracejury.core.store.hidden import PartlyRead
 from tracejury.core.workspace import Workspace
 
@@ -27,6 +28,8 @@ class Status:
     next_step: NextStep
     stale: Table = field(default_factory=list)
     """Labels that were given with some of the question's text hidden, and how to redo them."""
+    stale_results: list[StaleResult] = field(default_factory=list)
+    """Saved results whose labels were undone or have changed."""
     next_round: str | None = None
     """Once a random batch is answered, the command that draws an adaptive one."""
     worth: Table = field(default_factory=list)
@@ -127,6 +130,7 @@ def status_of(workspace: Workspace) -> Status:
         ],
         next=step.command,
         next_step=step,
+        stale_results=stale_results(workspace),
         stale=[
             {"rubric": each.rubric, "rater": each.rater, "labels": each.labels, "redo": redo(each)}
             for each in stale

@@ -101,6 +101,8 @@ class Run:
             batch = self.batch
             if batch and batch.measures and label.batch != batch.key and not dry_run:
                 labels.add([replace(label, batch=batch.key)])  # it answers the batch too
+            elif not dry_run:
+                labels.repeat(label, batch=batch.key if batch else None)
             if label.key < first_key:
                 self.outcome.already_done += 1
             else:

@@ -92,6 +92,7 @@ def write_report(
             place = f"experiment {each.result.name}"
             charts += [(place, chart) for chart in (each.contrasts, *each.charts)]
         write_figures(folder, charts)
+    written = [each.resolve() for each in (path, folder) if each]
     steps = [step for section in sections for step in section.steps]
     return _write(
         "report.html",
@@ -99,6 +100,7 @@ def write_report(
         title=workspace.path.name,
         notes=notes,
         status=status,
+        stale=[each for each in status.stale_results if each.path.resolve() not in written],
         selection=selection,
         rubrics=sections,
         observations=observations,

@@ -112,7 +112,7 @@ def evaluate_steering(
         reference=run.experiment.corrected_by,
         next_step=run.experiment.next_step,
     )
-    RESULTS.save(workspace, result.name, result)
+    RESULTS.save(workspace, result.name, result, result.rubrics, Selection((result.name,)))
     return result
 
 

@@ -214,7 +214,7 @@ class _Run:
             reference=experiment.corrected_by,
             next_step=experiment.next_step,
         )
-        RESULTS.save(self.workspace, result.name, result)
+        RESULTS.save(self.workspace, result.name, result, result.rubrics, Selection((result.name,)))
         return result
 
     def _notes(self, bases: list[Base], effects: list[Effect]) -> Iterator[str]:

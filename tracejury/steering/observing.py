@@ -69,7 +69,7 @@ def observe(
         reference=str(traces.aware.trusted),
         next_step=analysis.next_step("model") if analysis else None,
     )
-    OBSERVATIONS.save(workspace, observation.name, observation)
+    OBSERVATIONS.save(workspace, observation.name, observation, observation.rubrics, selection)
     return observation
 
 

@@ -59,6 +59,7 @@ def scan_steering(
         *(hash_of(examples), [passage.ids for passage in passages]),
     )
     if same := [scan for scan in SCANS.load_all(workspace) if scan.inputs_hash == inputs]:
+        SCANS.save(workspace, name, same[0], [dataset.rubric])  # it is not stale, then
         return same[0]
 
     trial = _Trial(checkpoint, passages, steering, probe)
@@ -92,7 +93,7 @@ def scan_steering(
         findings=[trial.finding(each, doses) for each in chosen],
         notes=list(_notes(checkpoint, passages, steering, chosen)),
     )
-    SCANS.save(workspace, name, scan)
+    SCANS.save(workspace, name, scan, [dataset.rubric])
     return scan
 
 

@@ -63,7 +63,8 @@ def compare_rubrics(
     if result.comparisons:
         about = [result.reference, result.splits, selection.sets, selection.where]
         about.append([(each.question, each.judge) for each in result.comparisons])
-        COMPARISONS.save(workspace, f"{result.a}-{result.b}-{digest(about)[:8]}", result)
+        name = f"{result.a}-{result.b}-{digest(about)[:8]}"
+        COMPARISONS.save(workspace, name, result, [result.a, result.b], selection)
     return result
 
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import tomlkit
-
 from tracejury.annotate.labels.subsets import read_ratings
+from tracejury.annotate.rubrics.editing import version_text
 from tracejury.core.errors import InputError
 from tracejury.core.progress import log
 from tracejury.core.records import Selection
@@ -99,7 +98,10 @@ def show_rubric(workspace: Workspace, rubric: str) -> Shown:
         if (fitted := store.tuning.thresholds(version.key, name))
     }
     return Shown(
-        rubric=str(version), content=content, toml=tomlkit.dumps(content), thresholds=thresholds
+        rubric=str(version),
+        content=content,
+        toml=version_text(workspace, version),
+        thresholds=thresholds,
     )
 
 
