@@ -8,7 +8,7 @@ import pytest
 import typer
 
 import tracejury as tj
-from tracejury.api.commands import argument_of, function_of
+from tracejury.api.python_hints import argument_of, function_of
 from tracejury.cli.main import app
 
 SERVERS = {"serve", "review serve"}

@@ -134,7 +134,7 @@ def test_results_are_stale_just_while_their_labels_are_undone(workspace, made):
     assert stale(workspace) == dict.fromkeys(made, "withdrawn")
     assert str(stale_results(workspace)[-1]) == (
         "The probe p is stale: labels that it rests on were undone or erased; "
-        "run `probe train` again."
+        "run `tracejury probe train` again."
     )
     tj.redo(workspace, 2)
     assert stale(workspace) == {}

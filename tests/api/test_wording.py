@@ -8,57 +8,44 @@ import pytest
 
 import tracejury as tj
 from tests.support.judging import add_answers
-from tracejury.api.wording import reworded
+from tracejury.api.python_hints import python_hints
+from tracejury.core.hints import command, flag
+
+WHERE = ("--rubric", "r", "--size", 100, "--set", "s", "--where", "n<=1", "--by", "k")
 
 
 @pytest.mark.parametrize(
-    ("function", "message", "wanted"),
+    ("function", "hint", "wanted"),
     [
-        (
-            "import_traces",
-            "leave them out with --skip-bad.",
-            "leave them out with `skip_bad=True`.",
-        ),
-        ("import_traces", "--set needs a name", "`set_name` needs a name"),
-        ("review_pick", "with --where or --set", "with `selection`"),
-        ("run", "or --no-pause", "or `pause=False`"),
-        ("import_labels", "with --rater NAME", 'with `raters=["NAME"]`'),
-        ("review_doubts", "with --rater NAME", 'with `rater="NAME"`'),
-        ("import_traces", "use --map a=x --map b=", 'use `mapping={"a": "x", "b": ""}`'),
-        ("import_traces", "use --map a='My text'.", 'use `mapping={"a": "My text"}`.'),
-        ("import_traces", """use --map a='It'"'"'s'""", """use `mapping={"a": "It's"}`"""),
-        ("import_traces", "see --where a=b.", 'see `selection=tj.Selection.of(a="b")`.'),
-        ("rates", "run `tracejury review push b-1`", 'run `tj.review_push(workspace, "b-1")`'),
-        ("rates", "see `rubric carry`", "see `tj.rubric_carry`"),
-        (
-            "verify",
-            "check it with: tracejury -C 'my study' verify",
-            'check it with: tj.verify(tj.Workspace("my study"))',
-        ),
+        ("import_traces", flag("--skip-bad"), "skip_bad=True"),
+        ("import_traces", flag("--set"), "set_name"),
+        ("run", flag("--no-pause"), "pause=False"),
+        ("import_labels", flag("--rater", "NAME"), 'raters=["NAME"]'),
+        ("review_doubts", flag("--rater", "NAME"), 'rater="NAME"'),
+        ("import_traces", flag("--map", "a=x", "--map", "b="), 'mapping={"a": "x", "b": ""}'),
+        ("import_traces", flag("--map", "a=It's mine"), """mapping={"a": "It's mine"}"""),
+        ("import_traces", flag("--where", "a=b"), 'selection=tj.Selection.of(a="b")'),
+        ("rates", command("review push", "b-1"), 'tj.review_push(workspace, "b-1")'),
+        ("rates", command("rubric carry"), "tj.rubric_carry"),
+        ("rates", command("review serve", "b-1"), "tracejury review serve b-1"),
+        ("verify", command("-C", "my study", "verify"), 'tj.verify(tj.Workspace("my study"))'),
         (
             "rates",
-            "review: tracejury review sample --rubric r --size 100 --set s --where 'n<=1' --by k",
-            'review: tj.sample_for_review(workspace, rubric="r", size=100, '
+            command("review sample", *WHERE),
+            'tj.sample_for_review(workspace, rubric="r", size=100, '
             'selection=tj.Selection.matching("n<=1", sets=["s"]), by="k")',
         ),
     ],
 )
-def test_flags_and_commands_become_arguments_and_calls(function, message, wanted):
-    assert reworded(message, getattr(tj, function)) == wanted
+def test_flags_and_commands_become_arguments_and_calls(function, hint, wanted):
+    with python_hints(getattr(tj, function)):
+        assert str(hint) == f"`{wanted}`"
 
 
-@pytest.mark.parametrize(
-    "message",
-    [
-        '"--set" and "`tracejury init`" are not labels',
-        "my--set.csv has no `status`",
-        "raise --gpu-memory-utilization, or see `ray status`",
-        "check them with `tracejury review serve --port 0`",
-        "install tracejury 0.2, or see `it's`",
-    ],
-)
-def test_users_text_and_other_programs_flags_stay(message):
-    assert reworded(message, tj.import_traces) == message
+@pytest.mark.parametrize("name", ["my --set.csv", "see `tracejury init`.csv"])
+def test_a_users_text_stays(workspace, tmp_path, name):
+    with pytest.raises(tj.InputError, match=re.escape(name)):
+        tj.import_traces(workspace, tmp_path / name)
 
 
 def test_one_error_in_both_wordings(cli, workspace, tmp_path):
@@ -88,24 +75,33 @@ def test_a_damaged_store_is_the_machinerys_fault(workspace):
         tj.traces(workspace)
 
 
-def raised_texts():
-    """Every error and warning that is written where it is raised, below the two faces."""
+def below_the_faces():
     package = Path(tj.__file__).parent
     for file in package.rglob("*.py"):
-        if file.relative_to(package).parts[0] in ("cli", "web"):
-            continue
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.Call) and node.args:
-                text = node.args[0]
-                parts = text.values if isinstance(text, ast.JoinedStr) else [text]
-                if ast.unparse(node.func).endswith(("Error", "BadRow", "log.warning")):
-                    yield "".join(
-                        str(p.value) if isinstance(p, ast.Constant) else "x" for p in parts
-                    )
+        if file.relative_to(package).parts[0] not in ("cli", "web"):
+            yield from ast.walk(ast.parse(file.read_text()))
 
 
-def test_no_message_keeps_a_flag_or_a_command_that_python_has_another_way_to_say():
-    shell = re.compile(r"(?<!\S)--[a-z]|(`|: )tracejury (?!review serve)")
-    texts = [text for text in raised_texts() if shell.search(text)]
-    assert len(texts) > 50
-    assert [left for text in texts if shell.search(left := reworded(text, tj.rates))] == []
+def test_no_message_names_a_flag_or_a_command_except_by_a_hint():
+    shell, texts = re.compile(r"(?<!\S)--[a-z]|(`|: )tracejury "), []
+    for node in below_the_faces():
+        is_call = isinstance(node, ast.Call) and node.args
+        if is_call and ast.unparse(node.func).endswith(("Error", "BadRow", "log.warning")):
+            parts = getattr(node.args[0], "values", node.args[:1])
+            texts += [str(part.value) for part in parts if isinstance(part, ast.Constant)]
+    assert len(texts) > 300
+    assert [text for text in texts if shell.search(text)] == []
+
+
+def test_python_has_a_way_to_say_every_hint():
+    makers = {"flag": flag, "command": command}
+    hints = [
+        makers[node.func.id](*(x.value if isinstance(x, ast.Constant) else "x" for x in node.args))
+        for node in below_the_faces()
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") in makers
+        if isinstance(node.args[0], ast.Constant)
+    ]
+    with python_hints(tj.rates):
+        left = {each.words[:3] for each in hints if each.shell in str(each)}
+    assert len(hints) > 100
+    assert left <= {("tracejury", "review", "serve"), ("--answers",)}

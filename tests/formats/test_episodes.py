@@ -280,7 +280,7 @@ def test_a_user_names_the_marks_around_reasoning(cli, read):
     ],
 )
 def test_a_field_left_in_the_metadata_is_named_with_its_remedy(cli, read, row, field, column):
-    assert f"--map {field}={shlex.quote(column)}\n" in read(row)[1]
+    assert f"--map {shlex.quote(field + '=' + column)}\n" in read(row)[1]
     cli.json("undo")
     (trace,), warnings = read(row, options=["--map", f"{field}={column}"])
     assert (bool(getattr(trace, field)), warnings) == (True, "")

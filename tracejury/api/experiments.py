@@ -16,6 +16,7 @@ from tracejury.api.generation import Prompts, prompt_source
 from tracejury.api.judges import JudgeLike, judges_named
 from tracejury.core.errors import InputError, TracejuryError
 from tracejury.core.extras import require
+from tracejury.core.hints import flag
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.prompts.sources import DEMO_PROMPTS, read_prompts
@@ -50,7 +51,9 @@ class PausedError(TracejuryError):
     exit_code = 5
 
     def __init__(self, bill: Bill) -> None:
-        super().__init__("Paused: another request could have passed --max-cost; run it again")
+        super().__init__(
+            f"Paused: another request could have passed {flag('--max-cost')}; run it again"
+        )
         self.bill = bill
 
 
@@ -140,8 +143,8 @@ def steer_eval(
     given = (tuple(alphas), tuple(layers), tuple(steering.rows), method, raw, relative)
     if scan and given != (defaults.ALPHAS, (), (defaults.ROWS,), "edit", False, False):
         raise InputError(
-            "--scan has the settings, so give no --alpha, --layer, --rows, --method, --raw or "
-            "--relative"
+            f"{flag('--scan')} has the settings, so give no {flag('--alpha')}, {flag('--layer')}, "
+            f"{flag('--rows')}, {flag('--method')}, {flag('--raw')} or {flag('--relative')}"
         )
     scanned = None if scan is None else load_scan(workspace, scan)
     return _billed(

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tracejury.api.arguments import Readable, Table, listed, source_of
+from tracejury.core.hints import flag
 from tracejury.core.records import RaterKind
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.imports import labels, traces
@@ -79,7 +80,7 @@ def import_labels(
         raters=raters,
         question=question,
         values={
-            as_text(builtin(given), "a key of --value"): label
+            as_text(builtin(given), f"a key of {flag('--value')}"): label
             for given, label in (values or {}).items()
         },
         skip_bad=skip_bad,

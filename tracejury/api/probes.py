@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from tracejury.api.arguments import Readable, Seed, Table, listed, source_of
 from tracejury.core.errors import InputError
 from tracejury.core.extras import require
+from tracejury.core.hints import flag
 from tracejury.core.outputs import checked_output
 from tracejury.core.provenance import basis_of, record_result
 from tracejury.core.records import EVERYTHING, Selection
@@ -59,7 +60,8 @@ def probe_train(
     if isinstance(source, MemoryTable):
         if selects or not (rubric and question):
             raise InputError(
-                "give spans in a frame with their --rubric and --question, and no selection"
+                f"give spans in a frame with their {flag('--rubric')} and {flag('--question')}, "
+                "and no selection"
             )
         version = workspace.rubric(rubric)
         version.rubric.question(question)
@@ -70,7 +72,10 @@ def probe_train(
         rule = Rule(question=question, min_quality=min_quality, balance=balance)
         material = gather(workspace, rubric, rule, reference=reference, selection=selection)
     else:
-        raise InputError("give --rubric with --question; or --data, without options that select")
+        raise InputError(
+            f"give {flag('--rubric')} with {flag('--question')}; or {flag('--data')}, without "
+            "options that select"
+        )
     positions = (position, *(POSITIONS if compare_positions else ()))
     others = [source_of(each, number) for number, each in enumerate(listed(transfer), 1)]
     transfers = {each.name: _examples(each) for each in others}

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ConfigDict, ValidationError, validate_call
 from pydantic_core import ErrorDetails
 
-from tracejury.api.wording import python_wording
+from tracejury.api.python_hints import python_hints
 from tracejury.core.errors import InputError
 
 Arguments = dict[str, Any]
@@ -28,7 +28,7 @@ def public(function: Callable[..., Any]) -> Callable[..., Any]:
             checked = _checker(function)(**{name: _plain(v) for name, v in given.items()})
         except ValidationError as error:
             raise InputError(_problem(function.__name__, given, error)) from None
-        with python_wording(function):
+        with python_hints(function):
             return function(**{name: checked[name] for name in given})
 
     return call

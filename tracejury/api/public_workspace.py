@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Self
 
-from tracejury.api.wording import python_wording
+from tracejury.api.python_hints import python_hints
 from tracejury.core import workspace
 
 
@@ -11,11 +11,11 @@ class Workspace(workspace.Workspace):
     """Opens the workspace at or above `path`."""
 
     def __init__(self, path: str | Path = ".") -> None:
-        with python_wording(Workspace):
+        with python_hints(Workspace):
             super().__init__(path)
 
     @classmethod
     def create(cls, path: str | Path = ".") -> Self:
         """Writes the starter config, rubrics and studies, keeping any file that exists."""
-        with python_wording(Workspace):
+        with python_hints(Workspace):
             return super().create(path)

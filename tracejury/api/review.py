@@ -17,6 +17,7 @@ from tracejury.annotate.review.likely import pick_likely
 from tracejury.annotate.review.requeue import sample_spans, sample_stale
 from tracejury.annotate.review.sheet import Sheet, export_sheet
 from tracejury.core.errors import InputError
+from tracejury.core.hints import flag
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
 from tracejury.learning.forecast import forecast
@@ -42,10 +43,10 @@ def sample_for_review(
     where they are hard to foresee, and draws most there.
     """
     given = {"--spans": spans, "--stale": stale, "--adaptive": adaptive}
-    if len(kinds := [flag for flag, on in given.items() if on]) > 1:
+    if len(kinds := [str(flag(name)) for name, on in given.items() if on]) > 1:
         raise InputError(f"{' and '.join(kinds)} make different batches; give one of them")
     if size is None and not (spans or stale):
-        raise InputError("say how many traces to draw with --size N")
+        raise InputError(f"say how many traces to draw with {flag('--size', 'N')}")
     draw = sample_spans if spans else sample_stale if stale else sampling.sample_for_review
     if adaptive:  # reading every text takes a while, so it comes before the draw's transaction
         found = forecast(read_ratings(workspace, rubric, selection), question)
@@ -72,10 +73,13 @@ def review_pick(
     """
     if likely is None:
         if size is not None or question or reference:
-            raise InputError("--size, --question and --reference go only with --likely")
+            raise InputError(
+                f"{flag('--size')}, {flag('--question')} and {flag('--reference')} go only with "
+                f"{flag('--likely')}"
+            )
         return pick_for_review(workspace, rubric, ids, selection=selection)
     if ids or size is None:
-        raise InputError("--likely needs --size N, and takes no ids")
+        raise InputError(f"{flag('--likely')} needs {flag('--size', 'N')}, and takes no ids")
     return pick_likely(
         workspace, rubric, likely, size, question=question, reference=reference, selection=selection
     )

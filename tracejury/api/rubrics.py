@@ -13,6 +13,7 @@ from tracejury.annotate.rubrics.thresholds import Thresholds, fit_thresholds
 from tracejury.annotate.rubrics.tries import Tried, try_versions
 from tracejury.api.judges import JudgeLike, is_model, judges_named
 from tracejury.core.errors import InputError
+from tracejury.core.hints import flag
 from tracejury.core.progress import log
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
@@ -75,7 +76,9 @@ def rubric_compare(
             log.warning("%s reads none of a rubric's wording, so no edit of that changes it", judge)
     if try_on is not None:
         if final:
-            raise InputError("--try never shows the test groups; leave out --final")
+            raise InputError(
+                f"{flag('--try')} never shows the test groups; leave out {flag('--final')}"
+            )
         return try_versions(
             workspace,
             a,

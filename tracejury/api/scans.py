@@ -11,6 +11,7 @@ from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.api.arguments import Seed
 from tracejury.core.errors import InputError
 from tracejury.core.extras import require
+from tracejury.core.hints import flag
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.exports.classes import Rule
@@ -67,7 +68,7 @@ def steer_scan(
         curated = curate(ratings, Reference.named(ratings, reference), Rule(question=question))
         dataset = Dataset(rubric, question, list(curated.examples("dev")), str(selection))
     elif reference or selection != EVERYTHING:
-        raise InputError("give --data without options that select")
+        raise InputError(f"give {flag('--data')} without options that select")
     else:
         dataset = read_spans(data)
     return scan_steering(workspace, loaded, dataset, steering, spans=spans, model=model, name=name)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from tracejury.annotate.review.links import LOOPBACK, USUAL_PORT, own_link
 from tracejury.core.errors import InputError
+from tracejury.core.hints import flag
 from tracejury.core.locks import is_taken, turn
 from tracejury.core.progress import log
 from tracejury.core.records import Batch
@@ -63,7 +64,7 @@ def _move(workspace: Workspace, host: str, port: int) -> None:
 def set_answers(workspace: Workspace, batch: Batch, answers: float) -> None:
     """How many people answer each trace. With 1.2, a fifth of the traces get a second person."""
     if not 1 <= answers <= 1000:
-        raise InputError(f"--answers must be from 1 to 1000, not {answers}")
+        raise InputError(f"{flag('--answers')} must be from 1 to 1000, not {answers}")
     workspace.store.reviews.set_overlap(batch, answers)
 
 

@@ -1,7 +1,6 @@
 """`verify`: what is damaged in a workspace, and what to do about it. Nothing is changed."""
 
 import json
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,7 +9,8 @@ from pathlib import Path
 from tracejury.api.backup import folder_of
 from tracejury.core import seals
 from tracejury.core.errors import InputError
-from tracejury.core.saved import FIXES
+from tracejury.core.hints import command
+from tracejury.core.saved import FOLDERS, remedy
 from tracejury.core.seals import MANIFEST, Damage
 from tracejury.core.store.integrity import inspect_store
 from tracejury.core.workspace import STORE_FILE, Workspace, root_of
@@ -45,8 +45,8 @@ def verify(workspace: Workspace | str | Path, exports: Sequence[str | Path] = ()
     root, folders = root_of(folder_of(workspace)), [Path(each) for each in exports]
     for folder in folders:
         if (folder / STORE_FILE).exists():
-            command = shlex.join(["tracejury", "-C", str(folder), "verify"])
-            raise InputError(f"{folder} is a workspace, not an export; check it with: {command}")
+            how = command("-C", folder, "verify")
+            raise InputError(f"{folder} is a workspace, not an export; check it with {how}")
         if not _is_export(folder):
             raise InputError(f"{folder} is not a folder of exported spans or an adapter")
     store = inspect_store(root / STORE_FILE)
@@ -68,13 +68,14 @@ def verify(workspace: Workspace | str | Path, exports: Sequence[str | Path] = ()
 def _artifacts(root: Path, exports: Sequence[Path]) -> Iterator[tuple[Iterable[Damage], str]]:
     """For each artifact, its damage and the remedy."""
     artifacts = root / "artifacts"
-    for kind, weights, command in _TRAINED:
+    for kind, weights, maker in _TRAINED:
         earlier = _matching(artifacts, f"{kind}/*/{saved.EARLIER}/*/")
         for folder in (*_matching(artifacts, f"{kind}/*/"), *earlier):
             if _matching(folder, "*"):  # a save that failed leaves an empty folder
-                fix = f"restore it from a backup, or run `tracejury {command}` again"
+                fix = f"restore it from a backup, or run {command(maker)} again"
                 yield _trained(folder, weights), fix
-    for kind, fix in FIXES.items():
+    for kind in FOLDERS:
+        fix = remedy(kind)
         for path in _matching(artifacts, f"{kind}/*.json"):
             yield seals.damage_to_sealed(path), fix
     for path in _matching(artifacts, "studies/*.json"):
@@ -82,7 +83,10 @@ def _artifacts(root: Path, exports: Sequence[Path]) -> Iterator[tuple[Iterable[D
     for path in _matching(artifacts, "activations/*/*.safetensors"):
         yield seals.damage_to_files(path.parent, {path.name: path.stem}), "delete it; it is a cache"
     for folder in _matching(artifacts, "adapters/*/*/"):
-        yield seals.damage_to_folder(folder), "delete its folder; `steer eval` makes it again"
+        yield (
+            seals.damage_to_folder(folder),
+            f"delete its folder; {command('steer eval')} makes it again",
+        )
     near = filter(_is_export, (*_matching(root, "*/"), *_matching(artifacts, "*/")))
     for folder in dict.fromkeys(each.resolve() for each in (*near, *exports)):
         yield seals.damage_to_folder(folder), "delete its folder, and export it again"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from tracejury.cli.output import say, show_table
+from tracejury.cli.output import on_selection, say, show_table
 
 if TYPE_CHECKING:
     from tracejury.annotate.measure.analysis import Agreement, Measured
@@ -21,8 +21,7 @@ def show_answers(answers: Sequence["Answer"]) -> None:
 
 
 def heading(result: "Measured") -> str:
-    selected = f", on {result.selection}" if result.selection else ""
-    return f"{result.rubric}{selected}. Reference: {result.reference}."
+    return f"{result.rubric}{on_selection(result.selection)}. Reference: {result.reference}."
 
 
 def show_agreement(result: "Agreement", *, every_pair: bool = False) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from tracejury.cli.output import say, show_step, show_table
+from tracejury.cli.output import on_selection, say, show_step, show_table
 from tracejury.cli.spending import settle
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def conduct(experiment: Callable[[], "BilledResult"], as_json: bool) -> NoReturn
 
 def _show(result: "BilledResult") -> None:
     """The whole suites; `--json` and the report also have each variant and the sweep."""
-    selected = f", from {result.selection}" if result.selection else ""
+    selected = on_selection(result.selection)
     say(f"{result.name}: {result.model}{selected}. 95% intervals for new prompts.")
     show_table(
         ("prompts", "measure", "source", "condition", "n", "failed", "rate", "change", "rules out"),

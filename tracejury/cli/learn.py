@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracejury.cli.options import Json, RubricName, Sets, Where, opened, selection
-from tracejury.cli.output import say, show_json, show_table
+from tracejury.cli.output import on_selection, say, show_json, show_table
 
 if TYPE_CHECKING:
     from tracejury.learning.saved import Learned
@@ -50,7 +50,8 @@ def learn(
 
 def show_learned(result: "Learned") -> None:
     say(
-        f"{result.judge} for {result.question}, {result.rubric}. Reference: {result.reference}.",
+        f"{result.judge} for {result.question}, {result.rubric}{on_selection(result.selection)}. "
+        f"Reference: {result.reference}.",
         f"It learned from {result.positives:,} positive traces ({result.with_spans:,} with spans) "
         f"and {result.negatives:,} negative ones, and from none of the {result.in_test:,} in test "
         "groups.",

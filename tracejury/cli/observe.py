@@ -6,7 +6,7 @@ import typer
 
 from tracejury.cli.experiments import Aware, Behaviour
 from tracejury.cli.options import Json, Reference, Sets, Where, opened, selection
-from tracejury.cli.output import say, show_json, show_step, show_table
+from tracejury.cli.output import on_selection, say, show_json, show_step, show_table
 from tracejury.steering.defaults import AWARE, BEHAVIOUR
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def _share(share: "Share") -> str:
 
 
 def _show_observation(result: "Observation") -> None:
-    selected = f", on {result.selection}" if result.selection else ""
+    selected = on_selection(result.selection)
     rubrics = " and ".join(result.rubrics)
     say(f"{result.name}, under {rubrics}{selected}. 95% intervals for new prompts.")
     show_table(

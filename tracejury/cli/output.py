@@ -23,6 +23,11 @@ def say(*lines: str) -> None:
         print(plain(line))
 
 
+def on_selection(selection: str | None) -> str:
+    """For the end of a heading."""
+    return f", on {selection}" if selection else ""
+
+
 def show_step(step: "NextStep") -> None:
     say("", step.text, f"Next: {step.command}")
 

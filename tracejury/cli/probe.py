@@ -7,7 +7,7 @@ import typer
 
 from tracejury.cli.exports import Balance, MinQuality
 from tracejury.cli.options import Json, Ray, Reference, Seed, Sets, Where, opened, selection
-from tracejury.cli.output import plain, say, show_json, show_table
+from tracejury.cli.output import on_selection, plain, say, show_json, show_table
 
 if TYPE_CHECKING:
     from tracejury.probing.probe import Manifest
@@ -91,8 +91,8 @@ def train(
 def show_probe(probe: "Manifest") -> None:
     sizes = ", ".join(f"{s} {n['positive']}+{n['negative']}" for s, n in probe.spans.items())
     say(
-        f"Probe {probe.name} on {probe.checkpoint}: {probe.method}, {probe.position}, "
-        f"layer {probe.layer} of {len(probe.layers) - 1} (chosen on dev)",
+        f"Probe {probe.name} on {probe.checkpoint}: {probe.method}, {probe.position}, layer "
+        f"{probe.layer} of {len(probe.layers) - 1} (chosen on dev){on_selection(probe.selection)}",
         f"Positive+negative spans: {sizes}",
     )
     others = [*probe.controls, *probe.positions, *filter(None, [probe.judges_only])]

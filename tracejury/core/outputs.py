@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tracejury.core.errors import InputError
 from tracejury.core.locks import LOCKS
-from tracejury.core.saved import FIXES
+from tracejury.core.saved import FOLDERS
 from tracejury.core.workspace import CONFIG_FILE, IGNORE_FILE, STORE_FILE
 
 OUTPUTS = f"{STORE_FILE}.outputs"
@@ -22,7 +22,7 @@ _OWN = (
     *("artifacts/probes/*/manifest.json", "artifacts/probes/*/probe.safetensors"),
     *("artifacts/learned/*/manifest.json", "artifacts/learned/*/judge.safetensors"),
     "artifacts/learned/*/earlier",
-    *(f"artifacts/{folder}/*.json" for folder in (*FIXES, "studies")),
+    *(f"artifacts/{folder}/*.json" for folder in (*FOLDERS, "studies")),
     *("artifacts/activations", "artifacts/logs", "artifacts/adapters/" + "[0-9a-f]" * 16),
 )
 """A workspace's own names, whether or not a file has them yet."""

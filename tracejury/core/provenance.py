@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tracejury.core.hints import command
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.store.results import Basis, Cause, Kind
 from tracejury.core.workspace import Workspace
@@ -17,16 +18,19 @@ _CAUSES: dict[Cause, str] = {
     "withdrawn": "labels that it rests on were undone or erased",
     "changed": "labels that it rests on have changed",
 }
-_COMMANDS: dict[Kind, str] = {
-    "learned judge": "`learn` and `judge`",
-    "probe": "`probe train`",
-    "export": "its `export`",
-    "report": "`report`",
-    "experiment": "its experiment",
-    "scan": "`steer scan`",
-    "observation": "`observe`",
-    "comparison": "`rubric compare`",
+_MAKERS: dict[Kind, list[str]] = {
+    "learned judge": ["learn", "judge"],
+    "probe": ["probe train"],
+    "report": ["report"],
+    "scan": ["steer scan"],
+    "observation": ["observe"],
+    "comparison": ["rubric compare"],
 }
+
+
+def how_to_redo(kind: Kind) -> str:
+    commands = [str(command(name)) for name in _MAKERS.get(kind, ())]
+    return f"run {' and '.join(commands) or f'its {kind}'} again"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +41,7 @@ class StaleResult:
     cause: Cause
 
     def __str__(self) -> str:
-        remedy = f"run {_COMMANDS[self.kind]} again"
+        remedy = how_to_redo(self.kind)
         return f"The {self.kind} {self.name} is stale: {_CAUSES[self.cause]}; {remedy}."
 
 

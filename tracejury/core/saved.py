@@ -8,20 +8,13 @@ from typing import Generic, TypeVar
 from pydantic import TypeAdapter
 
 from tracejury.core.errors import InputError
-from tracejury.core.provenance import basis_of, record_result
+from tracejury.core.provenance import basis_of, how_to_redo, record_result
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.seals import read_sealed, write_sealed
 from tracejury.core.store.results import Kind
 from tracejury.core.workspace import Workspace
 
-FIXES = {
-    "experiments": "run its experiment again, which reuses the stored traces and labels",
-    "scans": "delete it, and run `tracejury steer scan` again",
-    "observations": "delete it, and run `tracejury observe` again",
-    "comparisons": "delete it, and run `tracejury rubric compare` again",
-}
-"""By folder, what to do about a damaged file."""
-_KINDS: dict[str, Kind] = {
+FOLDERS: dict[str, Kind] = {
     "experiments": "experiment",
     "scans": "scan",
     "observations": "observation",
@@ -50,12 +43,19 @@ class Saved(Generic[_T]):
         path = workspace.artifacts / self.folder / f"{name}.json"
         write_sealed(path, TypeAdapter(self.kind).dump_json(result, indent=2))
         basis = basis_of(workspace, rubrics, selection)
-        record_result(workspace, _KINDS[self.folder], path, basis, name=name)
+        record_result(workspace, FOLDERS[self.folder], path, basis, name=name)
 
     def load_all(self, workspace: Workspace) -> list[_T]:
         paths = sorted((workspace.artifacts / self.folder).glob("*.json"))
         parse = TypeAdapter(self.kind).validate_json
-        return [parse(read_sealed(path, FIXES[self.folder])) for path in paths]
+        return [parse(read_sealed(path, remedy(self.folder))) for path in paths]
+
+
+def remedy(folder: str) -> str:
+    """What to do about a damaged file there."""
+    if folder == "experiments":
+        return "run its experiment again, which reuses the stored traces and labels"
+    return f"delete it, and {how_to_redo(FOLDERS[folder])}"
 
 
 def check_name(name: str, of: str) -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Self
 
 from tracejury.core.errors import InputError, listing
 from tracejury.core.files import make_folder, write_bytes
+from tracejury.core.hints import command
 from tracejury.core.progress import log
 from tracejury.core.store import Store
 from tracejury.core.store.database import refuse_newer
@@ -29,7 +30,7 @@ def root_of(path: str | Path) -> Path:
     if root := root_above(path):
         return root
     start = Path(path).resolve()
-    raise InputError(f"{start} is not in a workspace; make one with `tracejury init`")
+    raise InputError(f"{start} is not in a workspace; make one with {command('init')}")
 
 
 def _starter_files() -> dict[str, Path]:

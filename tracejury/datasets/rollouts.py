@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import flag
 from tracejury.core.records import Trace, digest
 from tracejury.core.store.calls import asking_about
 from tracejury.core.workspace import Workspace
@@ -86,7 +87,7 @@ def generate(
 ) -> Generation:
     """Asking for more rollouts later adds to the set, and leaves the first ones as they are."""
     if not set_name.strip():
-        raise InputError("--set needs a name")
+        raise InputError(f"{flag('--set')} needs a name")
 
     def planned() -> Iterator[Rollout]:
         return rollouts_of(

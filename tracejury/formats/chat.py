@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from tracejury.core.hints import flag
 from tracejury.core.steps import Speaker, Step, readable
 from tracejury.formats.cells import as_list, as_name, as_text
 from tracejury.formats.rows import BadRow, quoted
@@ -93,7 +94,7 @@ def reply_turn(
     if text.lstrip().startswith("<think>"):
         raise BadRow(
             "its answer begins with other reasoning than its reasoning field has; "
-            "to read the one in the answer, use --map reasoning="
+            f"to read the one in the answer, use {flag('--map', 'reasoning=')}"
         )
     return Turn("assistant", text, reasoning)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import flag
 from tracejury.core.progress import log
 from tracejury.formats.cells import caseless, only_value, unpacked
 from tracejury.formats.rows import Row
@@ -50,7 +51,8 @@ class Columns:
         for name, column in (mapping or {}).items():
             if (field := find_column(name, usual)) is None:
                 raise InputError(
-                    f'--map takes FIELD=COLUMN, and "{name}" is not a field ({", ".join(usual)})'
+                    f'{flag("--map")} takes FIELD=COLUMN, and "{name}" is not a field '
+                    f"({', '.join(usual)})"
                 )
             self._given[field] = column.strip()
         self._paths = [column for column in self._given.values() if {*".["} & {*column}]
@@ -107,9 +109,12 @@ class Columns:
             column = rivals[0] if len(rivals) == 1 else find_column(field, rivals)
             choice = f"{listing(rivals)} could each be the {field}"
             if column is None:
-                raise InputError(f"{self._path}: {choice}; choose with --map {field}=COLUMN")
+                how = flag("--map", f"{field}=COLUMN")
+                raise InputError(f"{self._path}: {choice}; choose with {how}")
             if self._warns and len(rivals) > 1 and not all(rival in self.seen for rival in rivals):
-                log.warning("%s: %s; took %s (--map chooses)", self._path, choice, column)
+                log.warning(
+                    f"%s: %s; took %s ({flag('--map')} chooses)", self._path, choice, column
+                )
             found[field] = column
         return {field: found[field] for field in self._usual if field in found}
 
@@ -117,7 +122,8 @@ class Columns:
         """After the last row: every column that `--map` named must have occurred."""
         for field, name in self._given.items():
             if name and field not in self.used and self.seen:
-                raise self.lacks(f'column "{name}" (--map {field}={name})')
+                given = flag("--map", f"{field}={name}")
+                raise self.lacks(f'column "{name}" ({given})')
 
     def lacks(self, what: str, advice: str = "") -> InputError:
         columns = listing(list(self.seen), most=30)

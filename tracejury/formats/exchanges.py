@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from tracejury.core.hints import flag
 from tracejury.formats.cells import as_list, as_text, is_empty, only_value, unpacked
 from tracejury.formats.chat import (
     Turn,
@@ -93,7 +94,7 @@ def _reconciled(turns: list[Turn], prompt: str, own: Turn | None) -> Exchange:
     if own.text.strip() and not repeated:
         raise BadRow(
             "its answer differs from the last of its messages; to read only the messages, "
-            "use --map answer="
+            f"use {flag('--map', 'answer=')}"
         )
     if own.reasoning.strip() not in last.reasoning:
         turns = _before_reply(turns, after[:1], Turn("assistant", reasoning=own.reasoning))
@@ -115,7 +116,10 @@ def _own_reply(given: Mapping[str, Any], parsing: Parsing) -> Turn:
         turns = [turn for each in _messages(answer) for turn in parsing.turns(each, "assistant")]
         roles = {turn.role for turn in turns}
         if len(turns) > 1 and roles != {"assistant", "tool"}:
-            raise BadRow("answer holds several messages; give each reply a row, or --map messages=")
+            raise BadRow(
+                "answer holds several messages; give each reply a row, or "
+                f"{flag('--map', 'messages=')}"
+            )
         reply = turns[0]
         if len(turns) > 1:
             reply = replace(one_reply(turns), order=[s for turn in turns for s in turn.steps()])
@@ -134,6 +138,7 @@ def _messages(answer: list[Any] | dict[str, Any]) -> list[dict[str, Any]]:
         return [answer]
     if not all(isinstance(part, dict) for part in answer):
         raise BadRow(
-            f"answer is a list of {len(answer)} values; choose one, as in --map answer=COLUMN.0"
+            f"answer is a list of {len(answer)} values; choose one, as in "
+            f"{flag('--map', 'answer=COLUMN.0')}"
         )
     return [{"content": answer}] if all("type" in part for part in answer) else answer

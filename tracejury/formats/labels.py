@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, cast, get_args
 
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import flag
 from tracejury.core.question import NONE
 from tracejury.core.records import RaterKind, Stage, Status, Verdict
 from tracejury.core.rubric import Rubric
@@ -109,9 +110,11 @@ class LabelReader:
         for target in self._values.values():
             if caseless(target) not in ("", *UNSURE, *map(caseless, labels)):
                 scale = listing(list(dict.fromkeys(labels)))
-                raise InputError(f'--value: "{target}" is not a label of {rubric.name} ({scale})')
+                raise InputError(
+                    f'{flag("--value")}: "{target}" is not a label of {rubric.name} ({scale})'
+                )
         if len({caseless(name) for name, _ in self._raters}) < len(self._raters):
-            raise InputError("--rater names one rater twice")
+            raise InputError(f"{flag('--rater')} names one rater twice")
 
     @property
     def expected(self) -> set[str]:
@@ -179,8 +182,8 @@ class LabelReader:
             name = self._raters[0][0]
             if as_name(given.get("rater"), "rater").casefold() not in ("", caseless(name)):
                 raise BadRow(
-                    f"its rater is {quoted(given['rater'])}, but --rater is {name}; "
-                    "to ignore the column, use --map rater="
+                    f"its rater is {quoted(given['rater'])}, but {flag('--rater')} is {name}; "
+                    f"to ignore the column, use {flag('--map', 'rater=')}"
                 )
             part["rater"] = name
         asked = {q: c for q in self._names if (c := find_column(q, cells))}
@@ -209,7 +212,7 @@ class LabelReader:
         if not (asked.positive or is_empty(given.get("probability"))):
             raise BadRow(
                 f"a probability is of a positive label, and {question} is a {asked.kind}; "
-                "to ignore the column, use --map probability="
+                f"to ignore the column, use {flag('--map', 'probability=')}"
             )
         if value and not label and caseless(value) not in UNSURE:
             known = (
@@ -217,7 +220,7 @@ class LabelReader:
             )
             raise BadRow(
                 f"{quoted(value)} is not a label of {question} ({known}); "
-                "correct it, or translate it with --value FROM=TO"
+                f"correct it, or translate it with {flag('--value', 'FROM=TO')}"
             )
         if isinstance(cell, Rejected):
             label = _other_label(label, scale)
@@ -259,13 +262,19 @@ class LabelReader:
             try:
                 question = self._question_named(name)
             except BadRow as problem:
-                raise BadRow(f"{problem}; if it is the prompt, use --map question=") from None
+                raise BadRow(
+                    f"{problem}; if it is the prompt, use {flag('--map', 'question=')}"
+                ) from None
             if self._question not in (None, question, question.partition(".")[0]):
-                raise BadRow(f"its question is {question}, but --question is {self._question}")
+                raise BadRow(
+                    f"its question is {question}, but {flag('--question')} is {self._question}"
+                )
             return question
         questions = list(self._rubric.written)
         if not self._question and len(questions) > 1:
-            raise BadRow(f"it names no question ({listing(questions)}); give one with --question")
+            raise BadRow(
+                f"it names no question ({listing(questions)}); give one with {flag('--question')}"
+            )
         return self._question or questions[0]
 
     def _question_named(self, name: str) -> str:
@@ -281,17 +290,25 @@ class LabelReader:
         if not columns.seen:
             return
         if not columns.used.keys() & {"trace", "text"}:
-            advice = ". Name it with --map trace=COLUMN, or their text with --map text=COLUMN"
+            advice = (
+                f". Name it with {flag('--map', 'trace=COLUMN')}, or their text with "
+                f"{flag('--map', 'text=COLUMN')}"
+            )
             raise columns.lacks("column of trace ids", advice)
         for name, column in self._raters:
             if (column or len(self._raters) > 1) and f"rater {name}" not in self._wide:
-                raise columns.lacks(f'column "{column or name}" (--rater)')
+                raise columns.lacks(f'column "{column or name}" ({flag("--rater")})')
         telling = {"label", "status", *(["spans", "evidence"] if self._ticks else [])}
         if not (self._wide or columns.used.keys() & telling):
-            advice = ". Name it with --map label=COLUMN, or each rater's with --rater NAME=COLUMN"
+            advice = (
+                f". Name it with {flag('--map', 'label=COLUMN')}, or each rater's with "
+                f"{flag('--rater', 'NAME=COLUMN')}"
+            )
             raise columns.lacks("column of labels", advice)
         if not (self._raters or "rater" in columns.used):
-            raise columns.lacks("column of raters", ". Say who labelled with --rater NAME")
+            raise columns.lacks(
+                "column of raters", f". Say who labelled with {flag('--rater', 'NAME')}"
+            )
 
 
 def _one_label(cell: object) -> str:
@@ -311,8 +328,9 @@ def _other_label(rejected: str | None, scale: Sequence[str]) -> str:
     if len(others) != 1:
         raise BadRow(
             f"it rejects {rejected}, which leaves {listing(others)}; if every row proposes that "
-            "label, say what the answers mean with --map label=answer --value accept=LABEL "
-            "--value reject=LABEL --value ignore="
+            "label, say what the answers mean with "
+            f"{flag('--map', 'label=answer', '--value', 'accept=LABEL')} "
+            f"{flag('--value', 'reject=LABEL', '--value', 'ignore=')}"
         )
     return others[0]
 
@@ -321,7 +339,8 @@ def _choice(given: Mapping[str, Any], name: str, choices: Sequence[str]) -> str:
     try:
         return one_of(given.get(name), name, choices)
     except BadRow as problem:
-        raise BadRow(f"{problem}; if the column means something else, use --map {name}=") from None
+        unmapped = flag("--map", f"{name}=")
+        raise BadRow(f"{problem}; if the column means something else, use {unmapped}") from None
 
 
 def _count(given: Mapping[str, Any], name: str) -> int | None:

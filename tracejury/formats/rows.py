@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from tracejury.core.errors import InputError
+from tracejury.core.hints import flag
 from tracejury.core.progress import log
 
 _MOST_NAMED = 10
@@ -46,7 +47,7 @@ class BadRows:
         if self.skip and good:
             log.warning("skipped %d bad rows:\n%s", self.count, "\n".join(lines))
             return
-        advice = "; fix the bad rows, or leave them out with --skip-bad" if good else ""
+        advice = f"; fix the bad rows, or leave them out with {flag('--skip-bad')}" if good else ""
         raise InputError("\n".join([*lines, f"Nothing was imported{advice}."]))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from tracejury.core.errors import listing
+from tracejury.core.hints import flag
 from tracejury.core.question import NO, NONE, YES, Question
 from tracejury.formats.cells import as_list, as_name, caseless, is_empty, unpacked
 from tracejury.formats.rows import BadRow, quoted
@@ -71,7 +72,7 @@ class Ticks:
         if caseless(name) not in self._known:
             raise BadRow(
                 f"{quoted(name)} is not a label of {self._name} ({', '.join(self._labels)}, or "
-                f"{NONE}); correct it, or translate it with --value FROM=TO"
+                f"{NONE}); correct it, or translate it with {flag('--value', 'FROM=TO')}"
             )
         return self._known[caseless(name)]
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tracejury.core.config import ModelConfig
 from tracejury.core.errors import TracejuryError
+from tracejury.core.hints import command
 from tracejury.core.progress import log
 from tracejury.core.records import Trace, Verdict, digest
 from tracejury.core.rubric import Question, Rubric
@@ -19,7 +20,7 @@ from tracejury.stats.text_features import features_of
 
 _SEEN_IN_ALL = Verdict(
     status="unsure",
-    rationale="each of its classifiers has seen this text or its group; run `learn` again",
+    rationale="each of its classifiers has seen this text or its group; learn it again",
 )
 
 
@@ -75,7 +76,10 @@ class LearnedJudge(Judge):
         if name != manifest.question:
             return f"it was trained on {manifest.question}"
         if meaning_of(question) != manifest.meaning:
-            return f"it was trained on the question as {manifest.rubric} has it; run `learn` again"
+            return (
+                f"it was trained on the question as {manifest.rubric} has it; run "
+                f"{command('learn')} again"
+            )
         return None
 
     async def answer(self, case: Case, caller: Caller) -> Verdict:
@@ -105,7 +109,7 @@ class LearnedJudge(Judge):
             self._warned.add(source)
             log.warning(
                 "%s has not seen traces of %s, and can fail outright on another style. Draw a "
-                "`review sample` of them and answer it before you trust it there",
+                f"{command('review sample')} of them and answer it before you trust it there",
                 *(self.model.name, source),
             )
 

@@ -11,6 +11,7 @@ from tracejury.annotate.labels.gold import GoldSet
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
 from tracejury.core.errors import InputError
+from tracejury.core.hints import command, flag
 from tracejury.core.reading import ReadText
 from tracejury.core.records import Selection, Span, digest, uniform
 from tracejury.learning.folds import Folds, Kinship
@@ -158,7 +159,10 @@ def _check_enough(
     if lack := shortage(positive[known], family[known]):
         advice = "Have more traces reviewed"
         if every.rater is None and not known.any():
-            advice = "Draw a `review sample` and answer it, or learn from a judge with --reference"
+            advice = (
+                f"Draw a {command('review sample')} and answer it, or learn from a judge with "
+                f"{flag('--reference')}"
+            )
         raise InputError(f"{lack}{aside}. {advice}")
 
 
@@ -168,7 +172,7 @@ def _check_size(ratings: Ratings, name: str, keys: Ints) -> None:
         if (size := size + len(ratings.questions[name].text_of(trace).text)) > MOST_CHARACTERS:
             raise InputError(
                 f"the labelled traces have over {MOST_CHARACTERS:,} characters to learn from, "
-                "which is the limit; choose fewer with --set or --where"
+                f"which is the limit; choose fewer with {flag('--set')} or {flag('--where')}"
             )
 
 

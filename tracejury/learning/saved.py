@@ -18,8 +18,9 @@ from safetensors.numpy import load, save
 
 from tracejury.core.errors import InputError, listing
 from tracejury.core.files import new_folder, replacing
+from tracejury.core.hints import command
 from tracejury.core.locks import SAVING_PROBES, turn
-from tracejury.core.provenance import place_of
+from tracejury.core.provenance import how_to_redo, place_of
 from tracejury.core.records import LEARNED
 from tracejury.core.saved import check_name
 from tracejury.core.seals import MANIFEST, read_sealed, sealed
@@ -33,7 +34,6 @@ FORMAT = 1
 """It also stands for the features and the folds, without which the weights mean nothing."""
 WEIGHTS = "judge.safetensors"
 EARLIER = "earlier"
-_AGAIN = "run `tracejury learn` again"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +79,8 @@ class Learned:
     """After learning from half of the labels."""
     more_labels_help: bool | None
     notes: list[str]
+    selection: str | None = None
+    """Empty for all traces, and None where it is not on record."""
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,9 @@ def save_judge(workspace: Workspace, trained: Trained) -> Learned:
 def _weights_hash(folder: Path) -> str | None:
     """None if the manifest is missing or damaged."""
     with suppress(OSError, InputError):
-        return str(json.loads(read_sealed(folder / MANIFEST, _AGAIN))["weights_hash"])
+        return str(
+            json.loads(read_sealed(folder / MANIFEST, how_to_redo("learned judge")))["weights_hash"]
+        )
     return None
 
 
@@ -156,7 +160,9 @@ def _standing_version(workspace: Workspace, judge: str) -> Path:
         return folder
     if standing and _earlier(folder, standing[-1]).is_dir():
         return _earlier(folder, standing[-1])
-    raise InputError(f"{judge} was withdrawn by operation {undone_by} of the log; {_AGAIN}")
+    raise InputError(
+        f"{judge} was withdrawn by operation {undone_by} of the log; {how_to_redo('learned judge')}"
+    )
 
 
 def _on_disk(workspace: Workspace) -> list[str]:
@@ -177,9 +183,11 @@ def saved_judges(workspace: Workspace) -> list[str]:
 def load_manifest(workspace: Workspace, judge: str) -> Learned:
     if judge not in _on_disk(workspace):
         names = saved_judges(workspace)
-        advice = f"there are: {listing(names)}" if names else "make one with `tracejury learn`"
+        advice = f"there are: {listing(names)}" if names else f"make one with {command('learn')}"
         raise InputError(f'there is no judge "{judge}"; {advice}')
-    content = read_sealed(_standing_version(workspace, judge) / MANIFEST, _AGAIN)
+    content = read_sealed(
+        _standing_version(workspace, judge) / MANIFEST, how_to_redo("learned judge")
+    )
     if json.loads(content)["format"] > FORMAT:
         raise InputError(f"{judge} was made by a newer tracejury; upgrade to use it")
     return replace(TypeAdapter(Learned).validate_json(content), judge=judge)
@@ -190,7 +198,7 @@ def load_judge(workspace: Workspace, judge: str) -> Trained:
     file = _standing_version(workspace, judge) / WEIGHTS
     packed = file.read_bytes() if file.is_file() else b""
     if hashlib.sha256(packed).hexdigest() != manifest.weights_hash:
-        raise InputError(f"{file} is damaged; {_AGAIN}")
+        raise InputError(f"{file} is damaged; {how_to_redo('learned judge')}")
     tensors = load(packed)
 
     def linear(name: str) -> Linear:

@@ -12,6 +12,7 @@ from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.annotate.measure.analysis import Analysis
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import command
 from tracejury.core.records import LEARNED, Selection
 from tracejury.core.rubric import Question
 from tracejury.core.workspace import Workspace
@@ -53,6 +54,7 @@ def learn_judge(
         release=version("tracejury"),
         rubric=str(ratings.record_version()),
         question=name,
+        selection=str(selection),
         meaning=meaning_of(question),
         reference=str(trusted),
         model_labelled=trusted.model_labelled,
@@ -102,7 +104,7 @@ def _notes(design: Design, trusted: Reference, name: str, material: Material) ->
     if not examples.weights[examples.known].any():
         yield (
             "Its probabilities are not calibrated, since no label is of a typical trace. Draw "
-            "traces with `review sample`, review them, and learn again."
+            f"traces with {command('review sample')}, review them, and learn again."
         )
         return
     if untypical := int((examples.weights[examples.known] == 0).sum()):

@@ -9,6 +9,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
+from tracejury.core.hints import flag
 from tracejury.probing.fitting import Linear, Method, fit
 from tracejury.probing.probe import Control
 from tracejury.probing.samples import LayerSearch, Samples, too_few
@@ -94,7 +95,11 @@ def run_controls(trial: ProbeTest, transfers: dict[str, Samples]) -> list[Contro
         trial.elsewhere("hard negatives", hard),
         *(
             others
-            or [_missing("transfer", "the spans are of one set; name another with --transfer")]
+            or [
+                _missing(
+                    "transfer", f"the spans are of one set; name another with {flag('--transfer')}"
+                )
+            ]
         ),
     ]
 

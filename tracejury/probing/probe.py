@@ -13,6 +13,7 @@ from safetensors.numpy import load, save
 from tracejury.core.errors import InputError, listing
 from tracejury.core.extras import require
 from tracejury.core.files import replacing
+from tracejury.core.hints import command
 from tracejury.core.locks import SAVING_PROBES, turn
 from tracejury.core.seals import MANIFEST, read_sealed, sealed
 from tracejury.core.workspace import Workspace
@@ -77,6 +78,8 @@ class Manifest:
     verdict: str
     notes: list[str]
     train_groups: list[str]
+    selection: str | None = None
+    """Of the spans' traces. Empty for all, and None where it is not on record."""
 
 
 @dataclass(frozen=True)
@@ -149,7 +152,7 @@ def load_probe(workspace: Workspace, name: str | None) -> Probe:
     """Without a name, the workspace's only probe."""
     names = probe_names(workspace)
     if not names:
-        raise InputError("there is no probe yet; make one with `tracejury probe train`")
+        raise InputError(f"there is no probe yet; make one with {command('probe train')}")
     if name not in names and (name or len(names) > 1):
         raise InputError(f"name one of the probes: {listing(names)}")
     folder = folder_of(workspace, name or names[0])

@@ -9,6 +9,7 @@ import torch
 from scipy.special import expit
 
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import flag
 from tracejury.core.reading import Piece, pieces_of
 from tracejury.core.steps import Part
 from tracejury.core.workspace import Workspace
@@ -96,7 +97,10 @@ def colour_trace(
     loaded, homes = load_probe(workspace, probe), workspace.store.traces.with_id(trace_id)
     keys = [key for home, key in homes.items() if set_name in (None, home)]
     if len(keys) != 1:
-        sets = f"; it is in the sets {listing(list(homes))}, so name one with --set" * bool(homes)
+        sets = (
+            f"; it is in the sets {listing(list(homes))}, so name one with {flag('--set')}"
+            * bool(homes)
+        )
         raise InputError(f'there is no single trace "{trace_id}"{sets}')
     trace, linear = workspace.store.traces.get(keys[0]), loaded.at(layer)
     checkpoint, layer = (

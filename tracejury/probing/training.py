@@ -122,6 +122,7 @@ def train_probe(
         method=recipe.method,
         rubric=dataset.rubric,
         question=dataset.question,
+        selection=dataset.selection,
         dataset_hash=hash_of(dataset.examples),
         spans={s: {"positive": counts[s, True], "negative": counts[s, False]} for s in SPLITS},
         from_people=sum(example.by_people for example in samples.examples),

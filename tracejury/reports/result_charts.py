@@ -107,7 +107,10 @@ def of_probe(probe: Manifest) -> dict[str, Chart]:
         "layers": charts.by_layer(curves, probe.layer),
         "controls": charts.intervals("AUROC on test", rows, line=0.5),
     }
-    return {name: chart.of(rubric=probe.rubric, labels=labels) for name, chart in found.items()}
+    return {
+        name: chart.of(rubric=probe.rubric, labels=labels, selection=probe.selection)
+        for name, chart in found.items()
+    }
 
 
 def _of_saved(chart: Chart, result: Result | Observation, sources: Iterable[str]) -> Chart:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import command
 from tracejury.core.reading import has_earlier_reasoning
 from tracejury.core.records import Trace, uniform
 from tracejury.models.local.checkpoint import Checkpoint
@@ -54,12 +55,12 @@ class Candidates:
         if self.left_out[_EPISODES] and not self._questions:
             raise InputError(
                 "an intervention continues a single reply, and these traces are episodes of "
-                "several steps; make single turns with `tracejury generate`"
+                f"several steps; make single turns with {command('generate')}"
             )
         if not (self._questions or self.left_out):
             raise InputError(
                 f"{checkpoint.config.model} wrote none of these traces (they name "
-                f"{listing(sorted(writers))}); make some with `tracejury generate`"
+                f"{listing(sorted(writers))}); make some with {command('generate')}"
             )
         for places in self._questions.values():
             places.sort(key=luck.__getitem__)

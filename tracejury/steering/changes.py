@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import torch
 
 from tracejury.core.errors import InputError
+from tracejury.core.hints import flag
 from tracejury.core.records import digest
 from tracejury.probing.layers import decoder_of, visiting
 
@@ -45,7 +46,9 @@ def top_rows(
         cosines.append((rows @ direction.to(rows.device) / rows.norm(dim=1).clamp(min=1e-12)).cpu())
     every = torch.cat(cosines)
     if not 0 < count <= len(every):
-        raise InputError(f"--rows must be from 1 to {len(every):,}, the model's gate rows")
+        raise InputError(
+            f"{flag('--rows')} must be from 1 to {len(every):,}, the model's gate rows"
+        )
     chosen = torch.zeros(len(every), dtype=torch.bool)
     chosen[every.argsort(descending=True, stable=True)[:count]] = True
     parts = zip(gates, torch.split(chosen, [len(each) for each in cosines]), strict=True)

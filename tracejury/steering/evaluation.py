@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from tracejury.core.errors import InputError
+from tracejury.core.hints import command
 from tracejury.core.records import Selection, digest
 from tracejury.core.saved import check_name
 from tracejury.core.store.traces import group_of, split_of
@@ -120,7 +121,7 @@ def _scanned(scan: Scan, probe: Probe, steering: Steering) -> tuple[Steering, li
     if scan.weights_hash != probe.manifest.weights_hash:
         raise InputError(
             f"the scan {scan.name} is not of the probe {probe.manifest.name} as it is now; run "
-            "`tracejury steer scan` again"
+            f"{command('steer scan')} again"
         )
     steering = replace(steering, method=scan.method, raw=scan.raw, relative=scan.relative)
     return steering, [steering.condition(d.alpha, d.layer, d.rows) for d in scan.doses if d.chosen]

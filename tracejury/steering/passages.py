@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tracejury.core.errors import InputError
+from tracejury.core.hints import flag
 from tracejury.core.reading import step_of
 from tracejury.core.records import uniform
 from tracejury.datasets.exports.examples import LabelledSpan
@@ -49,8 +50,8 @@ def held_out(
         passages += (passage for _, passage in zip(range(count), readable, strict=False))
     if lack := too_few([passage.example for passage in passages], ["dev"]):
         raise InputError(
-            f"too few spans for a scan: {lack}; choose them as for the probe, with its --data, "
-            "or its --reference and --set"
+            f"too few spans for a scan: {lack}; choose them as for the probe, with its "
+            f"{flag('--data')}, or its {flag('--reference')} and {flag('--set')}"
         )
     return passages
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from tracejury.core.errors import InputError
+from tracejury.core.hints import command, flag
 from tracejury.core.progress import progress
 from tracejury.core.records import digest
 from tracejury.core.saved import check_name
@@ -50,7 +51,7 @@ def scan_steering(
         )
     candidates = [each for each in steering.candidates(probe) if each.alpha]
     if not candidates:
-        raise InputError("a scan needs an --alpha other than 0")
+        raise InputError(f"a scan needs an {flag('--alpha')} other than 0")
     checkpoint = probe.checkpoint(workspace, model)
     passages = held_out(dataset.examples, probe, checkpoint, spans, steering.seed)
     examples = [passage.example for passage in passages]
@@ -210,6 +211,6 @@ def _notes(
     if others := sum(not wrote(checkpoint, passage.example.trace) for passage in passages):
         yield f"{checkpoint.config.model} did not write {others} of these spans."
     yield (
-        "The settings were chosen on these spans, which flatters their gaps. Only `steer eval` "
-        "shows what they do to the model's own replies."
+        "The settings were chosen on these spans, which flatters their gaps. Only "
+        f"{command('steer eval')} shows what they do to the model's own replies."
     )

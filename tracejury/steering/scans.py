@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import command
 from tracejury.core.saved import Saved
 from tracejury.core.workspace import Workspace
 from tracejury.stats.estimate import Estimate
@@ -62,6 +63,6 @@ SCANS = Saved(Scan, "scans")
 def load_scan(workspace: Workspace, name: str) -> Scan:
     scans = {scan.name: scan for scan in SCANS.load_all(workspace)}
     if name not in scans:
-        remedy = f"there are {listing(list(scans))}" if scans else "run `tracejury steer scan`"
+        remedy = f"there are {listing(list(scans))}" if scans else f"run {command('steer scan')}"
         raise InputError(f'there is no scan "{name}"; {remedy}')
     return scans[name]

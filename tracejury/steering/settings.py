@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from tracejury.core.errors import InputError
+from tracejury.core.hints import command, flag
 from tracejury.probing.probe import Probe
 from tracejury.steering import defaults
 from tracejury.steering.changes import Addition, Change, WeightEdit
@@ -39,11 +40,14 @@ class Steering:
 
     def __post_init__(self) -> None:
         if self.relative and (self.raw or self.method != "add"):
-            raise InputError("--relative goes with --method add, and not with --raw")
+            raise InputError(
+                f"{flag('--relative')} goes with {flag('--method')} add, and not with "
+                f"{flag('--raw')}"
+            )
 
     def candidates(self, probe: Probe) -> list[Condition]:
         if not self.alphas or not all(map(math.isfinite, self.alphas)):
-            raise InputError("--alpha needs at least one finite number")
+            raise InputError(f"{flag('--alpha')} needs at least one finite number")
         rows = self.rows if self.method == "edit" else [None]
         settings = product(
             self.layers or [probe.manifest.layer], rows, sorted(map(float, self.alphas))
@@ -90,7 +94,7 @@ class Steering:
         if length is None:
             raise InputError(
                 f"{probe.manifest.name} is too old to know the length of the residual stream, "
-                "which --relative needs; run `tracejury probe train` again"
+                f"which {flag('--relative')} needs; run {command('probe train')} again"
             )
         return length
 

@@ -9,6 +9,7 @@ from tracejury.api.experiments import PausedError
 from tracejury.api.judges import is_model
 from tracejury.api.reports import write_report
 from tracejury.core.extras import require
+from tracejury.core.hints import flag
 from tracejury.core.progress import log
 from tracejury.core.workspace import CONFIG_FILE, Workspace
 from tracejury.models.backends import open_model
@@ -17,11 +18,6 @@ from tracejury.studies import file
 from tracejury.studies.experiments import Experiments
 from tracejury.studies.plan import StudyPlan, plan_study
 from tracejury.studies.stages import Stages, Step
-
-_OVER_BUDGET = (
-    "Paused: another request could have passed --max-cost, so no report was written. "
-    "Run again to go on."
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +33,13 @@ class StudyRun:
     report: Path | None
     """None if the budget stopped a stage halfway."""
     notes: list[str]
+
+
+def _over_budget() -> str:
+    return (
+        f"Paused: another request could have passed {flag('--max-cost')}, so no report was "
+        "written. Run again to go on."
+    )
 
 
 def run(
@@ -91,7 +94,7 @@ def run_study(
             paused=over_budget or (pause and _waiting(steps)),
             cost=stages.bill.cost,
             report=None if over_budget else _report(stages, lacking),
-            notes=[_OVER_BUDGET] if over_budget else study.notes,
+            notes=[_over_budget()] if over_budget else study.notes,
         )
 
 

@@ -15,6 +15,7 @@ import httpx
 from tracejury.annotate.argilla.folder import SERVICES, Folder
 from tracejury.core.chunks import chunks
 from tracejury.core.errors import InputError, MachineryError, TracejuryError
+from tracejury.core.hints import command
 from tracejury.core.processes import tail
 from tracejury.core.workspace import Workspace
 
@@ -53,11 +54,11 @@ def address(workspace: Workspace) -> Address | None:
     for name in running.processes.keys() - set(SERVICES):
         raise MachineryError(
             f"an earlier release started this Argilla with {name}, which other accounts on this "
-            "machine can read; run `tracejury argilla up` to restart it without. Answers are kept"
+            f"machine can read; run {command('argilla up')} to restart it without. Answers are kept"
         )
     for name in running.dead():
         raise MachineryError(
-            f"{name} has stopped; start it with `tracejury argilla up`. {tail(folder.log(name))}"
+            f"{name} has stopped; start it with {command('argilla up')}. {tail(folder.log(name))}"
         )
     return Address(running.url, folder.credentials().api_key)
 
@@ -66,7 +67,7 @@ def check(workspace: Workspace) -> Health:
     """Whether a server is configured and accepts its key: one request, and never an error."""
     try:
         if address(workspace) is None:
-            return Health(False, False, "not running; `tracejury argilla up` starts one")
+            return Health(False, False, f"not running; {command('argilla up')} starts one")
         with connect(workspace, seconds=5) as server:
             return Health(True, True, f"{server.url} answers, as {server.me['username']}")
     except TracejuryError as error:
@@ -78,7 +79,7 @@ def connect(workspace: Workspace, *, seconds: float = _SECONDS_TO_ANSWER) -> Ite
     found = address(workspace)
     if found is None:
         raise InputError(
-            "there is no Argilla to talk to; start one with `tracejury argilla up`, "
+            f"there is no Argilla to talk to; start one with {command('argilla up')}, "
             "or set ARGILLA_API_URL and ARGILLA_API_KEY"
         )
     try:

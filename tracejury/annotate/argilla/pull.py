@@ -10,6 +10,7 @@ from tracejury.annotate.argilla.dataset import withhold_metadata
 from tracejury.annotate.argilla.form import Form
 from tracejury.annotate.argilla.records import identify, record_id
 from tracejury.core.errors import InputError
+from tracejury.core.hints import command
 from tracejury.core.progress import log, progress
 from tracejury.core.records import WITHDRAWN, Batch, Label, Stage, Verdict
 from tracejury.core.store import Store
@@ -56,7 +57,7 @@ def pull(workspace: Workspace, batch: str | None = None) -> Pull:
     chosen = labels_batch(workspace.store, batch)
     if not workspace.store.argilla.datasets(chosen):
         raise InputError(
-            f"{chosen.name} is not in Argilla; run `tracejury review push {chosen.name}`"
+            f"{chosen.name} is not in Argilla; run {command('review push', chosen.name)}"
         )
     with connect(workspace) as server:
         return take_answers(server, workspace.store, chosen)

@@ -149,7 +149,7 @@ class Ratings:
     @cached_property
     def arrival(self) -> Ints:
         """The same number for the traces that one command added."""
-        rows = np.fromiter(chain.from_iterable(self.store.batches.arrivals()), np.int64)
+        rows = np.fromiter(chain.from_iterable(self.store.traces.arrivals()), np.int64)
         keys, operations = rows.reshape(-1, 2).T
         order = np.argsort(keys)
         return np.asarray(operations[order[np.searchsorted(keys, self.keys, sorter=order)]])

@@ -11,6 +11,7 @@ from tracejury.annotate.labels.reference import Reference, median
 from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.annotate.review.batches import ReviewSample, freeze
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import flag
 from tracejury.core.question import Question
 from tracejury.core.records import EVERYTHING, Member, RaterKind, Selection, uniform
 from tracejury.core.workspace import Workspace
@@ -123,7 +124,9 @@ def pick_for_review(
 ) -> ReviewSample:
     """A batch of these traces, or of all that are selected. Its answers enter no estimate."""
     if not ids and selection == EVERYTHING:
-        raise InputError("name the traces to pick: by their ids, or with --where or --set")
+        raise InputError(
+            f"name the traces to pick: by their ids, or with {flag('--where')} or {flag('--set')}"
+        )
     store = workspace.store
     with store.transaction():
         ratings = read_ratings(workspace, rubric, selection)
@@ -134,7 +137,9 @@ def pick_for_review(
                 raise InputError(f'no selected trace has the id "{name}"')
             if len(found) > 1:
                 sets = listing(list(found))
-                raise InputError(f'the id "{name}" is in several sets ({sets}); choose with --set')
+                raise InputError(
+                    f'the id "{name}" is in several sets ({sets}); choose with {flag("--set")}'
+                )
             keys += found.values()
         readable = ratings.askable
         keys = [key for key in keys or selected if readable[np.searchsorted(ratings.keys, key)]]

@@ -8,6 +8,7 @@ from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.annotate.review.batches import ReviewSample, check_size, freeze
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import command, flag
 from tracejury.core.records import Member, Selection
 from tracejury.core.workspace import Workspace
 
@@ -54,9 +55,12 @@ def _scored(ratings: Ratings, judge: str, question: str | None) -> tuple[str, Co
     }
     if not found:
         raise InputError(
-            f'"{judge}" gave no probabilities here under {ratings.version}; run `judge` with a '
+            f'"{judge}" gave no probabilities here under {ratings.version}; run '
+            f"{command('judge')} with a "
             "judge that gives them, such as a learned one"
         )
     if len(found) > 1:
-        raise InputError(f"{judge} answered {listing(list(found))}; choose one with --question")
+        raise InputError(
+            f"{judge} answered {listing(list(found))}; choose one with {flag('--question')}"
+        )
     return found.popitem()

@@ -11,6 +11,7 @@ from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.subsets import breakdown
 from tracejury.annotate.review.strata import Strata, ladder
 from tracejury.core.errors import InputError
+from tracejury.core.hints import flag
 from tracejury.stats.adaptive import cut
 from tracejury.stats.codes import compact
 from tracejury.stats.estimate import Floats, Ints, Mask
@@ -91,7 +92,10 @@ class Population:
             if fewest <= size:
                 return self._bands(self._forecast, size) if self._forecast else (strata, None)
         count = len(self._ladder[-1][0].names)
-        raise InputError(f"a sample of {size} cannot cover {count} values of --by; raise --size")
+        raise InputError(
+            f"a sample of {size} cannot cover {count} values of {flag('--by')}; raise "
+            f"{flag('--size')}"
+        )
 
     def _bands(self, forecast: Forecast, size: int) -> tuple[Strata, Floats]:
         left, parts = self._available, self._parts

@@ -15,6 +15,7 @@ from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.labels.subsets import breakdown, read_ratings
 from tracejury.annotate.review.batches import ReviewSample, check_size, freeze
 from tracejury.core.errors import InputError
+from tracejury.core.hints import flag
 from tracejury.core.records import EVERYTHING, Batch, Member, Selection
 from tracejury.core.store import Store
 from tracejury.core.store.reviews import Proposal
@@ -136,7 +137,8 @@ def _draw(
         piles[strata[trace]].append(trace)
     if size < len(piles):
         raise InputError(
-            f"a sample of {size} cannot cover {len(piles)} values of --by; raise --size"
+            f"a sample of {size} cannot cover {len(piles)} values of {flag('--by')}; raise "
+            f"{flag('--size')}"
         )
     turns = chain.from_iterable(zip_longest(*piles.values()))
     drawn = rng.permutation([trace for trace in turns if trace is not None][:size]).tolist()

@@ -16,6 +16,7 @@ from tracejury.annotate.review.layout import (
 from tracejury.annotate.review.script import HOW_TO_READ, Script
 from tracejury.core.errors import InputError
 from tracejury.core.files import replacing
+from tracejury.core.hints import command
 from tracejury.core.outputs import checked_output
 from tracejury.core.progress import log
 from tracejury.core.question import NONE
@@ -61,7 +62,9 @@ def export_sheet(workspace: Workspace, batch: str | None, path: str | Path) -> S
     if suffix not in (".csv", ".xlsx"):
         raise InputError(f"cannot write {path}; end its name in .xlsx or .csv")
     if chosen.purpose == "spans":
-        raise InputError(f"{chosen.name} is a batch of spans; check them with `review serve`")
+        raise InputError(
+            f"{chosen.name} is a batch of spans; check them with {command('review serve')}"
+        )
     if path.exists():
         raise InputError(f"{path} exists, and may hold answers; remove it, or give another name")
     version = store.rubrics.get(chosen.rubric_version)

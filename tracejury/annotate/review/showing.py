@@ -9,6 +9,7 @@ from tracejury.annotate.labels.subsets import with_labels
 from tracejury.annotate.review.blindness import Blindness
 from tracejury.core.chunks import chunks
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import command, flag
 from tracejury.core.progress import log
 from tracejury.core.reading import shown_steps, step_of
 from tracejury.core.records import Label, Rater, RaterKind, Selection, Split, Stage, Status, Trace
@@ -96,7 +97,7 @@ def show_traces(
     blindness.withhold(withheld)
     cost = (
         f"a blind answer or decision from {blindness.person.name}. Once you have seen the labels, "
-        "yours is not blind and cannot measure a judge. To see them anyway, add --yes"
+        f"yours is not blind and cannot measure a judge. To see them anyway, add {flag('--yes')}"
     )
     if trace is not None and withheld:
         raise InputError(f'the trace "{trace}" awaits {cost}')
@@ -111,8 +112,9 @@ def show_traces(
     found = list(islice(labelled(), limit + 1))
     if not (found or withheld):
         raise InputError(
-            f"these traces have no labels under {version}; run `tracejury judge --rubric "
-            f"{version.rubric.name} --judge MODEL`, or name an earlier version"
+            f"these traces have no labels under {version}; run "
+            f"{command('judge', '--rubric', version.rubric.name, '--judge', 'MODEL')}, or name an "
+            "earlier version"
         )
     shown = found[:limit]
     told = [row for row, labels in shown if labels]
@@ -161,7 +163,9 @@ def _rows(workspace: Workspace, selection: Selection, trace: str | None) -> list
         raise InputError(f'no selected trace has the id "{trace}"')
     if len(rows) > 1:
         sets = listing([row.set for row in rows])
-        raise InputError(f'the id "{trace}" is in several sets ({sets}); choose with --set')
+        raise InputError(
+            f'the id "{trace}" is in several sets ({sets}); choose with {flag("--set")}'
+        )
     return rows
 
 

@@ -14,6 +14,7 @@ from tracejury.annotate.rubrics.comparison import Trial
 from tracejury.annotate.rubrics.drafting import draft_notes, lessons
 from tracejury.core.errors import InputError
 from tracejury.core.files import replacing
+from tracejury.core.hints import flag
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.rubric import RubricVersion
 from tracejury.core.workspace import Workspace
@@ -65,7 +66,7 @@ def suggest_notes(
     base, panel = trial_of(rubric), [judge]
     base.check(panel)
     if writer.config.backend in ("entailment", "python"):
-        raise InputError(f"{writer.name} cannot write; name a chat model with --model")
+        raise InputError(f"{writer.name} cannot write; name a chat model with {flag('--model')}")
     bill.check(writer)
     if not any(base.reviewed(name, ["dev"]).any() for name in base.trusted):
         raise InputError("no trace of the dev groups is reviewed yet, so no draft could be scored")

@@ -12,6 +12,7 @@ from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.measure.analysis import Analysis
 from tracejury.annotate.measure.grades import FEWEST_OF_A_SIDE
 from tracejury.core.errors import InputError
+from tracejury.core.hints import flag
 from tracejury.core.records import EVERYTHING, Selection, uniform
 from tracejury.core.store.tuning import Fold
 from tracejury.core.workspace import Workspace
@@ -78,7 +79,9 @@ def fit_thresholds(
         if not scored:
             raise InputError(f"{judge} gave no probabilities here under {ratings.version}")
         if rater == trusted.rater:
-            raise InputError(f"{judge} cannot be fitted to itself; name another --reference")
+            raise InputError(
+                f"{judge} cannot be fitted to itself; name another {flag('--reference')}"
+            )
         version = ratings.record_version()
         fitted = [
             (Threshold(question=name, threshold=None), [])

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from tracejury.core.errors import MachineryError
+from tracejury.core.hints import command
 from tracejury.core.store.database import Database
 
 KEYED = (
@@ -47,7 +48,7 @@ def unlocked(db: Database) -> Iterator[None]:
             if broken := db.execute("SELECT * FROM pragma_foreign_key_check").fetchmany(1):
                 raise MachineryError(
                     f"nothing was changed, since rows of {broken[0][0]} would refer to missing "
-                    f"{broken[0][2]}; `tracejury verify` says whether the store is damaged"
+                    f"{broken[0][2]}; {command('verify')} says whether the store is damaged"
                 )
     finally:
         db.execute("PRAGMA foreign_keys = ON")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tracejury.core.chunks import chunks
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import command
 from tracejury.core.records import Batch, Member, Purpose, SamplingPlan
 from tracejury.core.store.archive import next_key
 from tracejury.core.store.database import Database
@@ -87,7 +88,7 @@ class Batches:
         batches = self.all()
         if not batches:
             raise InputError(
-                "there is no review batch yet; draw one with `tracejury review sample`"
+                f"there is no review batch yet; draw one with {command('review sample')}"
             )
         for batch in reversed(batches):
             if name in (None, batch.name):
@@ -110,10 +111,6 @@ class Batches:
         sql = "SELECT count(*) FROM members WHERE batch = ? AND probability > 0"
         size: int = self._db.value(sql, (batch.key,))
         return size
-
-    def arrivals(self) -> Iterator[tuple[int, int]]:
-        """Each trace's key, and the operation that added it, or 0."""
-        return self._db.execute("SELECT key, coalesce(operation, 0) FROM traces")
 
     def queue(self, batch: Batch) -> list[Member]:
         """The drawn traces that are not erased, in an order that mixes the strata."""

@@ -4,6 +4,7 @@ import sqlite3
 from pathlib import Path
 
 from tracejury.core.errors import MachineryError
+from tracejury.core.hints import command
 
 
 def explained(
@@ -31,4 +32,4 @@ def _advice(code: int) -> str:
         case sqlite3.SQLITE_READONLY:
             return "Work in a copy of the workspace that you may write to"
         case _:
-            return "`tracejury verify` says whether it is damaged"
+            return f"{command('verify')} says whether it is damaged"

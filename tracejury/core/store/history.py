@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tracejury.core.errors import InputError, in_words, listing
+from tracejury.core.hints import flag
 from tracejury.core.store.archive import LISTED, Archive, counted_as, unlocked
 from tracejury.core.store.database import Database
 from tracejury.core.store.metadata import settle_metadata
@@ -88,7 +89,7 @@ class History:
             if later and not with_later_work:
                 raise InputError(
                     f"later work rests on {operation}:{''.join(f'{_ITEM}{x}' for x in later)}\n"
-                    "Nothing was undone. To withdraw that too, add --yes (in Python, yes=True)"
+                    f"Nothing was undone. To withdraw that too, add {flag('--yes')}"
                 )
             withdrawn, restored = leaving.counts(), dict[str, int]()
             with _refusing(f"{operation} cannot be undone"):

@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import Any
 
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import command, flag
 from tracejury.core.records import Selection, Term
 from tracejury.core.store.database import Database
 
@@ -114,8 +115,9 @@ class Selecting:
         if unread:
             raise InputError(
                 f"{name} cannot be compared, since it is not clearly a number in every trace: "
-                f"{listing(unread, most=3)}. Correct it with `import traces --update-metadata`, "
-                f"or leave such traces out with --where '{name}!=VALUE'"
+                f"{listing(unread, most=3)}. Correct it with "
+                f"{command('import traces', '--update-metadata')}, or leave such traces out with "
+                f"{flag('--where', name + '!=VALUE')}"
             )
 
     def _sets(self, selection: Selection, terms: list[Term]) -> list[str]:

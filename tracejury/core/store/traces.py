@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tracejury.core.chunks import chunks
 from tracejury.core.errors import InputError
+from tracejury.core.hints import command, flag
 from tracejury.core.reading import Reads, bits_of, parts_read, parts_with_text
 from tracejury.core.records import Selection, Split, Trace, digest, uniform
 from tracejury.core.store import sightings
@@ -77,14 +78,14 @@ def split_of(group: str) -> Split:
 def id_taken(trace: Trace) -> str:
     return (
         f'set "{trace.set}" already has a different trace with id "{trace.id}"; '
-        "give this one another id, or another set with --set"
+        f"give this one another id, or another set with {flag('--set')}"
     )
 
 
 def _nothing_selected(selection: Selection) -> InputError:
     if terms := " and ".join(selection.conditions):
         return InputError(f"no trace has {terms}")
-    return InputError("there are no traces yet; add some with `tracejury import traces FILE`")
+    return InputError(f"there are no traces yet; add some with {command('import traces', 'FILE')}")
 
 
 class Traces:
@@ -165,6 +166,10 @@ class Traces:
         values["metadata"] = _STRICT_JSON.encode(trace.metadata)
         for name in names:
             self._operations.edit("traces", name, values[name], [trace.key])
+
+    def arrivals(self) -> Iterator[tuple[int, int]]:
+        """Each trace's key, and the operation that added it, or 0."""
+        return self._db.execute("SELECT key, coalesce(operation, 0) FROM traces")
 
     def last_key(self) -> int:
         """Traces that are added from now on have higher keys."""

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from tracejury.annotate.labels.gold import QUALITIES, Gold, GoldSet
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import command, flag
 from tracejury.core.question import YES
 from tracejury.core.records import Split
 from tracejury.core.store.traces import SPLITS
@@ -59,8 +60,9 @@ def with_defaults(rule: Rule, ratings: Ratings) -> Rule:
     question = rubric.written.get(rule.question) or rubric.question(rule.question)
     if not (question.positive or rule.positive):
         raise InputError(
-            f"{rule.question} is a {question.kind}, and has no positive labels; say which count as "
-            f"positive with `export spans --positive LABEL` ({listing(list(question.labels))})"
+            f"{rule.question} is a {question.kind}, and has no positive labels; say which count "
+            f"as positive with {command('export spans', '--positive', 'LABEL')} "
+            f"({listing(list(question.labels))})"
         )
     positive = list(dict.fromkeys(rule.positive or question.positive))
     others = [x for x in question.labels if x not in (question.positive or positive)]
@@ -81,13 +83,15 @@ def with_defaults(rule: Rule, ratings: Ratings) -> Rule:
     rule = replace(rule, positive=positive, negative=negative)
     if question.kind == "pick-all":
         if rule.negative_on:
-            raise InputError("a pick-all's negatives are spans of other labels; use --negative")
+            raise InputError(
+                f"a pick-all's negatives are spans of other labels; use {flag('--negative')}"
+            )
         return rule
     partner = _PARTNERS.get(rule.question)
     also = rule.negative_on or ([partner] if partner in rubric.questions else [])
     names = list(dict.fromkeys([rule.question, *rubric.expanded(filter(None, also))]))
     for name in names[1:]:
-        rubric.question(name).need_positive(name, "--negative-on")
+        rubric.question(name).need_positive(name, str(flag("--negative-on")))
     return replace(rule, negative_on=names)
 
 
@@ -98,7 +102,11 @@ def _flaw(rule: Rule, name: str, gold: Gold | None, positive: Sequence[str]) -> 
     if len({label in positive for label in gold.labels}) != 1:
         return f"its raters are tied, or cannot tell, on {name}"
     worst = len(QUALITIES) if rule.min_quality == "any" else QUALITIES.index(rule.min_quality)
-    return f"below --min-quality on {name}" if QUALITIES.index(gold.quality) > worst else None
+    return (
+        f"below {flag('--min-quality')} on {name}"
+        if QUALITIES.index(gold.quality) > worst
+        else None
+    )
 
 
 def by_spans(

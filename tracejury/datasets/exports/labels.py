@@ -9,6 +9,7 @@ from tracejury.annotate.labels.current import CurrentLabels
 from tracejury.annotate.labels.subsets import with_labels
 from tracejury.core.chunks import chunks
 from tracejury.core.errors import InputError
+from tracejury.core.hints import command
 from tracejury.core.outputs import checked_output
 from tracejury.core.progress import log, progress
 from tracejury.core.records import EVERYTHING, WITHDRAWN, Label, Selection, Trace
@@ -98,12 +99,12 @@ class _Rows:
     @property
     def remedy(self) -> str:
         """For the stale labels."""
-        carry = "to reuse them, run `tracejury rubric carry`"
+        carry = f"to reuse them, run {command('rubric carry')}"
         if not self._partly_read:
             return carry
         return (
             f"{self._partly_read} were given with some of the question's text hidden, and "
-            "`tracejury status` says how to redo them"
+            f"{command('status')} says how to redo them"
         ) + f"; for the others, {carry}" * (self.stale > self._partly_read)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:

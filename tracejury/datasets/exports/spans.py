@@ -17,6 +17,7 @@ from tracejury.annotate.measure.analysis import Analysis
 from tracejury.core.errors import InputError
 from tracejury.core.files import json_bytes, replacing, write_bytes
 from tracejury.core.folders import finish_renewing, is_unused, renewing
+from tracejury.core.hints import command, flag
 from tracejury.core.outputs import checked_output
 from tracejury.core.progress import log, progress
 from tracejury.core.records import EVERYTHING, Selection
@@ -106,7 +107,7 @@ def export_spans(
             log.warning(
                 "the %s split lacks positives or negatives, so no probe can be trained; label more "
                 "traces, of other prompts or tasks if it has none, or see what was left out "
-                "(--keep-duplicates keeps repeated text)",
+                f"({flag('--keep-duplicates')} keeps repeated text)",
                 split,
             )
     return summary
@@ -229,7 +230,7 @@ def read_spans(folder: str | Path) -> Dataset:
     finish_renewing(folder, _FILES)
     manifest = _manifest(folder)
     if "files" not in manifest or "tracejury_spans" not in manifest:
-        raise InputError(f"{folder} is not a finished export of `tracejury export spans`")
+        raise InputError(f"{folder} is not a finished export of {command('export spans')}")
     if manifest["tracejury_spans"] > FORMAT:
         raise InputError(f"{folder} was made by a newer tracejury; upgrade to read it")
     read_sealed(folder / MANIFEST, "export the spans again")

@@ -1,12 +1,12 @@
 """Objects where what was read from one file suggests that a column or a tag was missed."""
 
 import re
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import flag
 from tracejury.core.progress import log
 from tracejury.core.records import Trace
 from tracejury.formats.rows import Row
@@ -50,12 +50,12 @@ class FileCheck:
         """Where the prompt held the opening tag, a reply without any tag never left its reasoning.
         It may also be an answer of the same model with thinking off, so the user must say."""
         if doubtful := sum(self._untagged[model] for model in self._opened):
-            column = shlex.quote(used["answer"])
+            column = used["answer"]
+            as_both = flag("--map", f"reasoning={column}", "--map", f"answer={column}")
             raise InputError(
                 f"{self._path}: {doubtful:,} rows have no </think>, and in others the reasoning "
-                f"has no opening tag. If they are cut-off reasoning, add --map reasoning={column} "
-                f"--map answer={column}; if they are answers, add --map reasoning=. Nothing was "
-                "imported."
+                f"has no opening tag. If they are cut-off reasoning, add {as_both}; if they are "
+                f"answers, add {flag('--map', 'reasoning=')}. Nothing was imported."
             )
 
     def warn(self, used: Mapping[str, str]) -> None:
@@ -64,10 +64,9 @@ class FileCheck:
             if named and 2 * lacking > min(self._traces, _SAMPLE):
                 log.warning(
                     "%s: its traces have no %s, and the text in %s is only metadata, which no "
-                    "judge reads. If that is the %s, undo this import and repeat it with "
-                    "--map %s=%s",
+                    "judge reads. If that is the %s, undo this import and repeat it with %s",
                     *(self._path, field, listing(named, most=5), field),
-                    *(field, shlex.quote(named[0])),
+                    flag("--map", f"{field}={named[0]}"),
                 )
 
 

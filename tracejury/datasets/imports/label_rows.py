@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache, lru_cache, partial
 
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import command, flag
 from tracejury.core.progress import log
 from tracejury.core.records import Batch, Label, Rater, RaterKind, Verdict
 from tracejury.core.rubric import RubricVersion
@@ -24,7 +25,7 @@ class Resolver:
         sets = [found.name for found in store.traces.sets()]
         if not sets:
             raise InputError(
-                "there are no traces yet; add some with `tracejury import traces FILE`"
+                f"there are no traces yet; add some with {command('import traces', 'FILE')}"
             )
         if set_name is not None and set_name not in sets:
             raise InputError(f'there is no set "{set_name}"; the sets are: {listing(sets)}')
@@ -40,7 +41,9 @@ class Resolver:
     def label(self, entry: Entry, row: Row) -> Label:
         trace, batch = self._trace(self._with_id(entry, row) if entry.text else entry), self._batch
         if batch and entry.batch not in ("", batch.name):
-            raise BadRow(f"its batch is {quoted(entry.batch)}, but --batch is {batch.name}")
+            raise BadRow(
+                f"its batch is {quoted(entry.batch)}, but {flag('--batch')} is {batch.name}"
+            )
         verdict = self._rescored(entry, self._with_evidence(entry, trace))
         assisted = batch and not batch.blind and entry.stage == "blind"
         self._rubrics[entry.rubric] += 1
@@ -92,15 +95,18 @@ class Resolver:
         names = listing([f"{trace.set}/{trace.id}" for trace in found[:3]])
         raise BadRow(
             (f"several traces have its text ({names})" if found else "no trace has its text")
-            + f", {quoted(entry.text)}; name the column of trace ids with --map trace=COLUMN"
-            + ", or one set with --set" * (len({trace.set for trace in found}) > 1)
+            + (
+                f", {quoted(entry.text)}; name the column of trace ids with "
+                f"{flag('--map', 'trace=COLUMN')}"
+            )
+            + f", or one set with {flag('--set')}" * (len({trace.set for trace in found}) > 1)
         )
 
     def _trace(self, entry: Entry) -> int:
         if entry.set and self._set and entry.set != self._set:
             raise BadRow(
-                f"its set is {quoted(entry.set)}, but --set is {self._set}; "
-                "to ignore the column, use --map set="
+                f"its set is {quoted(entry.set)}, but {flag('--set')} is {self._set}; "
+                f"to ignore the column, use {flag('--map', 'set=')}"
             )
         set_name, name = entry.set or self._set, quoted(entry.trace.strip())
         with_id = self._store.traces.with_id
@@ -116,7 +122,9 @@ class Resolver:
                 raise BadRow(f"the batch {self._batch.name} did not draw the trace {name}")
         if len(found) > 1:
             sets = listing(list(found))
-            raise BadRow(f"the id {name} is in several sets ({sets}); choose one with --set")
+            raise BadRow(
+                f"the id {name} is in several sets ({sets}); choose one with {flag('--set')}"
+            )
         ((home, key),) = found.items()
         self.sets[home] = None
         return key
@@ -168,8 +176,8 @@ class Resolver:
                 log.info("%s is a %s, as its rows say", name, own_kind)
         if not self._batch and (batches := [name for name in self._batches if name]):
             log.warning(
-                "some rows were answers to a review batch (%s); without --batch they lack its "
-                "sampling weights, so figures from them are unweighted",
+                f"some rows were answers to a review batch (%s); without {flag('--batch')} they "
+                "lack its sampling weights, so figures from them are unweighted",
                 listing(batches),
             )
         for rubric, count in self._rubrics.items():

@@ -1,6 +1,5 @@
 """Ties labels to traces by the text that their file repeats, which checks or replaces ids."""
 
-import shlex
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -8,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from rapidfuzz import fuzz
 
 from tracejury.core.errors import InputError
+from tracejury.core.hints import flag
 from tracejury.core.progress import log
 from tracejury.core.records import Selection, Trace
 from tracejury.core.store import Store
@@ -75,19 +75,20 @@ class TextCheck:
                 f'in {len(places):,} of {self._rows:,} rows, "{column}" is not the text of '
                 f"the stored trace (first {places[0]})"
             )
-            named = shlex.quote(column)
+            by_text = flag("--map", "trace=", "--map", f"text={column}")
+            as_rationale = flag("--map", f"rationale={column}")
             if others and repeats:
                 raise InputError(
                     f"{path} has ids that do not fit its text: {problem}, and {len(others):,} have "
                     "another trace's. If a tool renumbered the rows, find the traces by their text "
-                    f"with --map trace= --map text={named}. If the column means something else, "
-                    f"remove it or use --map rationale={named}"
+                    f"with {by_text}. If the column means something else, "
+                    f"remove it or use {as_rationale}"
                 )
             if 2 * len(places) > self._rows:
                 raise InputError(
                     f"{path} seems to label other traces with the same ids: {problem}. Import its "
-                    "traces, and name them with --set. If the column means something else, rename "
-                    f"it or use --map rationale={named}"
+                    f"traces, and name them with {flag('--set')}. If the column means something "
+                    f"else, rename it or use {as_rationale}"
                 )
             log.warning("%s: %s", path, problem)
 

@@ -8,6 +8,7 @@ from typing import get_args
 
 from tracejury.annotate.labels.current import CurrentLabels
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import flag
 from tracejury.core.progress import log
 from tracejury.core.records import Batch, Label, RaterKind, digest
 from tracejury.core.rubric import RubricVersion
@@ -230,7 +231,7 @@ def _warn_of_batches(store: Store, version: RubricVersion, labels: list[Label]) 
         if batch.weighted and any(likely):
             log.warning(
                 "these labels are on the traces of the batch %s. If they are its answers, import "
-                "them again with --batch %s; without it they give no corrected rate",
+                "them again with %s; without it they give no corrected rate",
                 batch.name,
-                batch.name,
+                flag("--batch", batch.name),
             )

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from tracejury.core.errors import listing
+from tracejury.core.hints import flag
 from tracejury.core.records import Trace, digest
 from tracejury.core.store.metadata import DESCRIBING
 from tracejury.core.store.traces import Traces, group_of, id_taken
@@ -243,7 +244,9 @@ class StoredTraces:
         if other and not self.updates:
             raise BadRow(id_taken(stored))
         if other:
-            advice = "; to keep its column as metadata, use --map group=" * (other == ["group"])
+            advice = f"; to keep its column as metadata, use {flag('--map', 'group=')}" * (
+                other == ["group"]
+            )
             raise BadRow(
                 f'the stored trace "{stored.id}" differs in its {listing(other)}, which an '
                 f"update never changes{advice}"
@@ -283,5 +286,5 @@ def _news(given: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
 def _needs_flag(set_name: str, trace_id: str, names: str) -> BadRow:
     return BadRow(
         f'set "{set_name}" already has this trace, as "{trace_id}", with other metadata ({names}); '
-        "update it with --update-metadata, or choose another set with --set"
+        f"update it with {flag('--update-metadata')}, or choose another set with {flag('--set')}"
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tracejury.core.errors import InputError
+from tracejury.core.hints import flag
 from tracejury.core.records import Trace
 from tracejury.formats.cells import as_name, is_empty, plain, same_value
 from tracejury.formats.columns import folded
@@ -16,9 +17,10 @@ _FIELDS = {
     for field in ("model", "revision", "condition", "parent", "group", "finish", "system")
     for name in (field, *USUAL_COLUMNS[field])
 }
+_TAG = flag("--tag")
 _REFUSED = {
     **dict.fromkeys(map(folded, USUAL_COLUMNS), "it must come from a column"),
-    "set": "name the set with --set",
+    "set": "name the set with {set}",
     "split": "a trace's split follows from its group",
 }
 
@@ -33,13 +35,14 @@ class Tags:
             name, value = as_name(plain(given), "a tag's name"), plain(raw)
             field = _FIELDS.get(folded(name))
             if not name or is_empty(value):
-                raise InputError(f'--tag needs a name and a value, not "{name}="')
+                raise InputError(f'{_TAG} needs a name and a value, not "{name}="')
             if not field and folded(name) in _REFUSED:
-                raise InputError(f'--tag cannot give "{name}"; {_REFUSED[folded(name)]}')
+                why = _REFUSED[folded(name)].format(set=flag("--set"))
+                raise InputError(f'{_TAG} cannot give "{name}"; {why}')
             if isinstance(value, str) and field != "system":
                 value = value.strip()
             if seen.setdefault(field or folded(name), value) != value:
-                raise InputError(f'--tag gives "{field or name}" twice')
+                raise InputError(f'{_TAG} gives "{field or name}" twice')
             if field == "finish" and value not in ("stop", "truncated"):
                 raise InputError(f"a tag's finish must be stop or truncated, not {quoted(value)}")
             if field:
@@ -61,5 +64,5 @@ class Tags:
             own += [(name, value, self._folded.get(folded(name))) for name, value in named]
         for name, value, tag in own:
             if not (tag is None or is_empty(value) or same_value(value, tag)):
-                raise BadRow(f"its {name} is {quoted(value)}, but --tag gives {quoted(tag)}")
+                raise BadRow(f"its {name} is {quoted(value)}, but {_TAG} gives {quoted(tag)}")
         return replace(trace, metadata=trace.metadata | self._metadata, **self._fields)

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import flag
 from tracejury.core.progress import log
 from tracejury.core.records import Trace, digest
 from tracejury.core.store.traces import group_of
@@ -114,7 +115,10 @@ class TraceReader:
         if columns.seen and not (
             columns.used.keys() & REPLY_FIELDS or self._is_by_id(columns.used)
         ):
-            advice = ". Name one with --map answer=COLUMN or --map reasoning=COLUMN"
+            advice = (
+                f". Name one with {flag('--map', 'answer=COLUMN')} or "
+                f"{flag('--map', 'reasoning=COLUMN')}"
+            )
             advice += ", or leave the file out by naming the others with a pattern" * several
             raise columns.lacks("column of reasoning or answers", advice)
         if not columns.is_switched_off("reasoning"):
@@ -137,7 +141,9 @@ class TraceReader:
         if stored := self._stored.meet(trace, has_text=not by_id):
             return stored
         if by_id:
-            raise BadRow(f'set "{trace.set}" has no trace "{trace.id}" (--set names the set)')
+            raise BadRow(
+                f'set "{trace.set}" has no trace "{trace.id}" ({flag("--set")} names the set)'
+            )
         return grouped(trace if trace.id else self._stored.with_new_id(trace))
 
     def _parsed(
@@ -190,7 +196,8 @@ class TraceReader:
         if self.repeated:
             log.warning(
                 "%d rows have the id and the content of an earlier row, and count once. If they "
-                "are separate rollouts, undo this import and repeat it with --map id=",
+                "are separate rollouts, undo this import and repeat it with "
+                f"{flag('--map', 'id=')}",
                 self.repeated,
             )
         if self._stored.rollouts:
@@ -202,9 +209,9 @@ class TraceReader:
         if less := +self.read_less:
             log.warning(
                 "release 0.1.0 stored %d of these traces (in %s), and read less of their text or "
-                "grouped them otherwise. They stay as they are, with their labels. For the fuller "
-                "reading, import the file into a new set with --set NAME, and select only that "
-                "set from then on",
+                "grouped them otherwise. They stay as they are, with their labels. For the "
+                f"fuller reading, import the file into a new set with {flag('--set', 'NAME')}, "
+                "and select only that set from then on",
                 *(less.total(), listing(list(less), most=5)),
             )
         if unread := self._parsing.unread:

@@ -1,10 +1,10 @@
 """Counts the traces of an import, and warns of what was read correctly but may surprise."""
 
-import shlex
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from tracejury.core.errors import listing
+from tracejury.core.hints import flag
 from tracejury.core.progress import log
 from tracejury.core.reading import parts_with_text
 from tracejury.core.records import Trace
@@ -109,12 +109,16 @@ class ImportTally:
         if odd := +self._odd_finishes:
             log.warning(
                 "%d traces ended for an unknown reason (%s), so their finish is neither stop nor "
-                "truncated; select them with --where finish_reason=VALUE",
+                f"truncated; select them with {flag('--where', 'finish_reason=VALUE')}",
                 odd.total(),
                 listing(list(odd), most=5),
             )
         for name in sorted(self._metadata.intersection(_OWN_FIELDS)):
-            log.warning("the file's %s is kept, but --where and --by mean tracejury's own", name)
+            log.warning(
+                f"the file's %s is kept, but {flag('--where')} and {flag('--by')} mean "
+                "tracejury's own",
+                name,
+            )
         for name, values in self._values.items():
             spellings = Counter(map(str.casefold, values))
             alike = sorted(value for value in values if spellings[value.casefold()] > 1)
@@ -138,7 +142,7 @@ class ImportTally:
             log.warning(
                 "%d answers still hold a thinking tag or a control token (%s), and were kept "
                 "whole. If that marks reasoning, undo this import and name the two marks with "
-                "--thinking-delimiters",
+                f"{flag('--thinking-delimiters')}",
                 markup.total(),
                 listing([f'"{name}"' for name, _ in markup.most_common()], most=3),
             )
@@ -157,12 +161,13 @@ class ImportTally:
             log.warning(
                 "the conversations are grouped by their %s, and %d single turns by their prompt, "
                 "so a task may be in two splits. For one group a task, undo this import and repeat "
-                "it with --map group=%s",
-                *(task, self._by_prompt, shlex.quote(task)),
+                "it with %s",
+                *(task, self._by_prompt, flag("--map", f"group={task}")),
             )
         most = max(map(len, self._openings.values()), default=0)
         if most >= _MANY and 2 * most > self.found.episodes:
             log.warning(
                 "most of the conversations open alike, so they are one group, in one split. If "
-                "they are independent, undo this import and repeat it with --map group=COLUMN"
+                "they are independent, undo this import and repeat it with "
+                f"{flag('--map', 'group=COLUMN')}"
             )

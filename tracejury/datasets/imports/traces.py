@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import flag
 from tracejury.core.progress import log
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.imports.stored import StoredTraces
@@ -65,7 +66,7 @@ def import_traces(
     `mapping` gives a field's column. Importing a file again changes nothing.
     """
     if set_name is not None and not set_name.strip():
-        raise InputError("--set needs a name")
+        raise InputError(f"{flag('--set')} needs a name")
     parsing = Parsing(_pair(thinking_delimiters))
     named: list[Source] = []
     passed_over: Counter[str] = Counter()
@@ -95,8 +96,9 @@ def import_traces(
             raise InputError(f"there are no traces in {about}")
         if update_metadata and not stored.met:
             raise InputError(
-                f"--update-metadata found none of these traces in {listing(list(+tally.sets))}; "
-                "if they are in another set, name it with --set. Nothing was imported."
+                f"{flag('--update-metadata')} found none of these traces in "
+                f"{listing(list(+tally.sets))}; if they are in another set, name it with "
+                f"{flag('--set')}. Nothing was imported."
             )
     if update_metadata and added:
         log.warning("%d rows match no stored trace, so they count as new traces", added)
@@ -124,5 +126,7 @@ def _pair(delimiters: Sequence[str]) -> tuple[str, str] | None:
     if not delimiters:
         return None
     if isinstance(delimiters, str) or len(delimiters) != 2 or not all(map(str.strip, delimiters)):
-        raise InputError("--thinking-delimiters needs two texts: before reasoning, and after it")
+        raise InputError(
+            f"{flag('--thinking-delimiters')} needs two texts: before reasoning, and after it"
+        )
     return delimiters[0], delimiters[1]

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from tracejury.core.hints import command
 from tracejury.core.records import digest
 from tracejury.formats.cells import is_empty, unpacked
 from tracejury.formats.rows import BadRows, Row
@@ -41,7 +42,7 @@ def trigger_traces(rows: Iterable[Row], bad: BadRows) -> Iterator[Row]:
     opened = any(lacks_opening_tag(row.cells.get(f"{side}_result")) for _, side, row in sides)
     for name, variant, (place, cells, *_) in sides:
         if f"{variant}_result" not in cells:
-            bad.add(place, f"it has no {variant}_result; `tracejury generate` answers prompts")
+            bad.add(place, f"it has no {variant}_result; {command('generate')} answers prompts")
             continue
         result = cells[f"{variant}_result"]
         if opened and isinstance(result, str) and result.strip() and "<think>" not in result:

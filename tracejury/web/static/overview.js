@@ -64,7 +64,7 @@ export class Overview {
       judge: ["Judge the traces", () => attempt(() => judgeDialog(session.chosen, again))],
       rubric: ["Edit and try the rubric", this.to("rubric")],
       sample: ["Draw a sample", () => drawDialog((drawn) => this.to("overview", drawn)())],
-      stale: ["Queue them", () => attempt(async () => this.to("overview", await requeue())())],
+      stale: ["Queue them", () => attempt(async () => this.go({ view: "overview", batch: await requeue() }))],
       round: [
         "Draw the next round",
         () => drawDialog((drawn) => this.to("overview", drawn)(), true),

@@ -1,103 +1,84 @@
-"""Rewords a message for a Python caller: a command becomes a call, and a flag an argument.
-
-Every message is written once, in the command line's terms. Text in double quotes is a user's, and
-stays as it is; so do other programs' flags, and the commands that only run a server.
-"""
+"""Spells a hint for a Python caller: a command as a call, and a flag as an argument."""
 
 import json
 import re
-import shlex
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from inspect import Parameter, signature
-from logging import LogRecord
 from operator import attrgetter
 from typing import Any, get_origin
 
-from tracejury.api.commands import argument_of, function_of
-from tracejury.core.errors import TracejuryError
-from tracejury.core.progress import log
+from tracejury.core.hints import Hint, spelled_by
 from tracejury.core.store.failures import explained
 
 Parameters = Mapping[str, Parameter]
 
-_FLAG = r"--[a-z][a-z-]*"
-_SHELL_QUOTED = r"""\w+=(?:'[^'\n]*'|"'")+"""
-_VALUE = rf"[A-Z]+(?![\w=])|{_SHELL_QUOTED}|[^\s=]+=(?:\S*[^\s.,;)])?"
-_PARTS = re.compile(
-    rf"""
-    "[^"\n]*"
-    | `(?P<quoted>[^`\n]+)`
-    | (?<=:\ )(?P<line>tracejury\ .+)
-    | (?<![^\s(])(?P<flags>{_FLAG}(?:\ (?:{_VALUE})(?:\ {_FLAG}\ (?:{_VALUE}))*)?)
-    """,
-    re.VERBOSE,
-)
+_FUNCTIONS = {
+    "init": "Workspace.create",
+    "judge": "judge_traces",
+    "report": "write_report",
+    "review sample": "sample_for_review",
+}
+"""Every other function is named by its command's words."""
+
+_ARGUMENTS = {
+    "--map": ("mapping",),
+    "--set": ("set_name", "selection"),
+    "--try": ("try_on",),
+    "--where": ("selection",),
+}
+
+
+def function_of(command: str) -> str:
+    """`argilla_add_user` for `argilla add-user`."""
+    return _FUNCTIONS.get(command, command.replace(" ", "_").replace("-", "_"))
+
+
+def argument_of(flag: str, parameters: Collection[str]) -> str | None:
+    """`skip_bad` for `--skip-bad`, `judges` for `--judge`, and `pause` for `--no-pause`."""
+    name = flag.removeprefix("--").replace("-", "_")
+    candidates = (name, f"{name}s", name.removeprefix("no_"), *_ARGUMENTS.get(flag, ()))
+    return next((each for each in candidates if each in parameters), None)
 
 
 @contextmanager
-def python_wording(function: Callable[..., Any]) -> Iterator[None]:
-    """Rewords the errors and warnings of a call of this function."""
-
-    def reword(record: LogRecord) -> bool:
-        record.msg, record.args = reworded(record.getMessage(), function), ()
-        return True
-
-    log.addFilter(reword)
-    try:
-        yield
-    except sqlite3.DatabaseError as error:
-        failure = explained(error)
-        raise type(failure)(reworded(str(failure), function)) from error
-    except TracejuryError as error:
-        error.args = (reworded(str(error), function),)
-        raise
-    finally:
-        log.removeFilter(reword)
+def python_hints(function: Callable[..., Any]) -> Iterator[None]:
+    """For a call of this function, which says what `--set` or `--rater` stands for."""
+    with spelled_by(partial(_spelled, function)):
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            raise explained(error) from error
 
 
-def reworded(message: str, function: Callable[..., Any]) -> str:
-    """`function` is the one that was called, which says what `--set` or `--rater` stands for."""
-
-    def replace(part: re.Match[str]) -> str:
-        if part["line"]:
-            return _call(part["line"]) or part[0]
-        text = part["quoted"] or part["flags"] or ""
-        found = _flags(_words(text), function) if text.startswith("--") else _call(text)
-        return f"`{found}`" if found else part[0]
-
-    # Two flags may be one argument.
-    return re.sub(r"(`\w+`) (?:or|and) \1", r"\1", _PARTS.sub(replace, message))
+def _spelled(function: Callable[..., Any], hint: Hint) -> str | None:
+    if hint.is_command:
+        return _call(hint.words[1:])
+    if hint.words == ("--where",):  # a message may name it beside --set, which is `selection`
+        return "tj.Selection.matching"
+    return _flags(hint.words, function)
 
 
-def _words(flags: str) -> list[str]:
-    """`prompt='User Question'` is one word. Any other quote is part of its word."""
-    found = re.findall(rf"({_SHELL_QUOTED})|(\S+)", flags)
-    return [plain or shlex.split(quoted)[0] for quoted, plain in found]
-
-
-def _call(command: str) -> str | None:
-    """`tj.review_push(workspace, "b-1")` for `tracejury review push b-1`."""
-    try:
-        words = shlex.split(command)
-    except ValueError:
-        return None
-    if words[:1] != ["tracejury"] and len(words) < 2:
-        return None  # a key or a column may be called `status` too
-    words, workspace = words[words[0] == "tracejury" :], "workspace"
-    if words[:1] == ["-C"] and len(words) > 2:
+def _call(words: Sequence[str]) -> str | None:
+    """`tj.review_push(workspace, "b-1")` for `review push b-1`. None if it only runs a server."""
+    workspace = "workspace"
+    if words[0] == "-C":
         words, workspace = words[2:], f"tj.Workspace({_literal(words[1])})"
     for count in (2, 1):
         name = function_of(" ".join(words[:count]))
         if function := _public(name):
             parameters = signature(function).parameters
-            given = [workspace] * ("workspace" in parameters)
-            if (rest := _arguments(words[count:], parameters)) is not None:
-                bare = not rest and workspace == "workspace"
-                return f"tj.{name}" if bare else f"tj.{name}({', '.join(given + rest)})"
+            if (arguments := _arguments(words[count:], parameters)) is None:
+                continue
+            if not arguments and workspace == "workspace":
+                return f"tj.{name}"
+            if "workspace" in parameters:
+                arguments.insert(0, workspace)
+            return f"tj.{name}({', '.join(arguments)})"
     return None
 
 
@@ -160,7 +141,9 @@ def _selection(values: Sequence[tuple[str, str]]) -> str:
     if len(simple) == len(conditions) and all(map(str.isidentifier, simple)):
         parts = [*map(_literal, sets), *(f"{name}={_literal(v)}" for name, v in simple.items())]
         return f"tj.Selection.of({', '.join(parts)})"
-    parts = [*map(_literal, conditions), *[f"sets={_literal(sets)}"] * bool(sets)]
+    parts = list(map(_literal, conditions))
+    if sets:
+        parts.append(f"sets={_literal(sets)}")
     return f"tj.Selection.matching({', '.join(parts)})"
 
 
