@@ -16,7 +16,7 @@ from tracejury.cli.options import (
     opened,
     selection,
 )
-from tracejury.cli.output import say, show_table
+from tracejury.cli.output import on_selection, say, show_table
 from tracejury.cli.rubric import Named, group
 from tracejury.cli.spending import settle
 
@@ -76,8 +76,9 @@ def compare(
         _show_flips(result)
     elif not as_json:
         say(
-            f"{result.a} to {result.b} on {' and '.join(result.splits)} groups. "
-            f"Reference: {result.reference}. 95% intervals for new prompts."
+            f"{result.a} to {result.b} on {' and '.join(result.splits)} groups"
+            f"{on_selection(result.selection)}. Reference: {result.reference}. "
+            "95% intervals for new prompts."
         )
         for each in result.comparisons:
             show_change(each)
@@ -136,7 +137,7 @@ def suggest(
 
 def _show_flips(result: "Tried") -> None:
     say(
-        f"{result.a} to {result.b} on {result.tried} traces of train and dev groups. "
+        f"{result.a} to {result.b} on {result.tried} traces of train and dev groups"
         f"Labels that flipped: {len(result.flips)}."
     )
     for flip in result.flips:
