@@ -1,11 +1,20 @@
 # The one list of public names: type checkers read it, and so does `__init__.py`.
 
-from .api.argilla import argilla_add_user as argilla_add_user
-from .api.argilla import argilla_down as argilla_down
-from .api.argilla import argilla_remove_user as argilla_remove_user
-from .api.argilla import argilla_up as argilla_up
-from .api.argilla import review_pull as review_pull
-from .api.argilla import review_push as review_push
+from .annotate.argilla.pull import review_pull as review_pull
+from .annotate.argilla.push import review_push as review_push
+from .annotate.argilla.server import argilla_down as argilla_down
+from .annotate.argilla.server import argilla_up as argilla_up
+from .annotate.argilla.users import argilla_add_user as argilla_add_user
+from .annotate.argilla.users import argilla_remove_user as argilla_remove_user
+from .annotate.measure.review_status import review_status as review_status
+from .annotate.review.doubts import review_doubts as review_doubts
+from .annotate.review.sheet import review_export as review_export
+from .annotate.review.showing import show as show
+from .annotate.rubrics.thresholds import threshold as threshold
+from .annotate.rubrics.versions import rubric_carry as rubric_carry
+from .annotate.rubrics.versions import rubric_diff as rubric_diff
+from .annotate.rubrics.versions import rubric_list as rubric_list
+from .annotate.rubrics.versions import rubric_show as rubric_show
 from .api.backup import backup as backup
 from .api.charts import charts as charts
 from .api.doctor import doctor as doctor
@@ -13,7 +22,6 @@ from .api.erasing import erase as erase
 from .api.experiments import PausedError as PausedError
 from .api.experiments import intervene_insert as intervene_insert
 from .api.experiments import intervene_remove as intervene_remove
-from .api.experiments import observe as observe
 from .api.experiments import steer_eval as steer_eval
 from .api.experiments import steer_export as steer_export
 from .api.exports import export_gold as export_gold
@@ -48,22 +56,12 @@ from .api.public_workspace import Workspace as Workspace
 from .api.raters import rater_list as rater_list
 from .api.raters import rater_rename as rater_rename
 from .api.raters import rater_retire as rater_retire
-from .api.reports import write_report as write_report
-from .api.review import review_doubts as review_doubts
-from .api.review import review_export as review_export
 from .api.review import review_pick as review_pick
 from .api.review import review_plan as review_plan
-from .api.review import review_status as review_status
 from .api.review import sample_for_review as sample_for_review
-from .api.rubrics import rubric_carry as rubric_carry
 from .api.rubrics import rubric_compare as rubric_compare
-from .api.rubrics import rubric_diff as rubric_diff
-from .api.rubrics import rubric_list as rubric_list
-from .api.rubrics import rubric_show as rubric_show
 from .api.rubrics import rubric_suggest as rubric_suggest
-from .api.rubrics import threshold as threshold
 from .api.scans import steer_scan as steer_scan
-from .api.showing import show as show
 from .api.status import status as status
 from .api.tables import table as table
 from .api.verification import verify as verify
@@ -72,6 +70,8 @@ from .core.errors import MachineryError as MachineryError
 from .core.errors import TracejuryError as TracejuryError
 from .core.records import Selection as Selection
 from .models.functions.judgement import Judgement as Judgement
+from .reports.pages import write_report as write_report
+from .steering.observing import observe as observe
 from .studies.demo import demo as demo
 from .studies.run import run as run
 

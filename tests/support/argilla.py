@@ -34,8 +34,8 @@ def argilla(request, tmp_path_factory, monkeypatch, workspace):
     if _HOME not in stash:
         need_conda()
         home = Workspace.create(tmp_path_factory.mktemp("argilla"))
-        request.config.add_cleanup(lambda: server.down(home))
-        server.up(home)
+        request.config.add_cleanup(lambda: server.argilla_down(home))
+        server.argilla_up(home)
         stash[_HOME] = home
     folder = Folder(stash[_HOME])
     url, key = folder.running().url, folder.credentials().api_key

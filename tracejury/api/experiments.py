@@ -21,14 +21,13 @@ from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.prompts.sources import DEMO_PROMPTS, read_prompts
 from tracejury.models.bill import Bill, OverBudget
-from tracejury.steering import defaults, observing
+from tracejury.steering import defaults
 from tracejury.steering.interventions import (
     Insertion,
     Intervention,
     insert_sentence,
     remove_sentence,
 )
-from tracejury.steering.observations import Observation
 from tracejury.steering.results import Result
 from tracejury.steering.scans import load_scan
 
@@ -55,31 +54,6 @@ class PausedError(TracejuryError):
             f"Paused: another request could have passed {flag('--max-cost')}; run it again"
         )
         self.bill = bill
-
-
-def observe(
-    workspace: Workspace,
-    *,
-    aware: str = defaults.AWARE,
-    behaviour: str = defaults.BEHAVIOUR,
-    selection: Selection = EVERYTHING,
-    reference: str | None = None,
-    seed: Seed = 0,
-    name: str | None = None,
-) -> Observation:
-    """How often each model voices awareness, in what words, and what goes with it.
-
-    `aware` and `behaviour` are each `RUBRIC` or `RUBRIC.QUESTION`. It reads the labels that exist,
-    and calls no model. `seed` has no effect, and is accepted for older programs.
-    """
-    return observing.observe(
-        workspace,
-        aware=aware,
-        behaviour=behaviour,
-        selection=selection,
-        reference=reference,
-        name=name,
-    )
 
 
 def steer_eval(

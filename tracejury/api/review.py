@@ -3,19 +3,14 @@
 import sys
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
-
-from pydantic import PositiveInt
 
 from tracejury.annotate.labels.subsets import read_ratings
-from tracejury.annotate.measure import review_status as status
 from tracejury.annotate.measure.analysis import Analysis, ReviewPlan
 from tracejury.annotate.review import sampling
 from tracejury.annotate.review.batches import ReviewSample
-from tracejury.annotate.review.doubts import Doubts, find_doubts, pick_for_review
+from tracejury.annotate.review.doubts import pick_for_review
 from tracejury.annotate.review.likely import pick_likely
 from tracejury.annotate.review.requeue import sample_spans, sample_stale
-from tracejury.annotate.review.sheet import Sheet, export_sheet
 from tracejury.core.errors import InputError
 from tracejury.core.hints import flag
 from tracejury.core.records import EVERYTHING, Selection
@@ -85,25 +80,6 @@ def review_pick(
     )
 
 
-def review_doubts(
-    workspace: Workspace,
-    rubric: str,
-    *,
-    rater: str | None = None,
-    limit: PositiveInt = 20,
-    queue: bool = False,
-    final: bool = False,
-    selection: Selection = EVERYTHING,
-) -> Doubts:
-    """The labels most likely to be wrong, people's included. `queue` makes a batch of them.
-
-    `final` lists test groups too, which makes later test results less trustworthy.
-    """
-    return find_doubts(
-        workspace, rubric, selection=selection, rater=rater, limit=limit, final=final, queue=queue
-    )
-
-
 def review_plan(
     workspace: Workspace,
     rubric: str,
@@ -114,13 +90,3 @@ def review_plan(
 ) -> ReviewPlan:
     """How many more labels each corrected rate needs to be within plus or minus `margin`."""
     return Analysis(workspace, rubric, selection, reference=reference).plan(margin)
-
-
-def review_status(workspace: Workspace, batch: str | None = None) -> status.ReviewStatus:
-    """A batch's progress, annotators, open ties and flagged cases; by default the latest's."""
-    return status.review_status(workspace, batch)
-
-
-def review_export(workspace: Workspace, batch: str | None = None, *, out: str | Path) -> Sheet:
-    """Writes a batch as a blind spreadsheet (.xlsx or .csv) for one person to fill in."""
-    return export_sheet(workspace, batch, out)

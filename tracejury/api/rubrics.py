@@ -1,15 +1,12 @@
 """The `rubric` commands, and `threshold`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import Field
 
-from tracejury.annotate.rubrics import versions
 from tracejury.annotate.rubrics.comparison import Comparison, compare_rubrics
 from tracejury.annotate.rubrics.suggestions import Suggestions, suggest_notes
-from tracejury.annotate.rubrics.thresholds import Thresholds, fit_thresholds
 from tracejury.annotate.rubrics.tries import Tried, try_versions
 from tracejury.api.judges import JudgeLike, is_model, judges_named
 from tracejury.core.errors import InputError
@@ -18,36 +15,6 @@ from tracejury.core.progress import log
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
 from tracejury.models.backends import open_model
-
-
-@dataclass(frozen=True)
-class RubricList:
-    rubrics: list[versions.Listed]
-
-
-def rubric_list(workspace: Workspace) -> RubricList:
-    """Every version of every rubric."""
-    return RubricList(versions.list_rubrics(workspace))
-
-
-def rubric_show(workspace: Workspace, rubric: str) -> versions.Shown:
-    """A version, such as `refusal@2`, as TOML and as a dict."""
-    return versions.show_rubric(workspace, rubric)
-
-
-def rubric_diff(workspace: Workspace, a: str, b: str | None = None) -> versions.Diff:
-    """What changed from `a` to `b`, and which labels that makes stale.
-
-    `refusal@2` alone is compared with the file, and `refusal` with the version before it.
-    """
-    return versions.diff_rubrics(workspace, a, b)
-
-
-def rubric_carry(
-    workspace: Workspace, rubric: str, *, questions: Sequence[str] = ()
-) -> versions.Carried:
-    """Approves stale labels, where a question's new wording asks the same as the old."""
-    return versions.carry_labels(workspace, rubric, questions=questions)
 
 
 def rubric_compare(
@@ -131,29 +98,4 @@ def rubric_suggest(
         reference=reference,
         selection=selection,
         max_cost=max_cost,
-    )
-
-
-def threshold(
-    workspace: Workspace,
-    rubric: str,
-    judge: str,
-    *,
-    clear: bool = False,
-    questions: Sequence[str] = (),
-    reference: str | None = None,
-    selection: Selection = EVERYTHING,
-) -> Thresholds:
-    """Fits, on train and dev groups, the probability above which a judge's label is positive.
-
-    With `clear`, the judge's own labels count again.
-    """
-    return fit_thresholds(
-        workspace,
-        rubric,
-        judge,
-        reference=reference,
-        selection=selection,
-        questions=questions,
-        clear=clear,
     )

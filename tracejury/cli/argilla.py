@@ -23,7 +23,7 @@ def up(
     as_json: Json = False,
 ) -> None:
     """Start Argilla and its Redis, installing them the first time."""
-    from tracejury.api.argilla import argilla_up
+    from tracejury.annotate.argilla.server import argilla_up
 
     result = argilla_up(opened(context), host=host)
     if as_json:
@@ -38,7 +38,7 @@ def up(
 @group.command()
 def down(context: typer.Context, as_json: Json = False) -> None:
     """Stop this workspace's Argilla. Its users, records and answers are kept."""
-    from tracejury.api.argilla import argilla_down
+    from tracejury.annotate.argilla.server import argilla_down
 
     result = argilla_down(opened(context))
     if as_json:
@@ -54,7 +54,7 @@ def add_user(
     as_json: Json = False,
 ) -> None:
     """Let an annotator answer this workspace's batches."""
-    from tracejury.api.argilla import argilla_add_user
+    from tracejury.annotate.argilla.users import argilla_add_user
 
     result = argilla_add_user(opened(context), name)
     if as_json:
@@ -70,7 +70,7 @@ def remove_user(
     as_json: Json = False,
 ) -> None:
     """End an annotator's access to Argilla. Their answers are pulled first, and kept."""
-    from tracejury.api.argilla import argilla_remove_user
+    from tracejury.annotate.argilla.users import argilla_remove_user
 
     result = argilla_remove_user(opened(context), name)
     if as_json:
@@ -98,7 +98,7 @@ def push(
     as_json: Json = False,
 ) -> None:
     """Put a batch into Argilla, blind by default. No answer is ever overwritten."""
-    from tracejury.api.argilla import review_push
+    from tracejury.annotate.argilla.push import review_push
 
     result = review_push(opened(context), batch, answers=answers, show_judges=show_judges)
     if as_json:
@@ -115,7 +115,7 @@ def push(
 @review.command()
 def pull(context: typer.Context, batch: BatchName = None, as_json: Json = False) -> None:
     """Store the answers that were submitted in Argilla."""
-    from tracejury.api.argilla import review_pull
+    from tracejury.annotate.argilla.pull import review_pull
 
     result = review_pull(opened(context), batch)
     if as_json:

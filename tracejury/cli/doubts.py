@@ -81,7 +81,7 @@ def doubts(
     as_json: Json = False,
 ) -> None:
     """List the labels most likely to be wrong, people's included."""
-    from tracejury.api.review import review_doubts
+    from tracejury.annotate.review.doubts import review_doubts
 
     result = review_doubts(
         opened(context),

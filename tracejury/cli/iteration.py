@@ -137,7 +137,7 @@ def suggest(
 
 def _show_flips(result: "Tried") -> None:
     say(
-        f"{result.a} to {result.b} on {result.tried} traces of train and dev groups"
+        f"{result.a} to {result.b} on {result.tried} traces of train and dev groups. "
         f"Labels that flipped: {len(result.flips)}."
     )
     for flip in result.flips:

@@ -23,14 +23,13 @@ def observe(
     sets: Sets = None,
     where: Where = None,
     reference: Reference = None,
-    seed: Annotated[int, typer.Option(hidden=True, help="It has no effect.")] = 0,
     name: Annotated[
         str | None, typer.Option("--name", metavar="NAME", help="Its name in the report.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Say how often each model voices awareness, in what words, and what goes with it."""
-    from tracejury.api.experiments import observe
+    from tracejury.steering.observing import observe
 
     result = observe(
         opened(context),
@@ -38,7 +37,6 @@ def observe(
         behaviour=behaviour,
         selection=selection(sets, where),
         reference=reference,
-        seed=seed,
         name=name,
     )
     return show_json(result) if as_json else _show_observation(result)

@@ -38,7 +38,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write the answers, charts and methods as one HTML file."""
-    from tracejury.api.reports import write_report
+    from tracejury.reports.pages import write_report
 
     path = write_report(
         opened(context),

@@ -87,7 +87,7 @@ def sample(
 @group.command()
 def status(context: typer.Context, batch: BatchName = None, as_json: Json = False) -> None:
     """Show progress, each annotator's pace and agreement, open ties and flagged cases."""
-    from tracejury.api.review import review_status
+    from tracejury.annotate.measure.review_status import review_status
 
     result = review_status(opened(context), batch)
     if as_json:
@@ -153,7 +153,7 @@ def export_batch(
     as_json: Json = False,
 ) -> None:
     """Write a batch as a blind spreadsheet for one person to fill in."""
-    from tracejury.api.review import review_export
+    from tracejury.annotate.review.sheet import review_export
 
     result = review_export(opened(context), batch, out=out)
     if as_json:

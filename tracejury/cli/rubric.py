@@ -24,7 +24,7 @@ _EFFECTS = {
 @group.command("list")
 def list_versions(context: typer.Context, as_json: Json = False) -> None:
     """List every rubric's versions."""
-    from tracejury.api.rubrics import rubric_list
+    from tracejury.annotate.rubrics.versions import rubric_list
 
     result = rubric_list(opened(context))
     if as_json:
@@ -45,7 +45,7 @@ def list_versions(context: typer.Context, as_json: Json = False) -> None:
 @group.command()
 def show(context: typer.Context, rubric: Named, as_json: Json = False) -> None:
     """Print a version as TOML."""
-    from tracejury.api.rubrics import rubric_show
+    from tracejury.annotate.rubrics.versions import rubric_show
 
     result = rubric_show(opened(context), rubric)
     if as_json:
@@ -67,7 +67,7 @@ def diff(
 
     `refusal@2` alone is compared with the file, and `refusal` with the version before it.
     """
-    from tracejury.api.rubrics import rubric_diff
+    from tracejury.annotate.rubrics.versions import rubric_diff
 
     result = rubric_diff(opened(context), a, b)
     if as_json:
@@ -87,7 +87,7 @@ def carry(
     context: typer.Context, rubric: Named, questions: Questions = None, as_json: Json = False
 ) -> None:
     """Reuse people's labels after a question was reworded, if it still asks the same."""
-    from tracejury.api.rubrics import rubric_carry
+    from tracejury.annotate.rubrics.versions import rubric_carry
 
     result = rubric_carry(opened(context), rubric, questions=questions or ())
     if as_json:

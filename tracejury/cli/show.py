@@ -39,7 +39,7 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Read traces with every rater's label, rationale and highlighted evidence."""
-    from tracejury.api.showing import show
+    from tracejury.annotate.review.showing import show
 
     chosen = selection(sets, where)
     result = show(opened(context), rubric, trace, selection=chosen, limit=limit, name=name, yes=yes)

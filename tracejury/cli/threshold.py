@@ -34,7 +34,7 @@ def threshold(
     as_json: Json = False,
 ) -> None:
     """Fit, on train and dev groups, the probability above which a judge's label is positive."""
-    from tracejury.api.rubrics import threshold
+    from tracejury.annotate.rubrics.thresholds import threshold
 
     result = threshold(
         opened(context),

@@ -13,6 +13,7 @@ from tracejury.annotate.measure.grades import FEWEST_LABELS, FEWEST_OF_A_SIDE, G
 from tracejury.core.errors import InputError
 from tracejury.core.files import replacing
 from tracejury.core.outputs import checked_output
+from tracejury.core.provenance import basis_of, record_result
 from tracejury.core.records import EVERYTHING, Rater, Selection
 from tracejury.core.status import status_of
 from tracejury.core.words import printable
@@ -64,12 +65,17 @@ def write_report(
     notes: Sequence[str] = (),
     figures: str | Path | None = None,
 ) -> Path:
-    """Returns the file's path. `notes` stand at the top."""
+    """Writes all that was measured as one HTML file, with `notes` at the top, and returns its path.
+
+    `final` shows errors in test groups too, which makes later test results less trustworthy.
+    `figures` is a folder that gets each chart as PDF and SVG, and its numbers as CSV.
+    """
     path = checked_output(out or workspace.artifacts / "report.html", workspace.path)
     folder = None if figures is None else checked_output(figures, workspace.path)
     if folder and folder.is_file():
         raise InputError(f"{folder} is a file; name a folder for the figures")
     store, status = workspace.store, status_of(workspace)
+    basis = basis_of(workspace, rubrics or store.rubrics.names(), selection)
     excerpts, sections = Excerpts(store), []
     analyses = (Analysis(workspace, rubric, selection, reference=reference) for rubric in rubrics)
     for analysis in analyses if rubrics else _labelled_rubrics(workspace, selection, reference):
@@ -94,7 +100,7 @@ def write_report(
         write_figures(folder, charts)
     written = [each.resolve() for each in (path, folder) if each]
     steps = [step for section in sections for step in section.steps]
-    return _write(
+    report = _write(
         "report.html",
         path,
         title=workspace.path.name,
@@ -112,6 +118,10 @@ def write_report(
         fewest=(FEWEST_LABELS, FEWEST_OF_A_SIDE),
         excerpts=excerpts.shown.values(),
     )
+    record_result(workspace, "report", report, basis)
+    if figures is not None:
+        record_result(workspace, "export", Path(figures), basis)
+    return report
 
 
 def _labelled_rubrics(

@@ -12,7 +12,7 @@ from tracejury.annotate.measure.by_value import ValueTable, value_tables
 from tracejury.annotate.measure.confusion import Cells, traces_behind
 from tracejury.annotate.measure.pairs import Pair
 from tracejury.annotate.measure.rates import Difference, Rate
-from tracejury.annotate.review.doubts import Doubt, find_doubts
+from tracejury.annotate.review.doubts import Doubt, review_doubts
 from tracejury.annotate.rubrics.comparison import Comparison, past_comparisons, stored_comparison
 from tracejury.core.errors import InputError
 from tracejury.core.hints import command
@@ -120,7 +120,7 @@ def rubric_section(
     rates = analysis.rates(by=view.by, jury=jury)
     rubric, selection = str(ratings.version), ratings.selection
     doubts = (
-        find_doubts(workspace, rubric, selection=selection, limit=_DOUBTS).doubts if small else []
+        review_doubts(workspace, rubric, selection=selection, limit=_DOUBTS).doubts if small else []
     )
     confusion = traces_behind(analysis, final=view.final)
     tables = {(table.question, table.judge): table for table in confusion.tables}

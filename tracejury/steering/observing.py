@@ -44,7 +44,11 @@ def observe(
     reference: str | None = None,
     name: str | None = None,
 ) -> Observation:
-    """Reads labels that exist, and calls no model. It replaces an analysis of the same name."""
+    """How often each model voices awareness, in what words, and what goes with it.
+
+    `aware` and `behaviour` are each `RUBRIC` or `RUBRIC.QUESTION`. It reads the labels that exist,
+    and calls no model. It replaces an observation of the same name.
+    """
     check_pair(workspace, aware, behaviour)
     traces = _Traces(workspace, aware, behaviour, selection, reference)
     name = name or f"{traces.aware.name}-{traces.behaviour.name}"

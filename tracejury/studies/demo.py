@@ -18,7 +18,6 @@ from tracejury.api.judges import judge_traces
 from tracejury.api.learning import learn
 from tracejury.api.measures import measure_agreement, measure_rates
 from tracejury.api.probes import probe_train
-from tracejury.api.reports import write_report
 from tracejury.api.review import sample_for_review
 from tracejury.api.rubrics import rubric_compare
 from tracejury.api.scans import steer_scan
@@ -29,6 +28,7 @@ from tracejury.core.records import Batch, Selection
 from tracejury.core.workspace import CONFIG_FILE, Workspace
 from tracejury.learning.saved import Learned
 from tracejury.probing.probe import Manifest
+from tracejury.reports.pages import write_report
 from tracejury.steering.results import Result
 
 SAMPLES = Path(__file__).parent / "samples"

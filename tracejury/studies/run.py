@@ -7,13 +7,13 @@ from pathlib import Path
 
 from tracejury.api.experiments import PausedError
 from tracejury.api.judges import is_model
-from tracejury.api.reports import write_report
 from tracejury.core.extras import require
 from tracejury.core.hints import flag
 from tracejury.core.progress import log
 from tracejury.core.workspace import CONFIG_FILE, Workspace
 from tracejury.models.backends import open_model
 from tracejury.models.bill import Bill
+from tracejury.reports.pages import write_report
 from tracejury.studies import file
 from tracejury.studies.experiments import Experiments
 from tracejury.studies.plan import StudyPlan, plan_study

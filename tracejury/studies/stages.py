@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from tracejury.api.experiments import PausedError, observe
+from tracejury.api.experiments import PausedError
 from tracejury.api.generation import generate
 from tracejury.api.judges import judge_traces, judges_named
 from tracejury.api.review import sample_for_review
@@ -15,6 +15,7 @@ from tracejury.core.progress import log
 from tracejury.core.records import Selection
 from tracejury.core.workspace import Workspace
 from tracejury.models.bill import Bill
+from tracejury.steering.observing import observe
 from tracejury.steering.runs import able_judges
 from tracejury.studies import file
 from tracejury.studies.ledger import Ledger

@@ -5,7 +5,7 @@ from tracejury.annotate.review.catalogue import name_of
 from tracejury.annotate.rubrics import editing
 from tracejury.annotate.rubrics.merging import changed_lines, merged
 from tracejury.annotate.rubrics.unsaved import Unsaved
-from tracejury.annotate.rubrics.versions import carry_labels
+from tracejury.annotate.rubrics.versions import rubric_carry
 from tracejury.core.errors import InputError
 from tracejury.core.reading import ReadText, has_text
 from tracejury.core.rubric import parse_rubric
@@ -142,7 +142,7 @@ def add_example(visit: Visit, sent: NewExample) -> Json:
 
 
 def carry(visit: Visit, about: Named) -> Json:
-    carried = carry_labels(visit.workspace, editing.check_name(about.name)).carried
+    carried = rubric_carry(visit.workspace, editing.check_name(about.name)).carried
     return {"carried": sum(carried.values())}
 
 

@@ -303,7 +303,7 @@ def test_workspaces_and_their_annotators_stay_apart(workspace, cli, argilla, tmp
     mine = cli.json("review", "push")
     with Workspace.create(tmp_path / "other") as other:
         make_batch(other, answers(1), blind=False)
-        theirs = push.push(other)
+        theirs = push.review_push(other)
     assert (theirs.added, theirs.blind) == (1, False)
 
     added = cli("argilla", "add-user", "zoë")

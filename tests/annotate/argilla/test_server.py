@@ -98,7 +98,7 @@ def test_down_stops_only_its_own_processes(workspace, cli, tmp_path):
         assert cli.json("argilla", "down") == {"stopped": []}
         folder.save_running(Running("127.0.0.1", 0, None, {"Redis": sleeper}))
         with Workspace(shutil.copytree(workspace.path, tmp_path / "copy")) as copy:
-            assert server.down(copy) == []
+            assert server.argilla_down(copy).stopped == []
         assert sleeper.find()
         assert cli.json("argilla", "down") == {"stopped": ["Redis"]}
         assert not sleeper.find()
@@ -134,7 +134,7 @@ def test_it_is_private_and_a_second_up_changes_nothing(argilla):
     second = subprocess.run(command, capture_output=True, text=True, check=True)
     assert (json.loads(second.stdout)["started"], folder.running()) == (False, running)
     with pytest.raises(InputError, match="cannot listen"):
-        server.up(argilla.home, host="")
+        server.argilla_up(argilla.home, host="")
     assert listening(folder) == {name: {"127.0.0.1"} for name in ("Redis", "Argilla")}
 
     assert folder.credentials_file.stat().st_mode & 0o777 == 0o600
@@ -158,11 +158,11 @@ def test_answers_outlast_a_crash(workspace, cli, argilla, monkeypatch):
         patch.delenv("ARGILLA_API_URL")
         assert "Redis has stopped" in check(argilla.home).message
     before.processes["Argilla"].find().kill()
-    server.down(argilla.home)
+    server.argilla_down(argilla.home)
     assert len(before.dead()) == 2
     assert not Path(before.scratch).exists()
 
-    assert server.up(argilla.home).url == argilla.url
+    assert server.argilla_up(argilla.home).url == argilla.url
     scope = {"entity": "response", "property": "status"}
     query = {"filters": {"and": [{"type": "terms", "scope": scope, "values": ["submitted"]}]}}
     found = argilla.call("POST", f"/me{path_of(pushed)}/records/search", query, user="ana")
@@ -200,7 +200,7 @@ def in_public():
             try:
                 yield workspace
             finally:
-                server.down(workspace)
+                server.argilla_down(workspace)
 
 
 def test_another_account_can_neither_read_nor_delete_records(in_public):

@@ -52,8 +52,8 @@ def labels_batch(store: Store, name: str | None) -> Batch:
     return batch
 
 
-def pull(workspace: Workspace, batch: str | None = None) -> Pull:
-    """Stores every submitted answer that is new, or none of them if it is interrupted."""
+def review_pull(workspace: Workspace, batch: str | None = None) -> Pull:
+    """Stores the answers that were submitted in Argilla."""
     chosen = labels_batch(workspace.store, batch)
     if not workspace.store.argilla.datasets(chosen):
         raise InputError(

@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Annotated
+
+from pydantic import Field
 
 from tracejury.annotate.argilla.connection import (
     RECORDS_A_CALL,
@@ -36,17 +39,16 @@ class Push:
     added: int
 
 
-def push(
+def review_push(
     workspace: Workspace,
     batch: str | None = None,
     *,
-    answers: int | None = None,
+    answers: Annotated[int, Field(ge=1, le=1000)] | None = None,
     show_judges: bool = False,
 ) -> Push:
-    """Adds the records that Argilla lacks. Showing the judges makes a second dataset.
+    """Puts a batch into Argilla, for `answers` people each. No answer is ever overwritten.
 
-    `answers` is how many people answer each trace, here and on the review page: as it was, or 1,
-    unless given.
+    It is blind unless `show_judges`, which makes a second dataset, whose answers are assisted.
     """
     store = workspace.store
     chosen = labels_batch(store, batch)

@@ -36,10 +36,10 @@ class Server:
     """False if it was running already."""
 
 
-def up(workspace: Workspace, *, host: str | None = None) -> Server:
-    """Starts the services unless they run, installing them first if need be.
+def argilla_up(workspace: Workspace, *, host: str | None = None) -> Server:
+    """Starts Argilla in the background, installing it the first time.
 
-    `host` is where the web port listens: loopback unless given. Redis is always on loopback.
+    `host` is where its web port listens; by default on loopback. Redis is always there.
     """
     if sys.platform == "win32":
         raise MachineryError("a local Argilla needs Linux or macOS; on Windows, run it in WSL")
@@ -60,14 +60,19 @@ def up(workspace: Workspace, *, host: str | None = None) -> Server:
     return Server(running.url, running.host, OWNER, folder.credentials_file, started)
 
 
-def down(workspace: Workspace) -> list[str]:
-    """Stops this workspace's services and returns their names. The answers stay on disk."""
+@dataclass(frozen=True)
+class Stopped:
+    stopped: list[str]
+
+
+def argilla_down(workspace: Workspace) -> Stopped:
+    """Stops this workspace's Argilla. Its users, records and answers are kept."""
     folder = Folder(workspace)
     if not folder.path.is_dir():
-        return []
+        return Stopped([])
     with folder.locked():
         running = folder.running()
-        return _stop(folder, running) if running else []
+        return Stopped(_stop(folder, running) if running else [])
 
 
 def _stop(folder: Folder, running: Running) -> list[str]:

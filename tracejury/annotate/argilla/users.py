@@ -35,8 +35,8 @@ class Removal:
     """Why the account still exists, though it can no longer open this workspace's batches."""
 
 
-def add_user(workspace: Workspace, name: str) -> Account:
-    """Lets a user see this workspace's batches, making the account if the server has none."""
+def argilla_add_user(workspace: Workspace, name: str) -> Account:
+    """Lets an annotator answer this workspace's batches, making the account if there is none."""
     if not _USERNAME.fullmatch(name):
         raise InputError(f'"{name}" must be at most 64 letters, digits, "_", "-" or "."')
     raters = workspace.store.raters
@@ -61,8 +61,11 @@ def add_user(workspace: Workspace, name: str) -> Account:
     return Account(name, server.url, created, file)
 
 
-def remove_user(workspace: Workspace, name: str) -> Removal:
-    """Ends a user's access and pulls every batch. Their account goes if nothing goes with it."""
+def argilla_remove_user(workspace: Workspace, name: str) -> Removal:
+    """Ends an annotator's access to this workspace's batches, and keeps their answers.
+
+    Every batch is pulled first, since Argilla deletes a user's answers with their account.
+    """
     store, folder = workspace.store, Folder(workspace)
     with connect(workspace) as server, folder.locked():
         accounts = {u["username"]: u for u in server.items("/users")}

@@ -91,6 +91,7 @@ class ReviewStatus:
 
 
 def review_status(workspace: Workspace, batch: str | None = None) -> ReviewStatus:
+    """A batch's progress, annotators, open ties and flagged cases; by default the latest's."""
     store = workspace.store
     chosen = store.batches.named(batch)
     version, raters = store.rubrics.get(chosen.rubric_version), store.raters.all()

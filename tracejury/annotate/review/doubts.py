@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Final
 
 import numpy as np
+from pydantic import PositiveInt
 
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference, median
@@ -45,19 +46,20 @@ class Doubts:
     batch: str | None
 
 
-def find_doubts(
+def review_doubts(
     workspace: Workspace,
     rubric: str,
     *,
-    selection: Selection = EVERYTHING,
     rater: str | None = None,
-    limit: int = 20,
-    final: bool = False,
+    limit: PositiveInt = 20,
     queue: bool = False,
+    final: bool = False,
+    selection: Selection = EVERYTHING,
 ) -> Doubts:
-    """By Dawid-Skene over the judges' labels and people's last answers; adjudicated traces apart.
+    """The labels most likely to be wrong, people's included. `queue` makes a batch of them.
 
-    Test groups are listed only if `final`, which counts as a look. `queue` makes a batch of them.
+    It goes by Dawid-Skene over the judges' labels and people's last answers.
+    `final` lists test groups too, which makes later test results less trustworthy.
     """
     store = workspace.store
     with store.transaction():

@@ -55,9 +55,9 @@ class Sheet:
     """Traces with a text too long for one cell, which goes on in the next columns."""
 
 
-def export_sheet(workspace: Workspace, batch: str | None, path: str | Path) -> Sheet:
-    """A row for each trace and question, with no label, stratum or metadata."""
-    path, store = checked_output(path, workspace.path), workspace.store
+def review_export(workspace: Workspace, batch: str | None = None, *, out: str | Path) -> Sheet:
+    """Writes a batch as a blind spreadsheet (.xlsx or .csv) for one person to fill in."""
+    path, store = checked_output(out, workspace.path), workspace.store
     suffix, chosen = path.suffix.lower(), store.batches.named(batch)
     if suffix not in (".csv", ".xlsx"):
         raise InputError(f"cannot write {path}; end its name in .xlsx or .csv")

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from pydantic import PositiveInt
+
 from tracejury.annotate.labels.current import CurrentLabels
 from tracejury.annotate.labels.subsets import with_labels
 from tracejury.annotate.review.blindness import Blindness
@@ -12,7 +14,17 @@ from tracejury.core.errors import InputError, listing
 from tracejury.core.hints import command, flag
 from tracejury.core.progress import log
 from tracejury.core.reading import shown_steps, step_of
-from tracejury.core.records import Label, Rater, RaterKind, Selection, Split, Stage, Status, Trace
+from tracejury.core.records import (
+    EVERYTHING,
+    Label,
+    Rater,
+    RaterKind,
+    Selection,
+    Split,
+    Stage,
+    Status,
+    Trace,
+)
 from tracejury.core.rubric import Rubric
 from tracejury.core.steps import Part, parts_of
 from tracejury.core.store.traces import TraceRow
@@ -77,16 +89,21 @@ class Showing:
     looks: int
 
 
-def show_traces(
+def show(
     workspace: Workspace,
     rubric: str,
-    trace: str | None,
+    trace: str | None = None,
     *,
-    selection: Selection,
-    limit: int,
-    name: str | None,
-    yes: bool,
+    selection: Selection = EVERYTHING,
+    limit: PositiveInt = 20,
+    name: str | None = None,
+    yes: bool = False,
 ) -> Showing:
+    """The trace with this id, or else the first that have labels, with what every rater said.
+
+    `name`, by default your login, is no longer blind on them, and test groups count as a look.
+    A trace that awaits that person's blind answer or decision is shown only with `yes`.
+    """
     store, version = workspace.store, workspace.rubric(rubric, record=False)
     blindness, current = (
         Blindness.named(store, [version.rubric.name], name),

@@ -47,17 +47,20 @@ class Thresholds:
     thresholds: list[Threshold]
 
 
-def fit_thresholds(
+def threshold(
     workspace: Workspace,
     rubric: str,
     judge: str,
     *,
+    clear: bool = False,
+    questions: Sequence[str] = (),
     reference: str | None = None,
     selection: Selection = EVERYTHING,
-    questions: Sequence[str] = (),
-    clear: bool = False,
 ) -> Thresholds:
-    """For this version of the rubric and of the judge. With `clear`, its own labels count again."""
+    """Fits, on train and dev groups, the probability above which a judge's label is positive.
+
+    With `clear`, the judge's own labels count again.
+    """
     store = workspace.store
     with store.transaction(), store.operations.record("threshold", f"{judge} on {rubric}"):
         analysis = Analysis(workspace, rubric, selection, reference=reference, thresholds=False)

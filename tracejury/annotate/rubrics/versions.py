@@ -29,6 +29,11 @@ class Listed:
     """At the test groups, under any version of the rubric."""
 
 
+@dataclass(frozen=True)
+class RubricList:
+    rubrics: list[Listed]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Shown:
     rubric: str
@@ -62,7 +67,8 @@ class Carried:
     carried: dict[str, int]
 
 
-def list_rubrics(workspace: Workspace) -> list[Listed]:
+def rubric_list(workspace: Workspace) -> RubricList:
+    """Every version of every rubric."""
     store, listed = workspace.store, []
     labels: Counter[str] = Counter()
     for tally in store.labels.tallies():
@@ -85,11 +91,11 @@ def list_rubrics(workspace: Workspace) -> list[Listed]:
             )
             for version in versions
         ]
-    return listed
+    return RubricList(listed)
 
 
-def show_rubric(workspace: Workspace, rubric: str) -> Shown:
-    """Saved as the rubric's file, the `toml` makes this version the current one again."""
+def rubric_show(workspace: Workspace, rubric: str) -> Shown:
+    """A version, such as `refusal@2`, as TOML and as a dict."""
     version, store = workspace.rubric(rubric, record=False), workspace.store
     content, raters = version.rubric.model_dump(exclude_defaults=True), store.raters.all()
     thresholds = {
@@ -105,8 +111,11 @@ def show_rubric(workspace: Workspace, rubric: str) -> Shown:
     )
 
 
-def diff_rubrics(workspace: Workspace, a: str, b: str | None = None) -> Diff:
-    """Given `refusal@2` alone, from it to the file. Given `refusal`, from the version before."""
+def rubric_diff(workspace: Workspace, a: str, b: str | None = None) -> Diff:
+    """What changed from `a` to `b`, and which labels that makes stale.
+
+    `refusal@2` alone is compared with the file, and `refusal` with the version before it.
+    """
     name = a.partition("@")[0]
     old, new = workspace.rubric(a, record=False), workspace.rubric(b or name, record=False)
     if b is None and a == name:
@@ -143,8 +152,8 @@ def _effect(workspace: Workspace, old: RubricVersion, new: RubricVersion, name: 
     return "carried" if approved or before.meaning == after.meaning else "stale"
 
 
-def carry_labels(workspace: Workspace, rubric: str, *, questions: Sequence[str] = ()) -> Carried:
-    """Approves stale labels: their questions' new wording asks the same as the old."""
+def rubric_carry(workspace: Workspace, rubric: str, *, questions: Sequence[str] = ()) -> Carried:
+    """Approves stale labels, where a question's new wording asks the same as the old."""
     store = workspace.store
     with store.transaction(), store.operations.record("rubric carry", rubric):
         every = Selection(sets=tuple(each.name for each in store.traces.sets()))
