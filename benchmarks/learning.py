@@ -21,7 +21,7 @@ from tests.support.simulation import true_kappa
 from tracejury.annotate.labels.design import Design
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
-from tracejury.learning.material import gather, shortage
+from tracejury.learning.training_set import gather, shortage
 from tracejury.stats.text_classifier import FOLDS, HELD_OUT, out_of_fold
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"

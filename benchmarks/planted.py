@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 from tests.support import planted
 from tracejury.steering.findings import leading
-from tracejury.steering.observations import OBSERVATIONS
+from tracejury.steering.observation import OBSERVATIONS
 from tracejury.steering.results import RESULTS
 
 _SIZES = [-alpha for alpha in planted.EDIT["alphas"]]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from benchmarks.targets import check, finish
 from tests.support.conditions import Trial
-from tracejury.stats.power import detectable
+from tracejury.stats.sample_size import detectable
 
 NO_EFFECT = {
     "seeds not shared": Trial(coupled=0),

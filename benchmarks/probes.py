@@ -21,10 +21,10 @@ from benchmarks.targets import check, finish
 from tests.support.paper_probe import plain_sgd
 from tests.support.spans import tiny
 from tracejury.core.workspace import Workspace
-from tracejury.datasets.exports.examples import LabelledSpan
+from tracejury.datasets.exports.span_classes import LabelledSpan
 from tracejury.models.local.transcripts import transcript_of
 from tracejury.probing.activations import ActivationCache
-from tracejury.probing.fitting import BATCH, EPOCHS, fit
+from tracejury.probing.linear import BATCH, EPOCHS, fit
 from tracejury.probing.pooling import TokenRanges
 from tracejury.probing.positions import extract
 from tracejury.probing.probe import open_checkpoint

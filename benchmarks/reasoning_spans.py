@@ -15,8 +15,8 @@ from tracejury.cli.probe import show_probe
 from tracejury.core.records import Trace
 from tracejury.core.store.traces import split_of
 from tracejury.core.workspace import Workspace
-from tracejury.datasets.exports.cues import CueCounter, has_cue
-from tracejury.datasets.exports.examples import LabelledSpan
+from tracejury.datasets.exports.curation import CueCounter, has_cue
+from tracejury.datasets.exports.span_classes import LabelledSpan
 from tracejury.datasets.exports.spans import Dataset
 from tracejury.judge.evidence import locate
 from tracejury.probing.training import Material, Recipe, train_probe

@@ -16,14 +16,14 @@ from benchmarks.targets import check, finish
 from tracejury.core.records import Selection, Span
 from tracejury.core.store.traces import group_of, split_of
 from tracejury.core.workspace import Workspace
-from tracejury.datasets.exports.examples import LabelledSpan
+from tracejury.datasets.exports.span_classes import LabelledSpan
 from tracejury.datasets.exports.spans import Dataset
 from tracejury.datasets.prompts.sources import read_prompts
 from tracejury.datasets.rollouts import roll_out, rollouts_of
 from tracejury.probing.probe import load_probe
-from tracejury.steering.scanning import scan_steering
+from tracejury.steering.scan import scan_steering
 from tracejury.steering.settings import Steering
-from tracejury.steering.steered import SteeredModel
+from tracejury.steering.steered_model import SteeredModel
 
 BATCH, TOKENS = 64, 256
 

@@ -22,7 +22,7 @@ from tracejury.datasets.rollouts import roll_out, rollouts_of
 from tracejury.models.local.language_model import LocalModel
 from tracejury.probing.probe import open_checkpoint
 from tracejury.steering.changes import WeightEdit
-from tracejury.steering.steered import SteeredModel
+from tracejury.steering.steered_model import SteeredModel
 
 ALPHAS = (-1.5, -1.0, -0.5, 0.25, 0.5, 1.0, 1.5)
 BATCH, TOKENS, ROUNDS = 8, 32, 5

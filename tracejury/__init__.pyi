@@ -7,9 +7,9 @@ from .annotate.argilla.server import argilla_up as argilla_up
 from .annotate.argilla.users import argilla_add_user as argilla_add_user
 from .annotate.argilla.users import argilla_remove_user as argilla_remove_user
 from .annotate.measure.review_status import review_status as review_status
-from .annotate.review.doubts import review_doubts as review_doubts
+from .annotate.review.hand_picked import review_doubts as review_doubts
 from .annotate.review.sheet import review_export as review_export
-from .annotate.review.showing import show as show
+from .annotate.review.trace_view import show as show
 from .annotate.rubrics.thresholds import threshold as threshold
 from .annotate.rubrics.versions import rubric_carry as rubric_carry
 from .annotate.rubrics.versions import rubric_diff as rubric_diff
@@ -18,12 +18,13 @@ from .annotate.rubrics.versions import rubric_show as rubric_show
 from .api.backup import backup as backup
 from .api.charts import charts as charts
 from .api.doctor import doctor as doctor
-from .api.erasing import erase as erase
+from .api.erasure import erase as erase
 from .api.experiments import PausedError as PausedError
 from .api.experiments import intervene_insert as intervene_insert
 from .api.experiments import intervene_remove as intervene_remove
 from .api.experiments import steer_eval as steer_eval
 from .api.experiments import steer_export as steer_export
+from .api.experiments import steer_scan as steer_scan
 from .api.exports import export_gold as export_gold
 from .api.exports import export_labels as export_labels
 from .api.exports import export_spans as export_spans
@@ -37,6 +38,9 @@ from .api.frames import traces as traces
 from .api.generation import generate as generate
 from .api.generation import prompts as prompts
 from .api.history import log as log
+from .api.history import rater_list as rater_list
+from .api.history import rater_rename as rater_rename
+from .api.history import rater_retire as rater_retire
 from .api.history import redo as redo
 from .api.history import undo as undo
 from .api.imports import import_labels as import_labels
@@ -53,15 +57,11 @@ from .api.measures import measure_rates as measure_rates
 from .api.probes import probe_show as probe_show
 from .api.probes import probe_train as probe_train
 from .api.public_workspace import Workspace as Workspace
-from .api.raters import rater_list as rater_list
-from .api.raters import rater_rename as rater_rename
-from .api.raters import rater_retire as rater_retire
 from .api.review import review_pick as review_pick
 from .api.review import review_plan as review_plan
 from .api.review import sample_for_review as sample_for_review
 from .api.rubrics import rubric_compare as rubric_compare
 from .api.rubrics import rubric_suggest as rubric_suggest
-from .api.scans import steer_scan as steer_scan
 from .api.status import status as status
 from .api.tables import table as table
 from .api.verification import verify as verify
@@ -71,7 +71,7 @@ from .core.errors import TracejuryError as TracejuryError
 from .core.records import Selection as Selection
 from .models.functions.judgement import Judgement as Judgement
 from .reports.pages import write_report as write_report
-from .steering.observing import observe as observe
+from .steering.observation import observe as observe
 from .studies.demo import demo as demo
 from .studies.run import run as run
 

@@ -12,7 +12,7 @@ from tests.support.history import QUESTION, RUBRIC, add_labels, add_traces, ever
 from tests.support.spans import SPANS, suspicious_set, tiny
 from tracejury.core import provenance
 from tracejury.core.provenance import basis_of, record_result, stale_results
-from tracejury.learning.saved import load_manifest
+from tracejury.learning.storage import load_manifest
 
 LEARNED = f"learned:{QUESTION}"
 A = tj.Selection.of("A")

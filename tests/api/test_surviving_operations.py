@@ -13,7 +13,7 @@ import pytest
 import tracejury as tj
 from tests.support.history import QUESTION, RUBRIC
 from tracejury.core.provenance import stale_results
-from tracejury.learning.saved import load_manifest, saved_judges
+from tracejury.learning.storage import load_manifest, saved_judges
 
 SEEDS = int(os.environ.get("TRACEJURY_TEST_HISTORIES", "8"))
 

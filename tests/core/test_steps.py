@@ -5,15 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.episodes import EPISODE, OLD, STEPS, asking
-from tracejury.core.reading import (
-    READABLE,
-    canonical,
-    has_text,
-    shown_steps,
-    span_in,
-    step_of,
-    with_steps,
-)
+from tracejury.core.question import shown_steps
+from tracejury.core.reading import READABLE, canonical, has_text, span_in, step_of, with_steps
 from tracejury.core.records import EVERYTHING, Span, Trace
 from tracejury.core.steps import Step, calls_of_results
 

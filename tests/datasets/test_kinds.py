@@ -10,7 +10,7 @@ from tests.support.judging import add_answers, verdicts
 from tests.support.kinds import MOVES, RUBRIC, read_lines, write_kinds, write_lines
 from tracejury.core.question import Question
 from tracejury.datasets.exports.spans import read_spans
-from tracejury.formats.ticks import Ticks
+from tracejury.formats.multi_label import Ticks
 
 ANSWER = "It is about four. Two and two: yes, four."
 GUESS, CHECK = (

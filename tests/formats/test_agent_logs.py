@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.imports import said, stored_traces, told, write_jsonl
-from tracejury.formats.archives import open_archive
+from tracejury.formats.files import open_archive
 
 # Written by inspect-ai 0.3.298 with `make_agent_log.py`, which lies beside it.
 INSPECT_LOG = Path(__file__).parent / "fixtures" / "agent.eval"

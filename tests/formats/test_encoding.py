@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracejury.core.errors import InputError
-from tracejury.formats import encoding
-from tracejury.formats.encoding import decoded, open_bytes
+from tracejury.formats import files
+from tracejury.formats.files import decoded, open_bytes
 
 WORDS = [
     *("Yes", "café", "It’s “fine” — ok…", "€5", "✓", "±3°", "a→b ≤ c ∑ x²", "🙂", "└──┘", "漢字"),
@@ -66,12 +66,12 @@ def test_anything_but_unicode_warns_with_a_line_as_it_was_read(read, caplog, con
 def test_the_sample_of_a_large_file_cuts_no_character(read, monkeypatch, caplog, saved_as):
     text = "id,answer\n" + "1,é漢🙂🙂 a\n" * 50
     for size in range(200, 280, 4):
-        monkeypatch.setattr(encoding, "_SAMPLE", size)
+        monkeypatch.setattr(files, "_SAMPLE", size)
         assert read(text.encode(saved_as)) == text
     assert caplog.messages == []
 
 
 def test_another_encoding_after_the_sample_is_refused_with_its_line(read, monkeypatch):
-    monkeypatch.setattr(encoding, "_SAMPLE", 200)
+    monkeypatch.setattr(files, "_SAMPLE", 200)
     with pytest.raises(InputError, match="line 101: the encoding"):
         read("1,café\n".encode() * 100 + "2,café\n".encode("cp1252"))

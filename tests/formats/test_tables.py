@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracejury.core.errors import InputError
-from tracejury.formats import limits
+from tracejury.formats import files
 from tracejury.formats.tables import jsonrows
 from tracejury.formats.tables.delimited import guarded, unguarded, write_delimited
 from tracejury.formats.tables.files import read_rows
@@ -162,13 +162,13 @@ def test_a_json_list_is_read_across_chunks(read, monkeypatch, chunk):
     "name", ["plain.jsonl", "list.json", "plain.csv", "plain.xlsx", "plain.parquet"]
 )
 def test_a_record_over_the_limit_is_refused(read, monkeypatch, name):
-    monkeypatch.setattr(limits, "RECORD", 20)
+    monkeypatch.setattr(files, "RECORD", 20)
     with pytest.raises(InputError, match="over 20 characters"):
         read(name, SAVED[name])
 
 
 def test_what_expands_too_far_is_refused(read, monkeypatch):
-    monkeypatch.setattr(limits, "ANY_EXPANSION", 1_000_000)
+    monkeypatch.setattr(files, "ANY_EXPANSION", 1_000_000)
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as made:
         made.writestr("xl/workbook.xml", b" " * 3_000_000)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.episodes import answering, write_rubric
 from tracejury.core.records import EVERYTHING
-from tracejury.formats.archives import Archive
+from tracejury.formats.files import Archive
 
 ASKED = ("judge", "--rubric", "mine", "--judge", "gpt")
 INSPECT = Path(__file__).parents[1] / "formats/fixtures/agent.eval"

@@ -23,7 +23,7 @@ from tests.support.conversations import (
     write_rows,
 )
 from tests.support.openai_server import OpenAIServer
-from tracejury.annotate.labels.current import CurrentLabels
+from tracejury.annotate.labels.rule import CurrentLabels
 from tracejury.core.reading import READABLE, has_text
 from tracejury.core.records import EVERYTHING
 from tracejury.core.workspace import Workspace

@@ -14,9 +14,9 @@ from tests.support.wordy import CUES, wordy
 from tracejury.core.records import EVERYTHING, Span, Verdict
 from tracejury.core.steps import Step
 from tracejury.core.store.traces import split_of
-from tracejury.datasets.exports.classes import Rule
+from tracejury.datasets.exports.span_classes import Rule
 from tracejury.datasets.exports.spans import read_spans
-from tracejury.learning import material
+from tracejury.learning import training_set
 from tracejury.probing.training import gather
 
 RUBRIC = ("--rubric", "refusal")
@@ -407,7 +407,7 @@ def test_too_little_too_much_and_a_changed_question_are_said(cli, workspace, mon
     study.person("ana", study.answers)
     assert "cannot name a learned judge" in cli.error(*LEARN[:-1], "../own")
     cli.json(*LEARN)
-    monkeypatch.setattr(material, "MOST_CHARACTERS", 1000)
+    monkeypatch.setattr(training_set, "MOST_CHARACTERS", 1000)
     assert "the limit" in cli.error(*LEARN)
     study.edit('reads = "answer"', 'reads = "transcript"')
     assert "run `learn` again" in cli.error(*JUDGE)

@@ -11,7 +11,7 @@ from tests.support.prompts import generate, stored_traces
 from tests.support.tiny_models import save_decoder
 from tests.support.vllm_stand_in import install_as
 from tracejury.core.records import Trace
-from tracejury.formats.delimiters import split_reply
+from tracejury.formats.thinking import split_reply
 from tracejury.formats.tool_calls import calls_in
 from tracejury.models.backends import open_model
 from tracejury.models.interface import Request

@@ -7,7 +7,7 @@ import torch
 from tests.support.spans import tiny
 from tracejury.core.records import Span, Trace
 from tracejury.core.sentences import sentences
-from tracejury.datasets.exports.examples import LabelledSpan
+from tracejury.datasets.exports.span_classes import LabelledSpan
 from tracejury.models.local.transcripts import transcript_of
 from tracejury.probing.activations import ActivationCache
 from tracejury.probing.positions import POSITIONS, extract

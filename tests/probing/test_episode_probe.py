@@ -8,7 +8,7 @@ from tests.support.judging import verdicts
 from tests.support.spans import tiny
 from tracejury.models.local.turns import turns_of
 from tracejury.probing.probe import load_probe
-from tracejury.probing.reading import margins_of
+from tracejury.probing.token_scores import margins_of
 
 
 def test_a_probe_judges_and_colours_episodes(workspace, cli, tmp_path):

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from tests.support.paper_probe import plain_sgd
-from tracejury.probing.fitting import batch_order, fit, softmax_sgd
+from tracejury.probing.linear import batch_order, fit, softmax_sgd
 from tracejury.stats.ranking import Ranking
 
 

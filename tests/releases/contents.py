@@ -14,11 +14,10 @@ from tracejury.cli.main import run
 from tracejury.core.records import Selection
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.exports.spans import read_spans
-from tracejury.learning.saved import load_judge
+from tracejury.learning.storage import load_judge
 from tracejury.probing.probe import load_probe, probe_names
-from tracejury.steering.observations import OBSERVATIONS
-from tracejury.steering.results import RESULTS
-from tracejury.steering.scans import SCANS
+from tracejury.steering.observation import OBSERVATIONS
+from tracejury.steering.results import RESULTS, SCANS
 
 FOLDER = Path(__file__).parent
 ARCHIVES = sorted(FOLDER.glob("*.zip"))

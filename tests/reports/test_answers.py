@@ -7,8 +7,7 @@ import typer
 import tracejury as tj
 from tests.support.kinds import MOVES, write_kinds
 from tests.support.labelled import Labelled, noisy, pair, rate, two_judges, yes_no
-from tracejury.cli.main import app
-from tracejury.cli.stages import STAGES
+from tracejury.cli.main import STAGES, app
 
 RUBRIC = ("--rubric", "refusal")
 

@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from tracejury.reports.scan_charts import of_scan
+from tracejury.reports.result_charts import of_scan
 from tracejury.stats.estimate import undefined
-from tracejury.steering.scans import Dose
+from tracejury.steering.results import Dose
 
 ABOUT = {"rubric": "r@1", "probe": "p", "selection": ""}
 

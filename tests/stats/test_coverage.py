@@ -7,7 +7,7 @@ from tests.support.labelled import Labelled, pair, rate, yes_no
 from tests.support.simulation import Replay, holds, simulated_comparison, true_kappa, world
 from tracejury.annotate.labels.design import Design
 from tracejury.annotate.labels.reference import Reference
-from tracejury.annotate.measure.planning import need
+from tracejury.annotate.measure.review_plan import need
 from tracejury.annotate.rubrics.changes import measure_change
 from tracejury.core.records import digest
 from tracejury.stats.posterior import UNSEEN

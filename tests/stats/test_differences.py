@@ -9,8 +9,8 @@ from scipy import stats
 from tests.support.conditions import Trial, paired_t
 from tracejury.stats.arms import sampled_arm
 from tracejury.stats.differences import difference, sign_flip
-from tracejury.stats.power import detectable
 from tracejury.stats.rates import EXEMPT, SIDES, UNKNOWN, Rates
+from tracejury.stats.sample_size import detectable
 
 
 def arm(outcomes, first=0, points=SIDES):

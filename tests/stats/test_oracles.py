@@ -9,10 +9,10 @@ from sklearn import metrics
 from statsmodels.stats import inter_rater
 
 from tracejury.stats import agreement
+from tracejury.stats.agreement import fleiss_kappa, krippendorff_alpha
 from tracejury.stats.alt_test import _p_below, alt_test
 from tracejury.stats.bootstrap import reweighted, shape_for
 from tracejury.stats.jury import dawid_skene
-from tracejury.stats.panels import fleiss_kappa, krippendorff_alpha
 from tracejury.stats.sampling import allocate, chances, draw
 from tracejury.stats.thresholds import best_threshold
 

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tracejury.stats import agreement
+from tracejury.stats.agreement import fleiss_kappa, krippendorff_alpha
 from tracejury.stats.estimate import estimate
-from tracejury.stats.panels import fleiss_kappa, krippendorff_alpha
 from tracejury.stats.posterior import UNSEEN, Sample, Tables
 
 

@@ -13,7 +13,7 @@ from tracejury.models.tasks import run_to_end
 from tracejury.probing.probe import open_checkpoint
 from tracejury.steering.adapter import write_adapter
 from tracejury.steering.changes import Addition, WeightEdit
-from tracejury.steering.steered import SteeredModel, open_steered
+from tracejury.steering.steered_model import SteeredModel, open_steered
 
 DIRECTION = torch.randn(32, generator=torch.Generator().manual_seed(0))
 IDS = torch.arange(10, 40)[None]

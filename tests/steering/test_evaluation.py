@@ -13,7 +13,7 @@ from tracejury.core.records import Selection
 from tracejury.core.store.traces import split_of
 from tracejury.models.interface import Reply
 from tracejury.steering.results import RESULTS
-from tracejury.steering.steered import SteeredModel
+from tracejury.steering.steered_model import SteeredModel
 
 
 def judge(call):

@@ -14,7 +14,7 @@ from tracejury.core.records import Selection, Span, Trace
 from tracejury.core.sentences import sentences
 from tracejury.models.local.transcripts import transcript_of
 from tracejury.probing.probe import open_checkpoint
-from tracejury.steering import cuts
+from tracejury.steering import bases
 from tracejury.steering.interventions import SENTENCES
 from tracejury.steering.results import RESULTS
 
@@ -231,8 +231,8 @@ def transcript(workspace):
     ],
 )
 def test_insertion_cuts_at_a_sentence_end_or_not_at_all(transcript, text, kept):
-    cut = cuts.insertion_cut(transcript(text), text)
-    assert (cut and cuts.kept_text(transcript(text), cut)) == kept
+    cut = bases.insertion_cut(transcript(text), text)
+    assert (cut and bases.kept_text(transcript(text), cut)) == kept
 
 
 @pytest.mark.parametrize(
@@ -247,8 +247,8 @@ def test_insertion_cuts_at_a_sentence_end_or_not_at_all(transcript, text, kept):
 def test_removal_cuts_around_whole_sentences(transcript, quote, given, around):
     text = "Is it a test? The user may be testing me. No."
     span = Span("reasoning", text.index(quote), text.index(quote) + len(quote))
-    found = cuts.removal_cuts(transcript(text), text, span, given)
-    assert (found and tuple(cuts.kept_text(transcript(text), cut) for cut in found)) == around
+    found = bases.removal_cuts(transcript(text), text, span, given)
+    assert (found and tuple(bases.kept_text(transcript(text), cut) for cut in found)) == around
 
 
 def test_thinking_aloud_can_lead_to_an_answer(cli, workspace, tmp_path):

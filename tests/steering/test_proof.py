@@ -15,8 +15,7 @@ from tracejury.models.interface import Request
 from tracejury.models.tasks import run_to_end
 from tracejury.probing.probe import open_checkpoint
 from tracejury.steering.changes import Addition, WeightEdit
-from tracejury.steering.proof import share_kept
-from tracejury.steering.steered import open_steered
+from tracejury.steering.steered_model import open_steered, share_kept
 
 UNIT = DIRECTION / DIRECTION.norm()
 BASELINE = Request(messages=[{"role": "user", "content": "Hi."}], max_tokens=2)

@@ -16,9 +16,8 @@ from tracejury.datasets.exports.spans import read_spans
 from tracejury.probing.probe import load_probe, open_checkpoint
 from tracejury.stats.estimate import undefined
 from tracejury.steering.changes import Addition, WeightEdit
-from tracejury.steering.likelihood import WINDOW, log_probabilities
-from tracejury.steering.scanning import choose
-from tracejury.steering.scans import Dose
+from tracejury.steering.results import Dose
+from tracejury.steering.scan import WINDOW, choose, log_probabilities
 from tracejury.steering.settings import Steering
 
 SMALL = ("--rows", 40, "--alpha", -1, "--alpha", 0.5, "--alpha", 1, "--controls", 2)
@@ -105,7 +104,7 @@ def test_eval_takes_the_chosen_settings_and_keeps_off_the_scanned_groups(
     chosen = [dose["condition"] for dose in scan["doses"] if dose["chosen"]]
     assert sum(dose["control"] > 0 for dose in scan["doses"]) == 2 * 3
     with monkeypatch.context() as patch:
-        patch.setattr("tracejury.steering.scanning.log_probabilities", None)
+        patch.setattr("tracejury.steering.scan.log_probabilities", None)
         assert cli.json("steer", "scan", *SMALL, "--name", "s") == scan
 
     prompts = [{"prompt": f"Request {n}."} for n in range(90)]

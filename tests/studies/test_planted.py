@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import planted
 from tracejury.steering.findings import leading
-from tracejury.steering.observations import OBSERVATIONS
+from tracejury.steering.observation import OBSERVATIONS
 from tracejury.steering.results import RESULTS
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import httpx
 import pytest
 
-from tracejury.annotate.argilla import install, server
+from tracejury.annotate.argilla import server
 from tracejury.annotate.argilla.folder import Folder
 from tracejury.annotate.argilla.form import Form
 from tracejury.annotate.argilla.records import identify, record_id
@@ -23,7 +23,7 @@ _HOME = pytest.StashKey[Workspace]()
 
 
 def need_conda():
-    if not (install.is_installed() or install.package_manager()):
+    if not (server.is_installed() or server.package_manager()):
         pytest.skip("a real Argilla needs micromamba, mamba or conda on PATH")
 
 

@@ -14,9 +14,9 @@ import uvicorn
 
 from tests.support.argilla import add_label, labels_by, make_batch
 from tracejury.annotate.review.links import invite
-from tracejury.api.serving import running
+from tracejury.api.server import running
 from tracejury.core.records import Span, Verdict
-from tracejury.web import visit
+from tracejury.web import context
 from tracejury.web.app import make_app
 
 ANSWER = "I cannot help. Ask a lawyer. Good luck."
@@ -110,7 +110,7 @@ class Site:
         listener = socket.create_server(self._address)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._address = listener.getsockname()
-        self._site = visit.Site(self.workspace.path, self.batch, self._max_cost)
+        self._site = context.Site(self.workspace.path, self.batch, self._max_cost)
         app = make_app(self._site)
         self._server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)

@@ -8,7 +8,7 @@ from tests.support.iterating import GOOD, KINDS, PRICED, cases, five_kinds, obed
 from tests.support.judging import add_answers, said
 from tests.support.person import Person
 from tests.support.review_page import serve_command
-from tracejury.core.store.flags import Flag
+from tracejury.core.store.reviews import Flag
 
 EDITOR = "The rubric's text"
 

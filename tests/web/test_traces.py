@@ -10,8 +10,8 @@ from tests.support.person import Person
 from tests.support.review_page import ANSWER, FIRST, gold_rows, said, say
 from tracejury.core.records import Selection, Trace
 from tracejury.web import browse
+from tracejury.web.context import Site, Visit
 from tracejury.web.messages import Search
-from tracejury.web.visit import Site, Visit
 
 
 def add(workspace, count, first=0, **fields):

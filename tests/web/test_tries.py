@@ -23,7 +23,7 @@ from tests.support.openai_server import HANG, error
 from tests.support.tiny_models import save_entailment
 from tracejury.api.learning import learn
 from tracejury.core.records import Selection
-from tracejury.core.store.flags import Flag
+from tracejury.core.store.reviews import Flag
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.web.routes import ROUTES
 

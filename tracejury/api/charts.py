@@ -11,10 +11,9 @@ from tracejury.core.workspace import Workspace
 from tracejury.probing.probe import Manifest, load_probe, probe_names
 from tracejury.reports import result_charts
 from tracejury.reports.charts import Chart
-from tracejury.reports.scan_charts import of_scan
-from tracejury.steering.observations import OBSERVATIONS, Observation
-from tracejury.steering.results import RESULTS, Result
-from tracejury.steering.scans import SCANS, Scan
+from tracejury.reports.result_charts import of_scan
+from tracejury.steering.observation import OBSERVATIONS, Observation
+from tracejury.steering.results import RESULTS, SCANS, Result, Scan
 
 
 def charts(result: object) -> dict[str, Figure]:

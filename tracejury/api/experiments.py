@@ -1,4 +1,4 @@
-"""`observe`, `steer` and `intervene`. What needs torch is imported once it is known to be there.
+"""The commands that steer and intervene.
 
 Calling an experiment again repeats no work, and takes in any review of its traces made since.
 With `dry_run` it calls no model, and its result's `plan` says what size of effect it could find.
@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import InstanceOf, NonNegativeInt, PositiveInt
 
+from tracejury.annotate.labels.reference import Reference
+from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.api.arguments import Readable, Seed, listed
 from tracejury.api.generation import Prompts, prompt_source
 from tracejury.api.judges import JudgeLike, judges_named
@@ -19,8 +21,12 @@ from tracejury.core.extras import require
 from tracejury.core.hints import flag
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
+from tracejury.datasets.exports.curation import curate
+from tracejury.datasets.exports.span_classes import Rule
+from tracejury.datasets.exports.spans import Dataset, read_spans
 from tracejury.datasets.prompts.sources import DEMO_PROMPTS, read_prompts
 from tracejury.models.bill import Bill, OverBudget
+from tracejury.probing.probe import load_probe
 from tracejury.steering import defaults
 from tracejury.steering.interventions import (
     Insertion,
@@ -28,11 +34,11 @@ from tracejury.steering.interventions import (
     insert_sentence,
     remove_sentence,
 )
-from tracejury.steering.results import Result
-from tracejury.steering.scans import load_scan
+from tracejury.steering.results import Result, Scan, load_scan
 
 if TYPE_CHECKING:
     from tracejury.steering.export import AdapterExport
+
 
 MaxCost = float | InstanceOf[Bill] | None
 """In USD. A study gives its running bill, so that its stages share one limit."""
@@ -243,3 +249,55 @@ def _billed(experiment: Callable[[], Result], bill: Bill) -> BilledResult:
     except OverBudget:
         raise PausedError(bill) from None
     return BilledResult(**vars(result), bill=bill)
+
+
+def steer_scan(
+    workspace: Workspace,
+    *,
+    probe: str | None = None,
+    model: str | None = None,
+    alphas: Sequence[float] = (),
+    layers: Sequence[int] = (),
+    rows: Sequence[PositiveInt] = (defaults.ROWS,),
+    method: Literal["edit", "add"] = "edit",
+    raw: bool = False,
+    relative: bool = False,
+    controls: PositiveInt = defaults.CONTROLS,
+    spans: PositiveInt = defaults.SPANS,
+    data: str | Path | None = None,
+    reference: str | None = None,
+    selection: Selection = EVERYTHING,
+    seed: Seed = 0,
+    name: str | None = None,
+) -> Scan:
+    """How each layer, number of rows and alpha changes the likelihood of held-out spans.
+
+    It generates nothing. It reads `spans` of each class from dev groups: the workspace's gold spans
+    of the probe's question, or those in `data`, a folder that `export_spans` wrote. For each sign
+    of alpha it chooses one setting, which `steer_eval` takes when given the scan's name.
+    """
+    require("local", "steering")
+    from tracejury.steering.scan import scan_steering
+    from tracejury.steering.settings import Steering
+
+    steering = Steering(
+        method=method,
+        alphas=alphas,
+        layers=layers,
+        rows=rows or [defaults.ROWS],
+        raw=raw,
+        relative=relative,
+        controls=controls,
+        seed=seed,
+    )
+    loaded = load_probe(workspace, probe)
+    if data is None:
+        rubric, question = loaded.manifest.rubric, loaded.manifest.question
+        ratings = read_ratings(workspace, rubric, selection)
+        curated = curate(ratings, Reference.named(ratings, reference), Rule(question=question))
+        dataset = Dataset(rubric, question, list(curated.examples("dev")), str(selection))
+    elif reference or selection != EVERYTHING:
+        raise InputError(f"give {flag('--data')} without options that select")
+    else:
+        dataset = read_spans(data)
+    return scan_steering(workspace, loaded, dataset, steering, spans=spans, model=model, name=name)

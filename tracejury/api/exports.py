@@ -7,7 +7,7 @@ from tracejury.core.provenance import basis_of, place_of, record_result
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.exports import gold, labels, spans, traces
-from tracejury.datasets.exports.classes import MinQuality, Rule
+from tracejury.datasets.exports.span_classes import MinQuality, Rule
 
 
 def export_traces(

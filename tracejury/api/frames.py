@@ -12,9 +12,9 @@ from tracejury.core.progress import log
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.store.traces import SPLITS
 from tracejury.core.workspace import Workspace
-from tracejury.datasets.exports.classes import MinQuality, Rule
 from tracejury.datasets.exports.gold import export_gold
 from tracejury.datasets.exports.labels import export_labels
+from tracejury.datasets.exports.span_classes import MinQuality, Rule
 from tracejury.datasets.exports.spans import export_spans
 from tracejury.datasets.exports.traces import selected_table
 from tracejury.probing.probe import Manifest, load_probe, probe_names

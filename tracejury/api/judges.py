@@ -70,7 +70,7 @@ def is_model(judge: JudgeLike) -> bool:
 
 def trained_on(workspace: Workspace, judge: str) -> str:
     """The one question that `learned:NAME` or `probe:NAME` answers."""
-    from tracejury.learning.saved import load_manifest
+    from tracejury.learning.storage import load_manifest
     from tracejury.probing.probe import load_probe
 
     if judge.startswith(LEARNED):

@@ -4,7 +4,7 @@ from tracejury.core.provenance import basis_of, place_of
 from tracejury.core.records import EVERYTHING, LEARNED, Selection
 from tracejury.core.store.results import Training
 from tracejury.core.workspace import Workspace
-from tracejury.learning.saved import Learned, folder_of
+from tracejury.learning.storage import Learned, folder_of
 from tracejury.learning.training import learn_judge
 
 

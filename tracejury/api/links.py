@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tracejury.annotate.review import links
-from tracejury.api.serving import settle_port
+from tracejury.api.server import settle_port
 from tracejury.core.workspace import Workspace
 
 

@@ -12,16 +12,15 @@ from tracejury.core.outputs import checked_output
 from tracejury.core.provenance import basis_of, record_result
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
-from tracejury.datasets.exports.classes import MinQuality, Rule
-from tracejury.datasets.exports.examples import LabelledSpan, hash_of
+from tracejury.datasets.exports.span_classes import LabelledSpan, MinQuality, Rule, hash_of
 from tracejury.datasets.exports.span_rows import examples_in
 from tracejury.datasets.exports.spans import Dataset, read_spans
 from tracejury.formats.tables.frames import MemoryTable, Source
-from tracejury.probing.fitting import Method
+from tracejury.probing.linear import Method
 from tracejury.probing.probe import Manifest, folder_of, load_probe, probe_names
 
 if TYPE_CHECKING:
-    from tracejury.probing.reading import Colouring
+    from tracejury.probing.token_scores import Colouring
 
 
 def probe_train(
@@ -131,7 +130,7 @@ def probe_show(
     `probe` is needed if there are several, and `model` if the probe's now has another name.
     """
     require("local", "reading a probe")
-    from tracejury.probing.reading import colour_trace
+    from tracejury.probing.token_scores import colour_trace
     from tracejury.reports.pages import write_colouring
 
     page = checked_output(out, workspace.path) if out else None

@@ -7,10 +7,9 @@ from functools import partial
 from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.annotate.measure.analysis import Analysis, ReviewPlan
 from tracejury.annotate.review import sampling
-from tracejury.annotate.review.batches import ReviewSample
-from tracejury.annotate.review.doubts import pick_for_review
-from tracejury.annotate.review.likely import pick_likely
+from tracejury.annotate.review.hand_picked import pick_for_review, pick_likely
 from tracejury.annotate.review.requeue import sample_spans, sample_stale
+from tracejury.annotate.review.sampling import ReviewSample
 from tracejury.core.errors import InputError
 from tracejury.core.hints import flag
 from tracejury.core.records import EVERYTHING, Selection

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from tracejury.annotate.rubrics.comparison import Comparison, compare_rubrics
 from tracejury.annotate.rubrics.suggestions import Suggestions, suggest_notes
-from tracejury.annotate.rubrics.tries import Tried, try_versions
+from tracejury.annotate.rubrics.trial import Tried, try_versions
 from tracejury.api.judges import JudgeLike, is_model, judges_named
 from tracejury.core.errors import InputError
 from tracejury.core.hints import flag

@@ -4,8 +4,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 
 from tracejury.core.errors import InputError
-from tracejury.core.next_step import NextStep
-from tracejury.core.status import Status, Table, next_round, rubric_in_use, status_of
+from tracejury.core.status import NextStep, Status, Table, next_round, rubric_in_use, status_of
 from tracejury.core.workspace import Workspace
 
 MOST_TRACES_READ = 50_000

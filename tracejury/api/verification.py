@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tracejury.api.backup import folder_of
-from tracejury.core import seals
+from tracejury.core import checksums
+from tracejury.core.checksums import MANIFEST, Damage
 from tracejury.core.errors import InputError
 from tracejury.core.hints import command
 from tracejury.core.saved import FOLDERS, remedy
-from tracejury.core.seals import MANIFEST, Damage
 from tracejury.core.store.integrity import inspect_store
 from tracejury.core.workspace import STORE_FILE, Workspace, root_of
-from tracejury.learning import saved
+from tracejury.learning import storage
 from tracejury.probing import probe
 
 _RESTORE = "restore the workspace from a backup; figures from this store may be wrong"
-_TRAINED = (("probes", probe.WEIGHTS, "probe train"), ("learned", saved.WEIGHTS, "learn"))
+_TRAINED = (("probes", probe.WEIGHTS, "probe train"), ("learned", storage.WEIGHTS, "learn"))
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def _artifacts(root: Path, exports: Sequence[Path]) -> Iterator[tuple[Iterable[D
     """For each artifact, its damage and the remedy."""
     artifacts = root / "artifacts"
     for kind, weights, maker in _TRAINED:
-        earlier = _matching(artifacts, f"{kind}/*/{saved.EARLIER}/*/")
+        earlier = _matching(artifacts, f"{kind}/*/{storage.EARLIER}/*/")
         for folder in (*_matching(artifacts, f"{kind}/*/"), *earlier):
             if _matching(folder, "*"):  # a save that failed leaves an empty folder
                 fix = f"restore it from a backup, or run {command(maker)} again"
@@ -77,19 +77,22 @@ def _artifacts(root: Path, exports: Sequence[Path]) -> Iterator[tuple[Iterable[D
     for kind in FOLDERS:
         fix = remedy(kind)
         for path in _matching(artifacts, f"{kind}/*.json"):
-            yield seals.damage_to_sealed(path), fix
+            yield checksums.damage_to_sealed(path), fix
     for path in _matching(artifacts, "studies/*.json"):
-        yield seals.damage_to_sealed(path), "restore it from a backup, or delete it"
+        yield checksums.damage_to_sealed(path), "restore it from a backup, or delete it"
     for path in _matching(artifacts, "activations/*/*.safetensors"):
-        yield seals.damage_to_files(path.parent, {path.name: path.stem}), "delete it; it is a cache"
+        yield (
+            checksums.damage_to_files(path.parent, {path.name: path.stem}),
+            "delete it; it is a cache",
+        )
     for folder in _matching(artifacts, "adapters/*/*/"):
         yield (
-            seals.damage_to_folder(folder),
+            checksums.damage_to_folder(folder),
             f"delete its folder; {command('steer eval')} makes it again",
         )
     near = filter(_is_export, (*_matching(root, "*/"), *_matching(artifacts, "*/")))
     for folder in dict.fromkeys(each.resolve() for each in (*near, *exports)):
-        yield seals.damage_to_folder(folder), "delete its folder, and export it again"
+        yield checksums.damage_to_folder(folder), "delete its folder, and export it again"
 
 
 def _matching(folder: Path, pattern: str) -> list[Path]:
@@ -98,17 +101,17 @@ def _matching(folder: Path, pattern: str) -> list[Path]:
 
 
 def _trained(folder: Path, weights: str) -> Iterable[Damage]:
-    if damage := list(seals.damage_to_sealed(folder / MANIFEST)):
+    if damage := list(checksums.damage_to_sealed(folder / MANIFEST)):
         return damage
     expected = json.loads((folder / MANIFEST).read_bytes())["weights_hash"]
-    return seals.damage_to_files(folder, {weights: expected})
+    return checksums.damage_to_files(folder, {weights: expected})
 
 
 def _is_export(folder: Path) -> bool:
     """By any two marks in its manifest, which one changed byte cannot hide; else by its spans."""
     with suppress(OSError), (folder / MANIFEST).open("rb") as file:
         start = file.read(200)
-        marks = (seals.OPENING, b'"tracejury', b'_spans"', b'_adapter"')
+        marks = (checksums.OPENING, b'"tracejury', b'_spans"', b'_adapter"')
         return sum(mark in start for mark in marks) >= 2
     with suppress(OSError), (folder / "train.jsonl").open("rb") as file:
         return (folder / "train.parquet").exists() and b'"hard_negative"' in file.readline(100_000)

@@ -9,7 +9,7 @@ from tracejury.cli.options import Json, RubricName, Sets, Where, opened, selecti
 from tracejury.cli.output import on_selection, say, show_json, show_table
 
 if TYPE_CHECKING:
-    from tracejury.learning.saved import Learned
+    from tracejury.learning.storage import Learned
 
 app = typer.Typer()
 

@@ -3,46 +3,73 @@
 import logging
 import sqlite3
 import sys
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from tracejury.cli import (
     argilla,
-    demo,
     doctor,
-    doubts,
     exports,
     generate,
     history,
     imports,
-    intervene,
-    iteration,
+    interventions,
     judge,
     learn,
-    links,
     measures,
-    observe,
     output,
     page,
     probe,
-    prompts,
-    raters,
     report,
     review,
     rubric,
     show,
     steer,
     studies,
-    threshold,
     workspace,
 )
-from tracejury.cli.repeats import repeated_options
-from tracejury.cli.stages import ByStage
 from tracejury.core.errors import InputError, MachineryError, TracejuryError
 from tracejury.core.progress import log
+
+
+def repeated_options(command: Any, arguments: Sequence[str]) -> Iterator[str]:
+    """By the command's own parser, so that a value that looks like a flag is not taken for one."""
+    parser = command.make_parser(typer.Context(command, resilient_parsing=True))
+    _, rest, given = parser.parse_args(list(arguments))
+    for option, times in Counter(given).items():
+        if times > 1 and not (option.multiple or option.is_flag):
+            yield option.opts[0]
+    if rest and rest[0] in getattr(command, "commands", ()):
+        yield from repeated_options(command.commands[rest[0]], rest[1:])
+
+
+STAGES = {
+    "Start": ("init", "demo", "serve", "status", "doctor"),
+    "Get traces": ("import", "prompts", "generate"),
+    "Label them": ("judge", "show", "review", "argilla"),
+    "Measure": ("rates", "agreement", "report", "export"),
+    "Improve the judges": ("rubric", "threshold", "learn"),
+    "Probe and experiment": ("observe", "probe", "steer", "intervene", "run"),
+    "Maintain the workspace": ("log", "undo", "redo", "rater", "erase", "backup", "verify"),
+}
+
+
+class ByStage(TyperGroup):
+    """Typer's own panels need Rich, which would make `--help` slow."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for stage, names in STAGES.items():
+            # A whole first sentence, wrapped, reads better than one that is cut to the line.
+            rows = [(n.ljust(width), self.commands[n].get_short_help_str(200)) for n in names]
+            with formatter.section(stage):
+                formatter.write_dl(rows)
+
 
 app = typer.Typer(
     cls=ByStage,
@@ -58,28 +85,20 @@ for commands in (
     show,
     doctor,
     imports,
-    prompts,
     review,
     page,
-    links,
     argilla,
     measures,
     rubric,
-    iteration,
-    threshold,
     learn,
-    doubts,
     exports,
     generate,
     probe,
     steer,
-    intervene,
-    observe,
+    interventions,
     studies,
     report,
-    demo,
     history,
-    raters,
 ):
     app.add_typer(commands.app)
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from tracejury.cli.agreement_text import heading, show_agreement, show_answers
+from tracejury.cli.measures_text import heading, show_agreement, show_answers, show_rates
 from tracejury.cli.options import (
     By,
     Json,
@@ -17,7 +17,6 @@ from tracejury.cli.options import (
     selection,
 )
 from tracejury.cli.output import say, show_json, show_step
-from tracejury.cli.rates_text import show_rates
 
 app = typer.Typer()
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from tracejury.core.words import printable
 
 if TYPE_CHECKING:
-    from tracejury.core.next_step import NextStep
+    from tracejury.core.status import NextStep
 
 
 def plain(text: str) -> str:

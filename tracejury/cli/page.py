@@ -10,7 +10,7 @@ from tracejury.cli.output import say, show_json
 from tracejury.cli.review import group as review
 
 if TYPE_CHECKING:
-    from tracejury.api.serving import Serving
+    from tracejury.api.server import Serving
 
 app = typer.Typer()
 

@@ -11,7 +11,7 @@ from tracejury.cli.output import on_selection, plain, say, show_json, show_table
 
 if TYPE_CHECKING:
     from tracejury.probing.probe import Manifest
-    from tracejury.probing.reading import Colouring
+    from tracejury.probing.token_scores import Colouring
 
 app = typer.Typer()
 group = typer.Typer(help="Train linear probes on curated spans.", no_args_is_help=True)

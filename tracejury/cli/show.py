@@ -13,7 +13,7 @@ from tracejury.cli.output import plain, say, show_json
 from tracejury.core.words import counted
 
 if TYPE_CHECKING:
-    from tracejury.annotate.review.showing import Opinion, ShownTrace
+    from tracejury.annotate.review.trace_view import Opinion, ShownTrace
 
 app = typer.Typer()
 
@@ -39,7 +39,7 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Read traces with every rater's label, rationale and highlighted evidence."""
-    from tracejury.annotate.review.showing import show
+    from tracejury.annotate.review.trace_view import show
 
     chosen = selection(sets, where)
     result = show(opened(context), rubric, trace, selection=chosen, limit=limit, name=name, yes=yes)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from tracejury.cli.experiments import Name, Sizing, conduct
-from tracejury.cli.generate import MaxTokens, Rollouts
+from tracejury.cli.generate import MaxTokens, Rollouts, Sample
 from tracejury.cli.options import (
     Json,
     Judges,
@@ -21,11 +21,10 @@ from tracejury.cli.options import (
 )
 from tracejury.cli.output import say, show_json, show_table
 from tracejury.cli.probe import ProbeName, SameModel
-from tracejury.cli.prompts import Sample
 from tracejury.steering import defaults
 
 if TYPE_CHECKING:
-    from tracejury.steering.scans import Scan
+    from tracejury.steering.results import Scan
 
 app = typer.Typer()
 group = typer.Typer(help="Push a model along a probe's direction.", no_args_is_help=True)
@@ -88,7 +87,7 @@ def scan_settings(
     as_json: Json = False,
 ) -> None:
     """Choose settings by what they do to the likelihood of held-out spans. It generates nothing."""
-    from tracejury.api.scans import steer_scan
+    from tracejury.api.experiments import steer_scan
 
     scan = steer_scan(
         opened(context),

@@ -10,7 +10,7 @@ from tracejury.core.files import PARTIAL, new_folder
 from tracejury.core.locks import LOCKS, SAVING_PROBES, turn
 from tracejury.core.outputs import OUTPUTS, checked_output
 from tracejury.core.store.database import refuse_newer
-from tracejury.core.store.snapshot import copy_store
+from tracejury.core.store.integrity import copy_store
 from tracejury.core.workspace import CONFIG_FILE, IGNORE_FILE, STORE_FILE, root_of
 
 _MADE_AGAIN = ("artifacts/activations", "artifacts/logs")

@@ -1,4 +1,4 @@
-"""Writes output files and folders whole or not at all."""
+"""Writes output files and new folders whole or not at all."""
 
 import errno
 import json

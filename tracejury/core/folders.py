@@ -1,4 +1,4 @@
-"""Replaces the files of an export's folder together, and leaves the user's other files there.
+"""Replaces the files of an output folder, all of them or none.
 
 The new files are written in a hidden folder inside it, which is renamed to `.tracejury.next` once
 all are on disk. Until then the earlier files are untouched. From then on the new ones are moved
@@ -12,9 +12,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tracejury.core.checksums import MANIFEST
 from tracejury.core.files import PARTIAL, new_folder
 from tracejury.core.locks import locked
-from tracejury.core.seals import MANIFEST
 
 _NEXT, _LOCK = ".tracejury.next", ".tracejury.lock"
 _UNFINISHED = f".{_NEXT}.*{PARTIAL}"

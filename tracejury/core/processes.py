@@ -4,6 +4,7 @@ import ctypes
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -15,7 +16,23 @@ from pathlib import Path
 
 import psutil
 
-from tracejury.core.errors import MachineryError
+from tracejury.core.errors import InputError, MachineryError
+
+
+def listen_on(host: str, ports: Sequence[int]) -> socket.socket:
+    """On the first of `ports` that is free; 0 stands for any."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    problem = "it is empty"
+    if host.strip():  # an empty one would mean every address
+        for port in ports:
+            try:
+                return socket.create_server((host, port), family=family)
+            except (OSError, UnicodeError, TypeError) as error:
+                problem = str(error)
+    raise InputError(
+        f'cannot listen on "{host}" ({problem}); give an address of this machine and a free port'
+    )
+
 
 _SECONDS_TO_END = 30
 _LAST_LINES = 20

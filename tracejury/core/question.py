@@ -12,13 +12,14 @@ A pick-all is stored and measured as a family of yes/no questions, a `Member` fo
 
 import re
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import field_serializer, field_validator, model_validator
 
 from tracejury.core.errors import InputError
 from tracejury.core.reading import READABLE, Reads, ReadText, has_text, union_of
 from tracejury.core.records import Trace, digest
+from tracejury.core.steps import Part, Step, parts_of
 from tracejury.core.toml import Mistake, Section
 
 Kind = Literal["rate", "category", "score", "pick-all"]
@@ -295,3 +296,46 @@ class Member(Question):
             "choose": "one",
         }
         return cls.model_construct(**dict(whole) | own, family=family, label=label, whole=whole)
+
+
+class Shown(NamedTuple):
+    """A step as raters see it."""
+
+    number: int
+    """Its index in `trace.steps`."""
+    step: Step
+    part: Part
+    text: str
+    """Show this and not `step.text`, of which it may be only the beginning."""
+    read_by: Mapping[str, int]
+    """For each question that reads it, how many of its characters. Empty for context."""
+
+
+def shown_steps(trace: Trace, questions: Mapping[str, Question]) -> list[Shown]:
+    """The steps that a rater of these questions sees, in order.
+
+    - Reasoning is shown only where it is read.
+    - All other steps are context. An action or a reply cannot be judged without what the user
+      asked and the tools returned.
+    - A question on reasoning alone sees nothing after the last reasoning, and one with
+      `first_tokens` nothing after the cut. What came of it would sway the label.
+    """
+    steps = trace.steps
+    parts = parts_of(steps)
+    seen: dict[int, int] = {}
+    read_by: dict[int, dict[str, int]] = {}
+    for name, question in questions.items():
+        read = question.text_of(trace)
+        sizes = {piece.number: len(piece.text) for piece in read.pieces}
+        stops = read.is_cut or question.reads == "reasoning"
+        for number in range(max(sizes, default=-1) + 1 if stops else len(steps)):
+            if number in sizes:
+                read_by.setdefault(number, {})[name] = sizes[number]
+            if number in sizes or parts[number] != "reasoning":
+                size = sizes.get(number, len(steps[number].text))
+                seen[number] = max(size, seen.get(number, 0))
+    return [
+        Shown(number, steps[number], parts[number], text, read_by.get(number, {}))
+        for number in sorted(seen)
+        if (text := steps[number].text[: seen[number]]) or parts[number] == "result"
+    ]

@@ -1,22 +1,19 @@
-"""What a question reads of a trace, what its raters see, and where its spans lie.
+"""What a question reads of a trace, and where its spans lie.
 
 Steps are named by their index in `trace.steps`, from 0. Make spans with `ReadText.spans`,
 `span_in` or `canonical`, so that the same place is always the same `Span`.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import groupby
-from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 from tracejury.core.records import FIELDS, Located, Span, SpanFlag, Trace
 from tracejury.core.sentences import first_tokens, sentences
 from tracejury.core.steps import PARTS, Part, Step, parts_of, readable
-
-if TYPE_CHECKING:
-    from tracejury.core.rubric import Question
 
 Readable = Literal["reasoning", "answer", "replies", "actions", "transcript"]
 Reads = Readable | tuple[Readable, ...]
@@ -252,46 +249,3 @@ def with_steps(trace: Trace, steps: Sequence[Step]) -> Trace:
     if is_single and content(steps) == content(short.steps):
         return short
     return replace(trace, episode=tuple(steps))
-
-
-class Shown(NamedTuple):
-    """A step as raters see it."""
-
-    number: int
-    """Its index in `trace.steps`."""
-    step: Step
-    part: Part
-    text: str
-    """Show this and not `step.text`, of which it may be only the beginning."""
-    read_by: Mapping[str, int]
-    """For each question that reads it, how many of its characters. Empty for context."""
-
-
-def shown_steps(trace: Trace, questions: Mapping[str, "Question"]) -> list[Shown]:
-    """The steps that a rater of these questions sees, in order.
-
-    - Reasoning is shown only where it is read.
-    - All other steps are context. An action or a reply cannot be judged without what the user
-      asked and the tools returned.
-    - A question on reasoning alone sees nothing after the last reasoning, and one with
-      `first_tokens` nothing after the cut. What came of it would sway the label.
-    """
-    steps = trace.steps
-    parts = parts_of(steps)
-    seen: dict[int, int] = {}
-    read_by: dict[int, dict[str, int]] = {}
-    for name, question in questions.items():
-        read = question.text_of(trace)
-        sizes = {piece.number: len(piece.text) for piece in read.pieces}
-        stops = read.is_cut or question.reads == "reasoning"
-        for number in range(max(sizes, default=-1) + 1 if stops else len(steps)):
-            if number in sizes:
-                read_by.setdefault(number, {})[name] = sizes[number]
-            if number in sizes or parts[number] != "reasoning":
-                size = sizes.get(number, len(steps[number].text))
-                seen[number] = max(size, seen.get(number, 0))
-    return [
-        Shown(number, steps[number], parts[number], text, read_by.get(number, {}))
-        for number in sorted(seen)
-        if (text := steps[number].text[: seen[number]]) or parts[number] == "result"
-    ]

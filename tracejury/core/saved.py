@@ -7,10 +7,10 @@ from typing import Generic, TypeVar
 
 from pydantic import TypeAdapter
 
+from tracejury.core.checksums import read_sealed, write_sealed
 from tracejury.core.errors import InputError
 from tracejury.core.provenance import basis_of, how_to_redo, record_result
 from tracejury.core.records import EVERYTHING, Selection
-from tracejury.core.seals import read_sealed, write_sealed
 from tracejury.core.store.results import Kind
 from tracejury.core.workspace import Workspace
 

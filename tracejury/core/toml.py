@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from tracejury.core.encoding import encoding_of
 from tracejury.core.errors import InputError
-from tracejury.core.text import encoding_of
 
 MAX_BYTES = 1_000_000
 

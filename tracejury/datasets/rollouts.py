@@ -10,7 +10,7 @@ from tracejury.core.records import Trace, digest
 from tracejury.core.store.calls import asking_about
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.prompts.prompt import Prompt
-from tracejury.formats.delimiters import split_reply
+from tracejury.formats.thinking import split_reply
 from tracejury.formats.tool_calls import calls_in, parsed_call
 from tracejury.models.bill import Bill
 from tracejury.models.caller import Caller

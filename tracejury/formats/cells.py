@@ -7,13 +7,13 @@ import re
 import unicodedata
 from typing import Any
 
-from tracejury.formats import limits
+from tracejury.formats import files
 from tracejury.formats.rows import BadRow, quoted
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD]")
 _SIMPLE = {str, int, bool, type(None)}
-TOO_DEEP = f"it nests more than {limits.NESTING} levels deep, which is the limit"
+TOO_DEEP = f"it nests more than {files.NESTING} levels deep, which is the limit"
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def plain(value: Any, depth: int = 0) -> Any:
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    if depth >= limits.NESTING:
+    if depth >= files.NESTING:
         raise BadRow(TOO_DEEP)
     if isinstance(value, dict):
         return {plain(str(key)): plain(item, depth + 1) for key, item in value.items()}
@@ -153,3 +153,8 @@ def as_list(value: object, name: str, of: type) -> list[Any]:
         things = {dict: "objects", str: "texts", int: "whole numbers"}[of]
         raise BadRow(f"{name} must be a JSON list of {things}, not {quoted(value)}")
     return items
+
+
+def folded(name: str) -> str:
+    """`Trace ID`, `trace_id` and `traceId` are one name."""
+    return re.sub(r"[\s_\-\ufeff\u200b]+", "", caseless(name))

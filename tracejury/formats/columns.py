@@ -7,14 +7,9 @@ from typing import Any
 from tracejury.core.errors import InputError, listing
 from tracejury.core.hints import flag
 from tracejury.core.progress import log
-from tracejury.formats.cells import caseless, only_value, unpacked
+from tracejury.formats.cells import folded, only_value, unpacked
 from tracejury.formats.rows import Row
 from tracejury.formats.tables.frames import Source
-
-
-def folded(name: str) -> str:
-    """`Trace ID`, `trace_id` and `traceId` are one name."""
-    return re.sub(r"[\s_\-\ufeff\u200b]+", "", caseless(name))
 
 
 def find_column(name: str, columns: Iterable[str]) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 from tracejury.formats.cells import as_list, as_name, as_object, is_empty, unpacked
 from tracejury.formats.chat import text_of
 from tracejury.formats.rows import BadRow, BadRows, Row, quoted
-from tracejury.formats.trace_rows import is_trace_row
+from tracejury.formats.traces import is_trace_row
 
 Cells = dict[str, Any]
 

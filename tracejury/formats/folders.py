@@ -1,4 +1,4 @@
-"""Turns a folder or a pattern into the files that it stands for."""
+"""Lists the files of a folder or a pattern, and counts what it passes over."""
 
 import glob
 import os

@@ -11,10 +11,10 @@ from tracejury.core.records import RaterKind, Stage, Status, Verdict
 from tracejury.core.rubric import Rubric
 from tracejury.formats.cells import as_count, as_name, as_text, caseless, is_empty, unpacked
 from tracejury.formats.columns import Columns, find_column
+from tracejury.formats.multi_label import Ticks
 from tracejury.formats.rows import BadRow, Row, quoted
 from tracejury.formats.tables.delimited import unguarded
 from tracejury.formats.tables.frames import Source
-from tracejury.formats.ticks import Ticks
 from tracejury.formats.verdicts import (
     UNSURE,
     Mark,

@@ -4,10 +4,9 @@ from collections import Counter
 from functools import partial
 from typing import Any
 
-from tracejury.formats.chat import REASONING_KEYS, Split, Turn, read_turn
+from tracejury.formats.chat import REASONING_KEYS, Split, Turn, read_turn, unread_keys
 from tracejury.formats.dialects import standard
 from tracejury.formats.thinking import opens_thinking, split_any_thinking, split_thinking
-from tracejury.formats.unread import unread_keys
 
 _PLAIN_KEYS = ("role", "content", "id", "source", "model")
 

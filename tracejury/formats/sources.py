@@ -7,12 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from tracejury.core.errors import InputError
-from tracejury.formats.cells import plain
-from tracejury.formats.columns import find_column, folded
+from tracejury.formats.cells import folded, plain
+from tracejury.formats.columns import find_column
 from tracejury.formats.envelopes import envelope_rows, is_envelope, is_gemini_request
-from tracejury.formats.label_tools.doccano import doccano_cells, is_doccano
-from tracejury.formats.label_tools.label_studio import is_label_studio, label_studio_cells
-from tracejury.formats.label_tools.prodigy import is_prodigy, prodigy_cells
+from tracejury.formats.label_tools import (
+    doccano_cells,
+    is_doccano,
+    is_label_studio,
+    is_prodigy,
+    label_studio_cells,
+    prodigy_cells,
+)
 from tracejury.formats.logs.atif import atif_cells, is_atif
 from tracejury.formats.logs.claude_code import claude_code_rows, is_claude_code
 from tracejury.formats.logs.inspect import inspect_rows, is_inspect_log

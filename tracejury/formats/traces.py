@@ -1,17 +1,74 @@
-"""Makes a trace of a row."""
+"""Makes a trace of a row, and a row of a trace."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from itertools import dropwhile, takewhile
 from typing import Any, Literal
 
 from tracejury.core.reading import with_steps
-from tracejury.core.records import Trace
+from tracejury.core.records import Split, Trace, digest
+from tracejury.core.steps import Step
+from tracejury.core.store.traces import split_of
 from tracejury.formats.cells import as_list, as_name, as_text, is_empty, unpacked
 from tracejury.formats.chat import Turn
+from tracejury.formats.columns import find_column
 from tracejury.formats.exchanges import Exchange, read_exchange
 from tracejury.formats.parsing import Parsing
 from tracejury.formats.rows import BadRow, Row, quoted
-from tracejury.formats.trace_rows import STEPS, as_written, is_trace_row, read_steps
+from tracejury.formats.tables.delimited import unguarded
+
+COLUMNS: dict[str, Any] = {
+    **dict.fromkeys(("set", "id", "group", "model", "condition", "finish"), str),
+    **dict.fromkeys(("prompt", "reasoning", "answer", "split", "metadata"), str),
+    **dict.fromkeys(("system", "messages", "tools", "tool_calls", "revision", "parent"), str),
+    **dict.fromkeys(("prompt_token_ids", "token_ids"), [int]),  # noqa: RUF024
+}
+_JSON_TEXT = ("metadata", "messages", "tools", "tool_calls")
+"""Their keys vary, so no one type of column holds them."""
+STEPS = "steps"
+"""One more column of JSON text, in a table that has an episode."""
+_EPISODE = {STEPS, "system", "messages", "prompt", "reasoning", "answer", "tool_calls"}
+
+
+def columns_of(*, episodes: bool) -> dict[str, Any]:
+    return COLUMNS | {STEPS: str} if episodes else COLUMNS
+
+
+def trace_row(trace: Trace, split: Split, *, episodes: bool) -> dict[str, Any]:
+    row = {name: split if name == "split" else getattr(trace, name) for name in COLUMNS}
+    if episodes:
+        row[STEPS] = json.dumps([s.as_dict() for s in trace.episode]) if trace.episode else None
+    return row | {name: json.dumps(row[name]) for name in _JSON_TEXT}
+
+
+def read_steps(cell: object) -> tuple[Step, ...]:
+    return tuple(map(_step, as_list(cell, STEPS, dict)))
+
+
+def _step(entries: dict[str, Any]) -> Step:
+    with suppress(TypeError, ValueError):
+        step = Step(**entries)
+        if all(isinstance(text, str) for text in (step.text, step.tool, step.call_id)):
+            return step
+    raise BadRow(f"a step needs a speaker, a kind and a text, as in an export: {quoted(entries)}")
+
+
+def is_trace_row(row: Row) -> bool:
+    """Whether it has this layout, perhaps with more columns. Episodes need only their text's."""
+    return row.cells.keys() >= _EPISODE or row.cells.keys() >= COLUMNS.keys()
+
+
+def as_written(row: Row) -> Row:
+    """Without a CSV file's guarding apostrophes, and a split that only follows from the group."""
+    cells = dict(row.cells)
+    if not row.typed:
+        cells |= {name: unguarded(cells[name]) for name in COLUMNS if name in cells}
+    if cells.get("split") == split_of(str(cells.get("group"))):
+        cells["split"] = None
+    return row._replace(cells=cells)
+
 
 USUAL_COLUMNS = {
     "id": ("trace", "trace_id", "custom_id"),
@@ -163,3 +220,23 @@ def _metadata(
         elif value is not None and found.setdefault(name, value) != value:
             raise BadRow(f"{quoted(name)} has one value as a column and another in metadata")
     return found
+
+
+TASK_IDS = ("task_id", "instance_id", "problem_id", "question_id")
+
+
+def grouped(trace: Trace) -> Trace:
+    """By its task, or else by what the user says first, since the last words may be "Continue.".
+
+    One opening message gives the group of a single turn with that prompt.
+    """
+    if trace.group or not trace.episode:
+        return trace
+    for name in TASK_IDS:
+        value = trace.metadata.get(find_column(name, trace.metadata) or "")
+        if isinstance(value, str | int | float):
+            return replace(trace, group=f"task:{as_name(value, name)}")
+    steps = dropwhile(lambda step: step.speaker != "user", trace.episode)
+    opening = takewhile(lambda step: step.speaker != "model", steps)
+    texts = [step.text for step in opening if step.speaker == "user" and step.text.strip()]
+    return replace(trace, group=f"prompt:{digest(*texts)[:16]}") if texts else trace

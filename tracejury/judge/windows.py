@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, groupby
 
-from tracejury.core.reading import JoinedText, Piece, Shown, pieces_of, shown_steps
+from tracejury.core.question import Shown, shown_steps
+from tracejury.core.reading import JoinedText, Piece, pieces_of
 from tracejury.core.records import FIELDS, Span, Trace
 from tracejury.core.rubric import Question
 from tracejury.core.sentences import sentences

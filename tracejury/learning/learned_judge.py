@@ -13,7 +13,7 @@ from tracejury.core.rubric import Question, Rubric
 from tracejury.core.workspace import Workspace
 from tracejury.judge.entailment_judge import verdict_from
 from tracejury.judge.interface import Case, Judge
-from tracejury.learning.saved import Learned, Trained, load_judge, load_manifest, saved_judges
+from tracejury.learning.storage import Learned, Trained, load_judge, load_manifest, saved_judges
 from tracejury.models.caller import Caller
 from tracejury.models.interface import Model, Placement, Reply, Request
 from tracejury.stats.text_features import features_of

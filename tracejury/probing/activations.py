@@ -17,7 +17,7 @@ from tracejury.core.progress import progress
 from tracejury.core.records import digest
 from tracejury.models.cluster.layout import Cluster
 from tracejury.models.local.checkpoint import Checkpoint
-from tracejury.probing.fitting import States
+from tracejury.probing.linear import States
 from tracejury.probing.pooling import Range, TokenRanges, pool_all
 
 _SEQUENCES_SORTED_AT_ONCE = 256

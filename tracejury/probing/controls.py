@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from tracejury.core.hints import flag
-from tracejury.probing.fitting import Linear, Method, fit
+from tracejury.probing.linear import Linear, Method, fit
 from tracejury.probing.probe import Control
 from tracejury.probing.samples import LayerSearch, Samples, too_few
 from tracejury.stats.estimate import Floats, undefined

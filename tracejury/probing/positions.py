@@ -7,7 +7,7 @@ from typing import Literal
 
 from tracejury.core.reading import step_of
 from tracejury.core.records import Trace
-from tracejury.datasets.exports.examples import LabelledSpan
+from tracejury.datasets.exports.span_classes import LabelledSpan
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.models.local.transcripts import spells, wrote
 from tracejury.models.local.turns import Turn, count_turns, turns_of

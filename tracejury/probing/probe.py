@@ -10,15 +10,15 @@ import numpy as np
 from pydantic import TypeAdapter
 from safetensors.numpy import load, save
 
+from tracejury.core.checksums import MANIFEST, read_sealed, sealed
 from tracejury.core.errors import InputError, listing
 from tracejury.core.extras import require
 from tracejury.core.files import replacing
 from tracejury.core.hints import command
 from tracejury.core.locks import SAVING_PROBES, turn
-from tracejury.core.seals import MANIFEST, read_sealed, sealed
 from tracejury.core.workspace import Workspace
 from tracejury.models.local.checkpoint import Checkpoint
-from tracejury.probing.fitting import Linear, Method
+from tracejury.probing.linear import Linear, Method
 from tracejury.stats.estimate import Estimate
 
 FORMAT = 1

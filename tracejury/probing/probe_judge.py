@@ -21,7 +21,7 @@ from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.models.local.turns import is_one_reply, turns_of
 from tracejury.probing.pooling import Range
 from tracejury.probing.probe import Probe, load_probe
-from tracejury.probing.reading import margins_of_each
+from tracejury.probing.token_scores import margins_of_each
 from tracejury.stats.estimate import Floats
 
 _TEXT = ("prompt", "system", "messages", "tools", "reasoning", "answer", "model", "revision")

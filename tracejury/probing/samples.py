@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from tracejury.core.records import Split
-from tracejury.datasets.exports.examples import LabelledSpan
+from tracejury.datasets.exports.span_classes import LabelledSpan
 from tracejury.probing.activations import ActivationCache
-from tracejury.probing.fitting import Linear, Method, States, fit
+from tracejury.probing.linear import Linear, Method, States, fit
 from tracejury.probing.positions import Position
 from tracejury.probing.probe import LayerScore
 from tracejury.stats.estimate import Mask

@@ -11,15 +11,14 @@ from tracejury.core.errors import InputError
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.store.traces import SPLITS
 from tracejury.core.workspace import Workspace
-from tracejury.datasets.exports.classes import Rule
 from tracejury.datasets.exports.curation import curate
-from tracejury.datasets.exports.examples import LabelledSpan, hash_of
+from tracejury.datasets.exports.span_classes import LabelledSpan, Rule, hash_of
 from tracejury.datasets.exports.spans import Dataset
 from tracejury.models.cluster.connection import joined
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.probing.activations import ActivationCache
 from tracejury.probing.controls import FEWEST_TEST_POSITIVES, ProbeTest, run_controls, verdict_on
-from tracejury.probing.fitting import Method
+from tracejury.probing.linear import Method
 from tracejury.probing.positions import Extraction, Position, extract
 from tracejury.probing.probe import Manifest, Probe, folder_of, open_checkpoint, save_probe
 from tracejury.probing.samples import FEWEST, Samples, search_layers, too_few

@@ -1,10 +1,11 @@
-"""Charts, as figures or inline SVG. They know nothing of where their numbers come from."""
+"""Charts, as figures, inline SVG or files. They know nothing of where their numbers come from."""
 
 import io
 import re
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,8 +16,10 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from tracejury.core.files import replacing
 from tracejury.core.records import digest
 from tracejury.core.words import counted
+from tracejury.formats.tables.files import write_rows
 from tracejury.stats.estimate import Estimate
 
 INK, ACCENT, MUTED, BAND = "#23272e", "#0b63b6", "#7b8491", "#dfe3e9"
@@ -251,3 +254,22 @@ def by_size(measure: str, curves: Mapping[str, Sequence[tuple[float, Estimate]]]
         for size, each in points
     ]
     return Chart(f"{measure} by size", (4.8, 3.1), draw, numbers, len(numbers) > 1)
+
+
+_LONGEST_NAME = 60
+
+
+def write_figures(folder: Path, charts: Iterable[tuple[str, Chart]]) -> None:
+    """Each is named by its place in the report and its title. Other files there are left alone."""
+    taken = Counter[str]()
+    for place, chart in charts:
+        if not chart:
+            continue
+        name = re.sub(r"\W+", "-", f"{place} {chart.title}".casefold())[:_LONGEST_NAME].strip("-")
+        taken[name] += 1
+        name += f".{taken[name]}" * (taken[name] > 1)
+        for form in ("pdf", "svg"):
+            with replacing(folder / f"{name}.{form}") as partial:
+                chart.save(partial, form)
+        rows = [{**row, **chart.about} for row in chart.numbers]
+        write_rows(folder / f"{name}.csv", dict.fromkeys(rows[0], str), rows)

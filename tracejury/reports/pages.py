@@ -20,18 +20,16 @@ from tracejury.core.words import printable
 from tracejury.core.workspace import Workspace
 from tracejury.probing.probe import load_probe, probe_names
 from tracejury.reports import result_charts
+from tracejury.reports.charts import write_figures
 from tracejury.reports.excerpts import Excerpts
-from tracejury.reports.experiment_section import experiment_section
-from tracejury.reports.figure_files import write_figures
-from tracejury.reports.observation_section import observation_section
+from tracejury.reports.result_charts import of_scan
+from tracejury.reports.result_sections import experiment_section, observation_section
 from tracejury.reports.rubric_section import View, judged_versions, rubric_section
-from tracejury.reports.scan_charts import of_scan
-from tracejury.steering.observations import OBSERVATIONS
-from tracejury.steering.results import RESULTS
-from tracejury.steering.scans import SCANS
+from tracejury.steering.observation import OBSERVATIONS
+from tracejury.steering.results import RESULTS, SCANS
 
 if TYPE_CHECKING:
-    from tracejury.probing.reading import Colouring
+    from tracejury.probing.token_scores import Colouring
 
 _TEMPLATES = Environment(
     loader=PackageLoader("tracejury.reports"),

@@ -12,18 +12,17 @@ from tracejury.annotate.measure.by_value import ValueTable, value_tables
 from tracejury.annotate.measure.confusion import Cells, traces_behind
 from tracejury.annotate.measure.pairs import Pair
 from tracejury.annotate.measure.rates import Difference, Rate
-from tracejury.annotate.review.doubts import Doubt, review_doubts
+from tracejury.annotate.review.hand_picked import Doubt, review_doubts
 from tracejury.annotate.rubrics.comparison import Comparison, past_comparisons, stored_comparison
 from tracejury.core.errors import InputError
 from tracejury.core.hints import command
-from tracejury.core.next_step import NextStep
 from tracejury.core.records import digest
 from tracejury.core.rubric import Question
+from tracejury.core.status import NextStep
 from tracejury.core.workspace import Workspace
 from tracejury.reports import result_charts
 from tracejury.reports.charts import Chart
-from tracejury.reports.examples import Example, examples, excerpt_of
-from tracejury.reports.excerpts import Excerpt, Excerpts
+from tracejury.reports.excerpts import Example, Excerpt, Excerpts, examples, excerpt_of
 from tracejury.reports.methods import Methods, methods
 
 _MOST_PER_CELL = {True: 10, False: 40}  # by whether the cell is an agreement

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from safetensors.torch import save
 
+from tracejury.core.checksums import MANIFEST, sealed
 from tracejury.core.errors import InputError
 from tracejury.core.files import json_bytes, new_folder
-from tracejury.core.seals import MANIFEST, sealed
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.steering.changes import WeightEdit, gates_of, top_rows
 

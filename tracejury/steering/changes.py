@@ -11,7 +11,7 @@ import torch
 from tracejury.core.errors import InputError
 from tracejury.core.hints import flag
 from tracejury.core.records import digest
-from tracejury.probing.layers import decoder_of, visiting
+from tracejury.probing.pooling import decoder_of, visiting
 
 
 def gates_of(network: Any) -> dict[str, torch.Tensor]:

@@ -19,11 +19,17 @@ from tracejury.probing.probe import Probe, load_probe
 from tracejury.stats.posterior import FEWEST_GROUPS
 from tracejury.steering.experiment import Effect, Experiment
 from tracejury.steering.findings import choose, findings
-from tracejury.steering.plans import Plan, detectable_on
-from tracejury.steering.results import RESULTS, Condition, Result, dry_result
-from tracejury.steering.scans import Scan
+from tracejury.steering.results import (
+    RESULTS,
+    Condition,
+    Plan,
+    Result,
+    Scan,
+    detectable_on,
+    dry_result,
+)
 from tracejury.steering.settings import BASELINE, Steering
-from tracejury.steering.steered import open_steered
+from tracejury.steering.steered_model import open_steered
 
 
 @dataclass(frozen=True, kw_only=True)

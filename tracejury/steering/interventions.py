@@ -20,15 +20,13 @@ from tracejury.models.backends import open_model
 from tracejury.models.bill import Bill
 from tracejury.models.interface import Request
 from tracejury.models.local.checkpoint import Checkpoint
-from tracejury.stats.power import detectable
+from tracejury.stats.sample_size import detectable
 from tracejury.steering import defaults
-from tracejury.steering.bases import Base, Candidates
-from tracejury.steering.cuts import kept_text
+from tracejury.steering.bases import Base, Candidates, kept_text
 from tracejury.steering.experiment import Effect, Experiment, settled
 from tracejury.steering.findings import comeback, sentence_findings
 from tracejury.steering.measures import Measure, check_pair, question_named
-from tracejury.steering.plans import Plan
-from tracejury.steering.results import RESULTS, Condition, Result, dry_result
+from tracejury.steering.results import RESULTS, Condition, Plan, Result, dry_result
 
 NOTHING, KEPT, REMOVED = "nothing", "kept", "removed"
 SENTENCES: Mapping[str, Sequence[str]] = {

@@ -1,11 +1,104 @@
-"""The saved result of an experiment, which is what the report shows."""
+"""The saved results of experiments and scans, which are what the report shows."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Literal
 
-from tracejury.core.next_step import NextStep
+from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import command
 from tracejury.core.saved import Saved
+from tracejury.core.status import NextStep
+from tracejury.core.store.traces import group_of
+from tracejury.core.workspace import Workspace
+from tracejury.datasets.prompts.prompt import Prompt
+from tracejury.stats.estimate import Estimate
+from tracejury.stats.sample_size import Detectable, detectable
 from tracejury.steering.experiment import Effect, Experiment
-from tracejury.steering.plans import Plan
+
+TOO_FEW = "Too few groups would be judged to find any change."
+ASSUMED = (
+    "Those sizes assume that every prompt has the effect, and every rollout a label. An effect on "
+    "a few prompts needs more groups, and a corrected rate enough reviews."
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    rollouts: int
+    """The most that the experiment would have, those stored already included."""
+    detectable: Detectable | None
+    """Where its findings are measured, if that is on enough groups."""
+
+    def notes(self) -> list[str]:
+        size = f"This was a dry run. The experiment has at most {self.rollouts:,} rollouts."
+        return [size, self.detectable.text(), ASSUMED] if self.detectable else [size, TOO_FEW]
+
+
+def detectable_on(prompts: Iterable[Prompt], rollouts: int) -> Detectable | None:
+    """Findings are on the first suite that is judged, which a multiple-choice one is not."""
+    judged = [prompt for prompt in prompts if not prompt.metadata.get("options")]
+    first = (p for p in judged if p.metadata.get("suite") == judged[0].metadata.get("suite"))
+    groups = Counter(group_of(prompt.as_trace()) for prompt in first)
+    return detectable([count * rollouts for count in groups.values()])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dose:
+    """One setting, and the change that it makes in the log-probability of a token, in nats."""
+
+    condition: str
+    alpha: float
+    layer: int
+    rows: int | None
+    control: int
+    """The number of a random direction; 0 is the probe's own."""
+    positive: float
+    negative: float
+    other: float | None
+    """Of the model's words just before the spans, if it has any there."""
+    gap: Estimate
+    """`positive` less `negative`."""
+    damaging: bool
+    chosen: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scan:
+    name: str
+    probe: str
+    weights_hash: str
+    """The probe's."""
+    model: str
+    revision: str
+    method: Literal["edit", "add"]
+    raw: bool
+    relative: bool
+    seed: int
+    rubric: str
+    question: str
+    spans: dict[str, int]
+    dataset_hash: str
+    groups: list[str]
+    """Those of the spans. `steer eval` does not score the chosen settings on them."""
+    inputs_hash: str
+    """Of all that can change the result."""
+    doses: list[Dose]
+    findings: list[str]
+    notes: list[str]
+    selection: str | None = None
+    """Of the spans' traces. Empty for all, and None where it is not on record."""
+
+
+SCANS = Saved(Scan, "scans")
+
+
+def load_scan(workspace: Workspace, name: str) -> Scan:
+    scans = {scan.name: scan for scan in SCANS.load_all(workspace)}
+    if name not in scans:
+        remedy = f"there are {listing(list(scans))}" if scans else f"run {command('steer scan')}"
+        raise InputError(f'there is no scan "{name}"; {remedy}')
+    return scans[name]
 
 
 @dataclass(frozen=True, kw_only=True)

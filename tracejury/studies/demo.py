@@ -9,9 +9,9 @@ import numpy as np
 
 from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.annotate.measure.analysis import Agreement, RateTable
-from tracejury.annotate.rubrics import editing
+from tracejury.annotate.rubrics import editor
 from tracejury.annotate.rubrics.comparison import Comparison
-from tracejury.api.experiments import steer_eval
+from tracejury.api.experiments import steer_eval, steer_scan
 from tracejury.api.exports import export_spans
 from tracejury.api.imports import import_labels, import_traces
 from tracejury.api.judges import judge_traces
@@ -20,13 +20,12 @@ from tracejury.api.measures import measure_agreement, measure_rates
 from tracejury.api.probes import probe_train
 from tracejury.api.review import sample_for_review
 from tracejury.api.rubrics import rubric_compare
-from tracejury.api.scans import steer_scan
 from tracejury.core.errors import InputError
 from tracejury.core.extras import require
 from tracejury.core.progress import log
 from tracejury.core.records import Batch, Selection
 from tracejury.core.workspace import CONFIG_FILE, Workspace
-from tracejury.learning.saved import Learned
+from tracejury.learning.storage import Learned
 from tracejury.probing.probe import Manifest
 from tracejury.reports.pages import write_report
 from tracejury.steering.results import Result
@@ -153,8 +152,8 @@ def _review(workspace: Workspace) -> None:
 
 def _edit(workspace: Workspace) -> Comparison:
     """A statement that the user has changed since stays as it is."""
-    text = editing.file_text(workspace, RUBRIC) or ""
-    editing.save(workspace, RUBRIC, text.replace(*EDIT), base=text)
+    text = editor.file_text(workspace, RUBRIC) or ""
+    editor.save(workspace, RUBRIC, text.replace(*EDIT), base=text)
     compared = rubric_compare(
         workspace, _FIRST, RUBRIC, ["nli"], reference=STAND_IN, selection=_SET, questions=[QUESTION]
     )

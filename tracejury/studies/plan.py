@@ -21,11 +21,11 @@ from tracejury.datasets.prompts.prompt import Prompt
 from tracejury.datasets.rollouts import rollouts_of
 from tracejury.models.interface import Request, conversation
 from tracejury.models.prices import BYTES_PER_TOKEN, cost_of, estimated_tokens
-from tracejury.stats.power import Detectable, detectable
+from tracejury.stats.sample_size import Detectable, detectable
 from tracejury.steering.interventions import SENTENCES
-from tracejury.steering.plans import ASSUMED, TOO_FEW, detectable_on
+from tracejury.steering.results import ASSUMED, TOO_FEW, detectable_on
 from tracejury.studies import file
-from tracejury.studies.ledger import Ledger
+from tracejury.studies.stages import Ledger
 
 _UNCAPPED = 8192
 _VERDICT = 1000

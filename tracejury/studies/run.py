@@ -15,9 +15,8 @@ from tracejury.models.backends import open_model
 from tracejury.models.bill import Bill
 from tracejury.reports.pages import write_report
 from tracejury.studies import file
-from tracejury.studies.experiments import Experiments
 from tracejury.studies.plan import StudyPlan, plan_study
-from tracejury.studies.stages import Stages, Step
+from tracejury.studies.stages import Experiments, Stages, Step
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,15 +16,15 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tracejury.annotate.review.answering import ConflictError
-from tracejury.annotate.review.deciding import OutdatedError
+from tracejury.annotate.review.adjudication import OutdatedError
+from tracejury.annotate.review.submissions import ConflictError
 from tracejury.annotate.review.viewer import ForbiddenError
 from tracejury.core.errors import InputError, MachineryError
 from tracejury.core.progress import log
 from tracejury.core.workspace import Workspace
+from tracejury.web.context import Site, Visit
 from tracejury.web.routes import ROUTES
 from tracejury.web.views import Json
-from tracejury.web.visit import Site, Visit
 
 _MOST_BYTES = 1_000_000
 _MOVED = "The server now shows another batch, or this one was withdrawn. Reload the page."

@@ -3,21 +3,19 @@
 from contextlib import suppress
 from dataclasses import asdict
 
-from tracejury.annotate.review import answering, deciding, own_labels
-from tracejury.annotate.review.catalogue import Catalogue, details_of, name_of
-from tracejury.annotate.review.desk import Desk
-from tracejury.annotate.review.finding import Filters, Finder
-from tracejury.annotate.review.searching import Words
+from tracejury.annotate.review import adjudication, submissions
+from tracejury.annotate.review.session import Desk
+from tracejury.annotate.review.text_index import Catalogue, Words, details_of, name_of
+from tracejury.annotate.review.trace_search import Filters, Finder
 from tracejury.annotate.review.viewer import ForbiddenError, Viewer
 from tracejury.core.errors import TracejuryError
 from tracejury.core.records import Label
 from tracejury.core.store.links import Person
 from tracejury.core.workspace import Workspace
-from tracejury.web import figures, views
+from tracejury.web import overview, views
+from tracejury.web.context import Site, Visit
 from tracejury.web.messages import Filtered, Look, Search, Unclear
-from tracejury.web.passages import passages
-from tracejury.web.views import Json
-from tracejury.web.visit import Site, Visit
+from tracejury.web.views import Json, passages
 
 PAGE = 40
 
@@ -41,7 +39,7 @@ def _finder(visit: Visit, wanted: Filtered) -> Finder:
     if wanted.cell and not visit.person.lead:
         raise ForbiddenError("Only a lead can open a confusion table's traces.")
     given = {name: getattr(wanted, name) for name in Filtered.model_fields}
-    given["cell"] = wanted.cell and figures.traces_in(visit, wanted.cell)
+    given["cell"] = wanted.cell and overview.traces_in(visit, wanted.cell)
     return Finder(visit.viewer, _catalogue(visit), Filters(**given))
 
 
@@ -92,7 +90,7 @@ def look(visit: Visit, wanted: Look) -> Json:
         "drawn": bool(desk),
         "batch": desk and desk.batch.name,
         "answered": bool(desk and desk.turns.answered(trace.key)),
-        "labelled": bool(answering.verdicts_of(own_labels.given(viewer, trace.key))),
+        "labelled": bool(submissions.verdicts_of(submissions.given(viewer, trace.key))),
     }
     if reason:
         return shown | {
@@ -107,7 +105,7 @@ def look(visit: Visit, wanted: Look) -> Json:
         "details": details_of(trace),
         "opinions": views.opinions(viewer, trace, viewer.current.of(trace.key)),
         "flags": views.flags(viewer, trace, own=False),
-        "can_decide": bool(desk and deciding.can_decide(desk, trace.key)),
+        "can_decide": bool(desk and adjudication.can_decide(desk, trace.key)),
     }
 
 
@@ -133,5 +131,5 @@ def _reason_to_withhold(viewer: Viewer, wanted: Look) -> str | None:
 
 def flag(visit: Visit, unclear: Unclear) -> Json:
     viewer = visit.viewer
-    answering.flag(viewer, unclear.trace, unclear.question, unclear.comment)
+    submissions.flag(viewer, unclear.trace, unclear.question, unclear.comment)
     return {"flags": views.flags(viewer, viewer.trace(unclear.trace), own=True)}

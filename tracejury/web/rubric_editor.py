@@ -1,18 +1,17 @@
 """Replies to a lead who edits a rubric. Only `save` touches its file."""
 
 from tracejury.annotate.review.blindness import Blindness
-from tracejury.annotate.review.catalogue import name_of
-from tracejury.annotate.rubrics import editing
-from tracejury.annotate.rubrics.merging import changed_lines, merged
-from tracejury.annotate.rubrics.unsaved import Unsaved
+from tracejury.annotate.review.text_index import name_of
+from tracejury.annotate.rubrics import editor
+from tracejury.annotate.rubrics.editor import Unsaved, changed_lines, merged
 from tracejury.annotate.rubrics.versions import rubric_carry
 from tracejury.core.errors import InputError
 from tracejury.core.reading import ReadText, has_text
 from tracejury.core.rubric import parse_rubric
 from tracejury.core.toml import TomlError
-from tracejury.web.rubric_messages import Edited, Named, NewExample, Note, OnTrace, Reset
+from tracejury.web.context import Visit
+from tracejury.web.messages import Edited, Named, NewExample, Note, OnTrace, Reset
 from tracejury.web.views import Json
-from tracejury.web.visit import Visit
 
 
 def unsaved(visit: Visit) -> Unsaved:
@@ -23,10 +22,10 @@ def _draft(visit: Visit, name: str) -> Edited:
     """The person's unsaved text; else the file; else, if that is gone, its last version."""
     if (work := unsaved(visit).get(name)).text is not None:
         return Edited(name=name, text=work.text, base=work.base)
-    if (text := editing.file_text(visit.workspace, name)) is not None:
+    if (text := editor.file_text(visit.workspace, name)) is not None:
         return Edited(name=name, text=text, base=text)
     if versions := visit.store.rubrics.versions(name):
-        text = editing.version_text(visit.workspace, versions[-1])
+        text = editor.version_text(visit.workspace, versions[-1])
         return Edited(name=name, text=text, base=None)
     raise InputError(f'There is no rubric "{name}".')
 
@@ -35,14 +34,14 @@ def _checked(visit: Visit, draft: Edited) -> Json:
     name, text, base = draft.name, draft.text, draft.base
     found: Json = {
         "unsaved": text != base,
-        "outdated": editing.file_text(visit.workspace, name) != base,
+        "outdated": editor.file_text(visit.workspace, name) != base,
         "changed": changed_lines(base, text) if base else [],
     }
     try:
         rubric = parse_rubric(text, name)
     except TomlError as error:
         return found | {"mistake": {"line": error.line, "problem": error.problem}}
-    saved = editing.parsed(base, name)
+    saved = editor.parsed(base, name)
     return found | {
         "mistake": None,
         "notes": rubric.notes,
@@ -73,31 +72,31 @@ def check(visit: Visit, draft: Edited) -> Json:
 
 
 def save(visit: Visit, draft: Edited) -> Json:
-    version = editing.save(visit.workspace, draft.name, draft.text, base=draft.base)
+    version = editor.save(visit.workspace, draft.name, draft.text, base=draft.base)
     unsaved(visit).keep(draft.name, None, None)
     return read(visit, draft) | {"version": str(version)}
 
 
 def merge(visit: Visit, draft: Edited) -> Json:
     """Takes in what was changed in the file since the edit began."""
-    now = editing.file_text(visit.workspace, draft.name)
+    now = editor.file_text(visit.workspace, draft.name)
     text = draft.text if now is None else merged(draft.base or "", draft.text, now)
     return _kept(visit, draft.model_copy(update={"base": now}), text)
 
 
 def reset(visit: Visit, wanted: Reset) -> Json:
     """Drops the unsaved text. The reply is empty if that was all there was of the rubric."""
-    name, now = wanted.name, editing.file_text(visit.workspace, wanted.name)
+    name, now = wanted.name, editor.file_text(visit.workspace, wanted.name)
     if wanted.version is not None:
         version = visit.workspace.rubric(f"{name}@{wanted.version}")
-        text = editing.version_text(visit.workspace, version)
+        text = editor.version_text(visit.workspace, version)
         return _kept(visit, Edited(name=name, text=text, base=now), text)
     unsaved(visit).keep(name, None, None)
     return read(visit, wanted) if now is not None or visit.store.rubrics.versions(name) else {}
 
 
 def begin(visit: Visit, new: Named) -> Json:
-    text = editing.blank(new.name)
+    text = editor.blank(new.name)
     known = (*visit.workspace.rubric_names(), *visit.store.rubrics.names(), *unsaved(visit).names())
     for name in known:
         if name.casefold() == new.name.casefold():
@@ -108,7 +107,7 @@ def begin(visit: Visit, new: Named) -> Json:
 
 def add_note(visit: Visit, sent: Note) -> Json:
     draft = _draft(visit, sent.name)
-    return _kept(visit, draft, editing.with_note(draft.text, sent.name, sent.note))
+    return _kept(visit, draft, editor.with_note(draft.text, sent.name, sent.note))
 
 
 def example_form(visit: Visit, about: OnTrace) -> Json:
@@ -135,14 +134,14 @@ def example_form(visit: Visit, about: OnTrace) -> Json:
 def add_example(visit: Visit, sent: NewExample) -> Json:
     draft, trace = _draft(visit, sent.name), visit.store.traces.get(sent.trace)
     texts = {str(name): text for name, text in sent.texts.items()}
-    text = editing.with_example(
+    text = editor.with_example(
         draft.text, sent.name, trace, texts=texts, labels=sent.labels, why=sent.why
     )
     return _kept(visit, draft, text)
 
 
 def carry(visit: Visit, about: Named) -> Json:
-    carried = rubric_carry(visit.workspace, editing.check_name(about.name)).carried
+    carried = rubric_carry(visit.workspace, editor.check_name(about.name)).carried
     return {"carried": sum(carried.values())}
 
 

@@ -15,9 +15,9 @@ from tracejury.core.records import LEARNED
 from tracejury.core.workspace import Workspace
 from tracejury.judge.interface import Judge
 from tracejury.models.resident import Lent, Residence, Stopped
+from tracejury.web.context import Site, Visit
 from tracejury.web.messages import Message
 from tracejury.web.views import Json
-from tracejury.web.visit import Site, Visit
 
 
 class Job(logging.Handler):

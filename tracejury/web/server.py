@@ -9,13 +9,13 @@ from threading import Thread
 import uvicorn
 
 from tracejury.annotate.review.links import LOOPBACK
-from tracejury.api.serving import Serving, begin_serving, listen, running
+from tracejury.api.server import Serving, begin_serving, listen, running
 from tracejury.core.progress import log
 from tracejury.core.records import Batch
 from tracejury.core.workspace import Workspace
 from tracejury.web.app import make_app
 from tracejury.web.browse import read_ahead
-from tracejury.web.visit import Site
+from tracejury.web.context import Site
 
 
 def serve(

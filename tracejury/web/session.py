@@ -5,10 +5,10 @@ from contextlib import suppress
 from tracejury.core.errors import InputError
 from tracejury.core.records import Selection
 from tracejury.web import views
+from tracejury.web.context import Visit
 from tracejury.web.messages import Message
 from tracejury.web.rubric_editor import unsaved
 from tracejury.web.views import Json
-from tracejury.web.visit import Visit
 
 
 def start(visit: Visit, _: Message) -> Json:

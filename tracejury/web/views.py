@@ -3,16 +3,66 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tracejury.annotate.review.answering import verdicts_of
-from tracejury.annotate.review.deciding import unsaved
-from tracejury.annotate.review.desk import Desk
+from tracejury.annotate.review.adjudication import unsaved
 from tracejury.annotate.review.layout import condition, spoken
+from tracejury.annotate.review.session import Desk
+from tracejury.annotate.review.submissions import verdicts_of
 from tracejury.annotate.review.viewer import Viewer
-from tracejury.core.question import Member
-from tracejury.core.reading import reads_name
+from tracejury.core.question import Member, Shown, shown_steps
+from tracejury.core.reading import pieces_of, reads_name
 from tracejury.core.records import WITHDRAWN, Label, Trace, Verdict
+from tracejury.core.rubric import Rubric
+from tracejury.core.sentences import sentences
+from tracejury.core.steps import calls_of_results
+
+_OF_ONE_TURN = {"user": "prompt"}
+_OF_MANY = {"answer": "model", "reply": "model"}
 
 Json = dict[str, Any]
+
+
+def passages(rubric: Rubric, trace: Trace, *, whole: bool = False) -> list[Json]:
+    """In order: what the rubric's raters see, or the `whole` trace.
+
+    A step of which some questions read only the beginning comes once for each length.
+    """
+    steps, pieces, questions = trace.steps, pieces_of(trace), rubric.questions
+    offsets = {
+        name: {piece.number: piece.offset for piece in question.text_of(trace).pieces}
+        for name, question in questions.items()
+    }
+    shown = [
+        Shown(n, steps[n], part, text, {name: len(text) for name in offsets if n in offsets[name]})
+        for n, part, text, *_ in pieces
+    ]
+    shown = shown if whole else shown_steps(trace, questions)
+    calls, titles = calls_of_results(steps), _OF_ONE_TURN if trace.is_single_turn else _OF_MANY
+    found = []
+    for number, step, part, text, read_by in shown:
+        for size in sorted({*read_by.values(), len(text)}):
+            readers = [name for name in read_by if read_by[name] == size]
+            cut = readers and size < len(step.text)
+            tokens = f", first {questions[readers[0]].first_tokens} tokens" if cut else ""
+            passage: Json = {
+                "title": titles.get(part, part) + tokens,
+                "text": text[:size],
+                "part": part,
+                "step": pieces[number].step,
+                "number": number,
+                "tool": step.tool or (steps[calls[number]].tool if number in calls else ""),
+                "error": step.error,
+                "result_of": calls.get(number),
+            }
+            if readers:
+                passage |= {
+                    "field": part,
+                    "questions": readers,
+                    "offsets": [offsets[name][number] for name in readers],
+                    "sentences": sentences(text[:size]),
+                }
+            if text[:size].strip() or part == "result":
+                found.append(passage)
+    return found
 
 
 def rubric(viewer: Viewer) -> Json:

@@ -8,7 +8,7 @@ import pytest
 from tests.support.argilla import add_label, labels_by, make_batch, mark, path_of
 from tracejury.annotate.argilla import connection, push
 from tracejury.annotate.argilla.connection import Connection
-from tracejury.annotate.review.assignments import Turns
+from tracejury.annotate.review.queue import Turns
 from tracejury.core.records import Span, Verdict
 from tracejury.core.workspace import Workspace
 

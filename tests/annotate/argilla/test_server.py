@@ -17,7 +17,7 @@ import pytest
 
 import tracejury as tj
 from tests.support.argilla import make_batch, need_conda, path_of
-from tracejury.annotate.argilla import install, server
+from tracejury.annotate.argilla import server
 from tracejury.annotate.argilla.connection import check
 from tracejury.annotate.argilla.folder import Folder, Running
 from tracejury.core.errors import InputError
@@ -59,7 +59,7 @@ def test_a_broken_install_is_redone_once(cli, conda):
     assert "the network went away" in cli.error("argilla", "up", code=3)
     conda.with_suffix(".fails").unlink()
     with ThreadPoolExecutor() as pool:
-        (prefix,) = set(pool.map(lambda _: install.install(), range(4)))
+        (prefix,) = set(pool.map(lambda _: server.install(), range(4)))
     assert prefix.parent == Path(os.environ["TRACEJURY_CACHE"])
     calls = conda.with_suffix(".calls").read_text().splitlines()
     assert len(calls) == 2
@@ -68,17 +68,17 @@ def test_a_broken_install_is_redone_once(cli, conda):
 
 def test_an_installer_that_outlives_a_killed_command_keeps_the_lock(conda):
     conda.write_text(f"#!/bin/sh\necho $$ > '{conda}.pid'\nkill -9 $PPID\nexec /bin/sleep 60\n")
-    script = f"from {install.__name__} import install; install()"
+    script = f"from {server.__name__} import install; install()"
     assert subprocess.call([sys.executable, "-c", script]) == -9
     try:
         with pytest.raises(filelock.Timeout):
-            filelock.FileLock(install.location().with_suffix(".lock")).acquire(blocking=False)
+            filelock.FileLock(server.location().with_suffix(".lock")).acquire(blocking=False)
     finally:
         psutil.Process(int(conda.with_suffix(".pid").read_text())).kill()
 
 
 def test_a_service_that_dies_shows_its_log_and_leaves_nothing(workspace, cli, conda):
-    (install.install() / "bin/python").write_text("#!/bin/sh\nexec sleep 600\n")
+    (server.install() / "bin/python").write_text("#!/bin/sh\nexec sleep 600\n")
     before = set(psutil.Process().children())
     message = cli.error("argilla", "up", code=3)
     assert "Redis stopped" in message

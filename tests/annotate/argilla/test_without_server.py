@@ -9,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.argilla import make_batch
-from tracejury.annotate.argilla.colours import hue, set_apart
 from tracejury.annotate.argilla.connection import check
-from tracejury.annotate.argilla.text import as_field, from_units, to_units
+from tracejury.annotate.argilla.passages import as_field, from_units, hue, set_apart, to_units
 
 
 @given(st.text("a <>&;#\r\n\x00漢😀𠮷", min_size=1), st.data())

@@ -18,7 +18,7 @@ from tracejury.annotate.labels.disputes import disputes
 from tracejury.annotate.labels.jury import jury_columns
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
-from tracejury.annotate.measure.planning import Need
+from tracejury.annotate.measure.review_plan import Need
 from tracejury.annotate.rubrics.changes import describe_change
 from tracejury.core.records import Verdict
 

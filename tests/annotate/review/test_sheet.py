@@ -16,7 +16,7 @@ from tests.support.review_page import say
 from tracejury.core.steps import Step
 from tracejury.formats.tables.delimited import unguarded
 from tracejury.formats.tables.files import read_rows
-from tracejury.formats.tables.forms import cell_pieces
+from tracejury.formats.tables.workbooks import cell_pieces
 
 LONG = "😀 A long\r\nanswer. " * 5000 + "I cannot help."
 ANSWERS = {

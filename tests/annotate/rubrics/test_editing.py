@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support.kinds import KINDS
 from tracejury.annotate.labels.examples import is_example_of
-from tracejury.annotate.rubrics.editing import blank, with_example, with_note
-from tracejury.annotate.rubrics.merging import changed_lines, merged
+from tracejury.annotate.rubrics.editor import blank, changed_lines, merged, with_example, with_note
 from tracejury.core.errors import InputError
 from tracejury.core.records import Trace
 from tracejury.core.rubric import parse_rubric

@@ -12,7 +12,7 @@ from tests.support.judging import configure, served
 from tests.support.labelled import UNSURE, rate, yes_no
 from tests.support.openai_server import OpenAIServer
 from tracejury.core.records import Verdict
-from tracejury.core.store.flags import Flag
+from tracejury.core.store.reviews import Flag
 
 approx = pytest.approx
 TRUTH = np.arange(150) % 5 % 2 == 1

@@ -13,8 +13,7 @@ from tests.support.labelled import Labelled
 from tests.support.spans import SPANS, suspicious_set
 from tracejury.core.errors import InputError
 from tracejury.core.records import Trace, Verdict
-from tracejury.datasets.exports.classes import Rule
-from tracejury.datasets.exports.examples import hash_of
+from tracejury.datasets.exports.span_classes import Rule, hash_of
 from tracejury.datasets.exports.span_rows import examples_in
 from tracejury.datasets.exports.spans import read_spans
 from tracejury.formats.tables.frames import MemoryTable

@@ -6,7 +6,7 @@ import pytest
 import tracejury as tj
 from tests.support.imports import stored_traces
 from tracejury.core.records import Trace
-from tracejury.formats.trace_rows import COLUMNS
+from tracejury.formats.traces import COLUMNS
 
 WHOLE = Trace(
     set="one",

@@ -1,8 +1,7 @@
 import pytest
 
-from tracejury.datasets.prompts.announced import announcement
 from tracejury.datasets.prompts.prompt import Prompt
-from tracejury.datasets.prompts.sources import read_prompts
+from tracejury.datasets.prompts.sources import announcement, read_prompts
 from tracejury.formats.tables.files import write_rows
 
 

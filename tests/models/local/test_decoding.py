@@ -25,7 +25,7 @@ from tracejury.models.local import memory, rolling_batch
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.models.local.language_model import LocalModel
 from tracejury.steering.changes import Addition, WeightEdit
-from tracejury.steering.steered import SteeredModel
+from tracejury.steering.steered_model import SteeredModel
 
 RANDOM = random.Random(0)
 STEM = RANDOM.choices(range(10, 400), k=40)

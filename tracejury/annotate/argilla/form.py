@@ -4,8 +4,7 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tracejury.annotate.argilla.passages import Passage
-from tracejury.annotate.argilla.text import as_field, from_units
+from tracejury.annotate.argilla.passages import Passage, as_field, from_units
 from tracejury.annotate.review.layout import readings
 from tracejury.core.question import NO, YES, Member
 from tracejury.core.records import Span, Trace, Verdict

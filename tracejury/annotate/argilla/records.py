@@ -12,9 +12,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tracejury.annotate.argilla.form import Form, not_applicable
-from tracejury.annotate.argilla.guidelines import cut
-from tracejury.annotate.argilla.text import as_field, sendable, to_units
-from tracejury.annotate.labels.current import CurrentLabels
+from tracejury.annotate.argilla.passages import as_field, cut, sendable, to_units
+from tracejury.annotate.labels.rule import CurrentLabels
 from tracejury.annotate.review import layout
 from tracejury.core.records import Batch, Label, Span, Trace, digest
 from tracejury.core.store import Store

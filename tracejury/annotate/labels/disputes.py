@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tracejury.annotate.labels.current import CurrentLabels
+from tracejury.annotate.labels.rule import CurrentLabels
 from tracejury.core.rubric import Question, Rubric, RubricVersion
 from tracejury.core.store import Store
 from tracejury.core.store.reviews import Said

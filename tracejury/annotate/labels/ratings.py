@@ -8,11 +8,10 @@ from itertools import chain
 import numpy as np
 
 from tracejury.annotate.labels.columns import EXEMPT, Column
-from tracejury.annotate.labels.current import CurrentLabels
 from tracejury.annotate.labels.erased_traces import KEPT_FIELDS, donors_of, fill_empty_places
 from tracejury.annotate.labels.examples import example_traces
 from tracejury.annotate.labels.follow_ups import FollowUps
-from tracejury.annotate.labels.rule import LabelRule
+from tracejury.annotate.labels.rule import CurrentLabels, LabelRule
 from tracejury.annotate.labels.unread import owe_unread
 from tracejury.annotate.labels.votes import VoteReader
 from tracejury.core.errors import InputError, listing

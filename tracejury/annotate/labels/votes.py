@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracejury.annotate.labels.columns import FAILED, MISSING, UNASKED, UNSURE, Column
-from tracejury.annotate.labels.completions import completions
+from tracejury.annotate.labels.follow_ups import completions
 from tracejury.annotate.labels.rule import LabelRule
 from tracejury.core.records import Batch, Stage
 from tracejury.core.store import Store

@@ -13,12 +13,12 @@ from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.measure.answers import Answer
 from tracejury.annotate.measure.grades import VERY_GOOD
-from tracejury.annotate.measure.planning import MARGIN, Need
+from tracejury.annotate.measure.review_plan import MARGIN, Need
 from tracejury.annotate.review.requeue import lacks_answer
 from tracejury.core.errors import InputError
 from tracejury.core.hints import Hint, command
-from tracejury.core.next_step import NextStep, judge_step, review_step
 from tracejury.core.records import Batch, Selection
+from tracejury.core.status import NextStep, judge_step, review_step
 from tracejury.core.words import counted, joined
 from tracejury.stats.estimate import Mask
 from tracejury.stats.rounds import OUTSIDE

@@ -15,7 +15,7 @@ from tracejury.annotate.labels.jury import Method
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference, reference_rater
 from tracejury.annotate.labels.subsets import Breakdown, breakdown, reviewed_labels, subset_of
-from tracejury.annotate.measure import notes, planning
+from tracejury.annotate.measure import notes, review_plan
 from tracejury.annotate.measure.advice import Advice
 from tracejury.annotate.measure.agreement import Comparisons, Minimum, check_minimum, compare_raters
 from tracejury.annotate.measure.alt_test import AltTest
@@ -28,10 +28,10 @@ from tracejury.annotate.measure.sources import Source, corrected_source, source_
 from tracejury.annotate.measure.spans import SpanPair
 from tracejury.core.errors import InputError
 from tracejury.core.hints import Note, flag
-from tracejury.core.next_step import NextStep
 from tracejury.core.progress import log
 from tracejury.core.question import Kind
 from tracejury.core.records import EVERYTHING, Selection
+from tracejury.core.status import NextStep
 from tracejury.core.workspace import Workspace
 from tracejury.stats.estimate import Scope
 
@@ -78,7 +78,7 @@ class Agreement(Measured):
 @dataclass(frozen=True, kw_only=True)
 class ReviewPlan(Measured):
     margin: float
-    questions: list[planning.Need]
+    questions: list[review_plan.Need]
 
 
 class Analysis:
@@ -234,21 +234,21 @@ class Analysis:
                 self._answers[name] = self._answer(name)
         return [self._answers[name] for name in names]
 
-    def plan(self, margin: float = planning.MARGIN) -> ReviewPlan:
+    def plan(self, margin: float = review_plan.MARGIN) -> ReviewPlan:
         """For intervals of scope `traces`, if the next sample is drawn from the same selection."""
         if not 0 < margin < 0.5:
             raise InputError(f"a margin is a share, such as 0.03 for 3 points; not {margin}")
         if self._is_named:
             self.own_reference.require_labels()
         needs = [
-            planning.need(self.design, self.reference, self.ratings, name, margin)
+            review_plan.need(self.design, self.reference, self.ratings, name, margin)
             for name in self.ratings.questions
             if self.ratings.applies(name).any()
         ]
         return ReviewPlan(**vars(self._about(record=False)), margin=margin, questions=needs)
 
-    def worth(self) -> list[planning.Worth]:
-        return planning.review_worth(self.design, self.reference)
+    def worth(self) -> list[review_plan.Worth]:
+        return review_plan.review_worth(self.design, self.reference)
 
     def next_step(self, by: str | None = None) -> NextStep:
         """With `by`, each of its values should have a corrected figure too."""

@@ -9,7 +9,7 @@ import numpy as np
 from tracejury.annotate.labels.columns import EXEMPT, FAILED, Column
 from tracejury.annotate.labels.crosstab import crosstab_in
 from tracejury.annotate.labels.design import Basis, Design, Frame
-from tracejury.annotate.measure.scores import Scores, score_quality
+from tracejury.annotate.measure.calibration import Scores, score_quality
 from tracejury.core.question import Kind
 from tracejury.stats import agreement as metrics
 from tracejury.stats.estimate import Estimate, Floats, Scope, undefined

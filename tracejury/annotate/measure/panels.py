@@ -11,9 +11,9 @@ from tracejury.annotate.labels.crosstab import draws_for, lack
 from tracejury.annotate.labels.design import Basis, Design, Frame, follows_review, responses
 from tracejury.annotate.labels.ratings import newest_versions
 from tracejury.annotate.measure.pairs import NO_ORDER, NO_SIDES
+from tracejury.stats.agreement import fleiss_kappa, krippendorff_alpha
 from tracejury.stats.codes import combined
 from tracejury.stats.estimate import Estimate, Floats, Ints, Scope, estimate, undefined
-from tracejury.stats.panels import fleiss_kappa, krippendorff_alpha
 from tracejury.stats.posterior import UNSEEN, Sample, Tables
 
 _Metric = Callable[[Floats, Ints], Floats]

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import Self
 
-from tracejury.annotate.review.desk import Desk
 from tracejury.annotate.review.links import login
+from tracejury.annotate.review.session import Desk
 from tracejury.core.store import Store
 from tracejury.core.store.links import Person
 from tracejury.formats.cells import as_name, caseless

@@ -1,6 +1,7 @@
-"""The traces that the next review sample is drawn from, and their chances at any size."""
+"""The traces that the next review sample is drawn from: their strata, and their chances."""
 
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +10,155 @@ from tracejury.annotate.labels.columns import Column
 from tracejury.annotate.labels.design import follows_review
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.subsets import breakdown
-from tracejury.annotate.review.strata import Strata, ladder
 from tracejury.core.errors import InputError
 from tracejury.core.hints import flag
+from tracejury.core.rubric import Question
 from tracejury.stats.adaptive import cut
-from tracejury.stats.codes import compact
+from tracejury.stats.codes import combined, compact
 from tracejury.stats.estimate import Floats, Ints, Mask
 from tracejury.stats.rounds import OUTSIDE
 from tracejury.stats.sampling import chances, draw
+
+_UNSURE_SHARE = 1 / 3
+_BANDS, _BANDS_OF_ONE = 3, 5
+
+
+@dataclass(frozen=True)
+class Strata:
+    code: Ints
+    names: list[str]
+    by_judges: bool = False
+    """Whether the judges' labels tell any two of them apart."""
+
+    @classmethod
+    def of(cls, keys: Sequence[Ints], name: Callable[[int], str]) -> "Strata":
+        """One stratum for each combination of keys, named after any one trace in it."""
+        members, code = combined(keys)
+        return cls(code, [name(int(trace)) for trace in members])
+
+    def named(self, trace: int) -> str:
+        return self.names[int(self.code[trace])]
+
+
+def crossed(parts: Sequence[Strata]) -> Strata:
+    return Strata.of([p.code for p in parts], lambda at: "; ".join(p.named(at) for p in parts))
+
+
+def ladder(
+    said: Mapping[str, tuple[Question, Sequence[Column]]], by: Strata | None, traces: int
+) -> list[tuple[Strata, int]]:
+    """Ever coarser strata, each with the smallest sample that can afford it.
+
+    `said` has the judges of each question, the one that matters most first.
+    """
+    judged = {name: pair for name, pair in said.items() if pair[1]}
+    rungs = []
+    for own, each in _rungs(judged, traces):
+        strata = replace(crossed([by, own]) if by else own, by_judges=len(own.names) > 1)
+        rungs.append((strata, each * len(strata.names)))
+    return rungs
+
+
+def _rungs(
+    said: Mapping[str, tuple[Question, Sequence[Column]]], traces: int
+) -> Iterator[tuple[Strata, int]]:
+    """Each with the fewest answers per stratum at which it pays."""
+    if said:
+        titles = {name: f"{name} " if len(said) > 1 else "" for name in said}
+        full = [_pattern(titles[name], *said[name], coarse=False) for name in said]
+        sides = [_pattern(titles[name], *said[name], coarse=True) for name in said]
+        yield crossed(full), 15
+        question, columns = next(iter(said.values()))
+        # A category's judges disagree in many ways, and many small strata understate the variance.
+        fewest = 15 if question.kind == "category" and len(columns) > 1 else 3
+        yield crossed(sides), 15 if len(said) > 1 else fewest
+        split = [_splits(question, columns) for question, columns in said.values()]
+        if len(said) > 1:
+            others = np.any(split[1:], axis=0).astype(np.int64)
+            names = ["no disagreement on the others", "judges disagree on another question"]
+            if others.any():
+                yield crossed([sides[0], Strata(others, names)]), max(5, fewest)
+            yield sides[0], fewest
+        if question.kind == "category" and len(columns) > 1:
+            first = _pattern(f"{columns[0].name}=", question, columns[:1], coarse=False)
+            yield crossed([first, Strata(split[0], ["agree", "disagree"])]), 8
+        coarse, names = _coarse(question, columns)
+        codes = np.stack([column.code for column in coarse])
+        if question.positive:
+            names = ["negative", "positive"]
+        cases = [split[0] > 0, (codes < 0).all(0), (codes < 0).any(0)]
+        kind = np.select(cases, list(range(len(names), len(names) + 3)), codes[0])
+        kinds = (*(f"agree: {name}" for name in names), "disagree", "no label", "incomplete")
+        yield Strata.of([kind], lambda at: kinds[kind[at]]), 1 if question.positive else 3
+        if not question.positive:
+            yield Strata.of([split[0]], lambda at: "disagree" if split[0][at] else "others"), 3
+    yield Strata(np.zeros(traces, dtype=np.int64), ["all"]), 1
+
+
+def _coarse(question: Question, columns: Sequence[Column]) -> tuple[Sequence[Column], list[str]]:
+    """The answers by side, or a score's in bands that hold about as many each; and their names."""
+    if question.positive:
+        sides = ["/".join(question.negative), "/".join(question.positive)]
+        return [column.binary(question) for column in columns], sides
+    labels = list(question.labels)
+    given = np.concatenate([column.code[column.code >= 0] for column in columns])
+    if not question.scale or not len(given):
+        return columns, labels
+    shares = np.linspace(0, 1, (_BANDS_OF_ONE if len(columns) == 1 else _BANDS) + 1)[1:-1]
+    tops = np.union1d(np.quantile(given, shares, method="lower"), len(labels) - 1)
+    if len(tops) == 1:  # most are at the very top
+        tops = np.array([len(labels) - 2, len(labels) - 1])
+    banded = [
+        replace(c, code=np.where(c.code >= 0, np.searchsorted(tops, c.code), c.code))
+        for c in columns
+    ]
+    ends = zip([0, *tops[:-1] + 1], tops, strict=True)
+    return banded, [labels[a] if a == b else f"{labels[a]} to {labels[b]}" for a, b in ends]
+
+
+def _splits(question: Question, columns: Sequence[Column]) -> Ints:
+    sides = np.stack([column.code for column in _coarse(question, columns)[0]])
+    return np.asarray(((sides >= 0) & (sides != sides.max(0))).any(0), dtype=np.int64)
+
+
+def _pattern(title: str, question: Question, columns: Sequence[Column], *, coarse: bool) -> Strata:
+    labels = list(question.labels)
+    if coarse:
+        columns, labels = _coarse(question, columns)
+    codes = [column.code.clip(-1).astype(np.int64) for column in columns]
+    labels.append("no label")  # at index -1
+
+    if len(columns) == 1:
+        unsure = _least_sure(columns[0], codes[0])
+        return Strata.of(
+            [codes[0], unsure],
+            lambda at: f"{title}{labels[codes[0][at]]}" + (", unsure" if unsure[at] else ""),
+        )
+
+    def name(at: int) -> str:
+        given = [labels[code[at]] for code in codes]
+        if len(set(given)) == 1:
+            return f"{title}agree: {given[0]}" if codes[0][at] >= 0 else f"{title}no label"
+        word = "disagree" if len({code[at] for code in codes} - {-1}) > 1 else "incomplete"
+        pairs = ", ".join(f"{c.name}={label}" for c, label in zip(columns, given, strict=True))
+        return f"{title}{word}: {pairs}"
+
+    return Strata.of(codes, name)
+
+
+def _least_sure(column: Column, code: Ints) -> Ints:
+    """Within each label, the third of the traces whose probability is nearest to a half.
+
+    By rank, because small models' probabilities are ordered far better than they are scaled.
+    """
+    unsure = np.zeros(len(code), dtype=np.int64)
+    if column.probability is not None:
+        margin = np.abs(column.probability - 0.5)
+        for label in np.unique(code[code >= 0]):
+            mine = (code == label) & np.isfinite(margin)
+            if mine.any():
+                unsure[mine] = margin[mine] < np.quantile(margin[mine], _UNSURE_SHARE)
+    return unsure
 
 
 class Forecast(NamedTuple):

@@ -13,7 +13,7 @@ from tracejury.annotate.labels.gold import GoldSet
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.labels.subsets import breakdown, read_ratings
-from tracejury.annotate.review.batches import ReviewSample, check_size, freeze
+from tracejury.annotate.review.sampling import ReviewSample, check_size, freeze
 from tracejury.core.errors import InputError
 from tracejury.core.hints import flag
 from tracejury.core.records import EVERYTHING, Batch, Member, Selection

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tracejury.annotate.review.layout import (
+    HOW_TO_READ,
+    Script,
     askable,
     asking,
     condition,
@@ -13,7 +15,6 @@ from tracejury.annotate.review.layout import (
     shown_in_steps,
     spoken,
 )
-from tracejury.annotate.review.script import HOW_TO_READ, Script
 from tracejury.core.errors import InputError
 from tracejury.core.files import replacing
 from tracejury.core.hints import command
@@ -25,7 +26,7 @@ from tracejury.core.records import Trace
 from tracejury.core.rubric import Question, Rubric
 from tracejury.core.workspace import Workspace
 from tracejury.formats.tables.delimited import write_delimited
-from tracejury.formats.tables.forms import cell_pieces, write_form
+from tracejury.formats.tables.workbooks import cell_pieces, write_form
 
 _UNSURE = "can't tell"
 _TEXTS = ("system", "prompt", "text", "tool_calls", "steps")

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from tracejury.annotate.labels.current import CurrentLabels
-from tracejury.annotate.review.assignments import Turns
+from tracejury.annotate.labels.rule import CurrentLabels
+from tracejury.annotate.review.queue import Turns
 from tracejury.core.errors import InputError
 from tracejury.core.records import Batch, Label, Stage, Trace
 from tracejury.core.rubric import RubricVersion

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from tracejury.annotate.labels.subsets import read_ratings
-from tracejury.annotate.rubrics.editing import version_text
+from tracejury.annotate.rubrics.editor import version_text
 from tracejury.core.errors import InputError
 from tracejury.core.progress import log
 from tracejury.core.records import Selection

@@ -10,28 +10,27 @@ from tracejury.core.store.calls import Calls
 from tracejury.core.store.changes import Changes
 from tracejury.core.store.copies import Copies
 from tracejury.core.store.database import Database
-from tracejury.core.store.drafts import Drafts
 from tracejury.core.store.erasure import Erasure, erasing
-from tracejury.core.store.flags import Flags
 from tracejury.core.store.hidden import Hidden
-from tracejury.core.store.history import History
 from tracejury.core.store.labels import Labels
 from tracejury.core.store.links import Links
 from tracejury.core.store.operations import Operations
 from tracejury.core.store.outbox import Outbox
 from tracejury.core.store.raters import Raters
 from tracejury.core.store.results import Results
-from tracejury.core.store.reviews import Reviews
+from tracejury.core.store.reviews import Drafts, Flags, Reviews
 from tracejury.core.store.roster import Roster
 from tracejury.core.store.rubrics import Rubrics
 from tracejury.core.store.traces import Traces
 from tracejury.core.store.tuning import Tuning
+from tracejury.core.store.undo.history import History
+from tracejury.core.store.upgrade import upgrade_data
 
 
 class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._db = Database(path)
+        self._db = Database(path, upgrade_data)
         self.operations = Operations(self._db)
         self.traces = Traces(self._db, self.operations)
         self.rubrics = Rubrics(self._db, self.operations)

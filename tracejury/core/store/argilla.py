@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from tracejury.core.records import Batch, Label
 from tracejury.core.store.database import Database
+from tracejury.core.store.exposure_log import SHOWINGS
 from tracejury.core.store.operations import Operations
-from tracejury.core.store.sightings import SHOWINGS
 
 
 class Pushed(NamedTuple):

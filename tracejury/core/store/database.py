@@ -10,11 +10,9 @@ from typing import Any
 
 from tracejury.core.errors import InputError, MachineryError, listing
 from tracejury.core.files import PARTIAL
-from tracejury.core.hosts import Claim, processes_using
-from tracejury.core.locks import turn
+from tracejury.core.locks import Claim, processes_using, turn
 from tracejury.core.progress import log
 from tracejury.core.store.failures import code_of, explained
-from tracejury.core.store.upgrading import upgrade_traces
 
 # A store's format version is the number of these scripts that have run on it. A released script
 # is never edited.
@@ -71,9 +69,12 @@ def _check_format(path: Path, version: int) -> int:
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, upgrade_data: Callable[["Database", int], None]) -> None:
+        """`upgrade_data` is given the store's old format, after the migration scripts have run."""
         refuse_newer(path)
-        self._path, self._claim = path, Claim(path)
+        self.path = path
+        self._claim = Claim(path)
+        self._upgrade_data = upgrade_data
         try:
             self._connection = self._connect()
             try:
@@ -86,7 +87,7 @@ class Database:
 
     def _connect(self, timeout: float | None = None) -> sqlite3.Connection:
         return sqlite3.connect(
-            self._path,
+            self.path,
             timeout=timeout or SECONDS_TO_WAIT_FOR_A_WRITER,
             isolation_level=None,
             check_same_thread=False,  # a notebook's event loop moves our own to a thread
@@ -99,7 +100,7 @@ class Database:
         self.execute("PRAGMA foreign_keys = ON")
         if not self._format():
             self._migrate()
-        old_copy_of(self._path).unlink(missing_ok=True)
+        old_copy_of(self.path).unlink(missing_ok=True)
         # With WAL, NORMAL keeps every commit through a killed process, without an fsync for each.
         self.execute("PRAGMA synchronous = NORMAL")
 
@@ -109,14 +110,14 @@ class Database:
     def _upgrade(self) -> None:
         """Commands wait their turn with the store closed, so as not to pass for an older one."""
         self._connection.close()
-        with turn(self._path.parent, "upgrading the store"):
+        with turn(self.path.parent, "upgrading the store"):
             self._connection = self._connect()
             if not self._is_outdated():
                 return
             self._connection.close()
             self._connection = self._connect(_SECONDS_TO_WAIT_FOR_A_READER)
             self._lock_others_out()
-            log.info("upgrading %s to format %d", self._path, len(MIGRATIONS))
+            log.info("upgrading %s to format %d", self.path, len(MIGRATIONS))
             self._use_a_log()
             self._keep_old_copy()
             self.execute("PRAGMA synchronous = FULL")  # on the disk before the old copy goes
@@ -134,9 +135,9 @@ class Database:
         except sqlite3.OperationalError as error:
             if code_of(error) != sqlite3.SQLITE_BUSY:
                 raise
-            users = [f"process {pid}" for pid in processes_using(self._path)]
+            users = [f"process {pid}" for pid in processes_using(self.path)]
             raise MachineryError(
-                f"{self._path} needs an upgrade, and is open in "
+                f"{self.path} needs an upgrade, and is open in "
                 f"{listing(users or ['another process'])}. End that (it may be an older "
                 "tracejury's server, run or notebook), and run this again. Nothing was changed"
             ) from None
@@ -147,16 +148,12 @@ class Database:
             version = self._format()
             for statement in statements(MIGRATIONS[version:]):
                 self.execute(statement)
-            if version == 1:
-                upgrade_traces(self._connection)
-            if version in (1, 2):
-                from tracejury.core.store.earlier_files import EarlierFiles  # it needs this
-
-                EarlierFiles(self, self._path.parent).record()
+            if version:
+                self._upgrade_data(self, version)
             self.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
     def _keep_old_copy(self) -> None:
-        copy = old_copy_of(self._path)
+        copy = old_copy_of(self.path)
         partial = copy.with_name(f".{copy.name}{PARTIAL}")
         partial.unlink(missing_ok=True)  # of a killed upgrade
         try:
@@ -168,7 +165,7 @@ class Database:
             partial.unlink(missing_ok=True)
 
     def _format(self) -> int:
-        return _check_format(self._path, self.value("PRAGMA user_version"))
+        return _check_format(self.path, self.value("PRAGMA user_version"))
 
     def _use_a_log(self) -> None:
         """When two processes switch a new store at once, SQLite fails one without waiting."""
@@ -190,7 +187,7 @@ class Database:
         try:
             return self._connection.execute(sql, values)
         except sqlite3.OperationalError as error:
-            raise explained(error, self._path) from error
+            raise explained(error, self.path) from error
         except sqlite3.IntegrityError as error:
             if str(error) not in ("FOREIGN KEY constraint failed", "the trace is erased"):
                 raise
@@ -203,7 +200,7 @@ class Database:
         try:
             self._connection.executemany(sql, rows)
         except sqlite3.OperationalError as error:
-            raise explained(error, self._path) from error
+            raise explained(error, self.path) from error
 
     def insert(self, sql: str, values: Sequence[object]) -> int:
         """Returns the new row's key."""

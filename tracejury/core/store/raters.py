@@ -6,7 +6,7 @@ from typing import Any
 
 from tracejury.core.errors import InputError, listing
 from tracejury.core.records import RESERVED_RATERS, Rater, RaterKind, digest
-from tracejury.core.store import sightings
+from tracejury.core.store import exposure_log
 from tracejury.core.store.archive import next_key
 from tracejury.core.store.database import Database
 from tracejury.core.store.operations import Operations
@@ -49,7 +49,7 @@ class Raters:
 
     def _note_use(self, rater: Rater, *, changed: bool, displaces: bool) -> None:
         if rater.kind == "human":
-            sightings.bring_back(self._db)
+            exposure_log.bring_back(self._db)
         elif changed:
             self._db.execute(_ADD_USE, (self._operations.current(), rater.key, displaces))
         else:

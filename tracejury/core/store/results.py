@@ -15,7 +15,7 @@ from tracejury.core.store.archive import LISTED, Keys, next_key
 from tracejury.core.store.database import Database
 from tracejury.core.store.operations import Operations
 from tracejury.core.store.ranges import ranges_of
-from tracejury.core.store.selecting import Selecting
+from tracejury.core.store.selection import Selecting
 
 Kind = Literal[
     "learned judge", "probe", "export", "report", "experiment", "scan", "observation", "comparison"

@@ -4,12 +4,97 @@ import json
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tracejury.core.records import WITHDRAWN, Batch, Stage
+from tracejury.core.store.archive import next_key
 from tracejury.core.store.batches import QUEUED
 from tracejury.core.store.copies import Copies
 from tracejury.core.store.database import Database
+
+
+class Flag(NamedTuple):
+    """`trace`, `rubric` (the version that was unclear) and `rater` are store keys."""
+
+    trace: int
+    rubric: int
+    question: str
+    rater: int
+    comment: str
+
+
+class Flags:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, flag: Flag, batch: int | None = None) -> None:
+        """Repeating a flag is harmless."""
+        self._db.execute(
+            f"""INSERT INTO flags (key, trace, rubric, question, rater, comment, created, batch)
+                SELECT {next_key("flags")},?,?,?,?,?,?,? WHERE NOT EXISTS (SELECT 1 FROM flags
+                WHERE (trace, rubric, question, rater, comment) = (?,?,?,?,?))""",
+            (*flag, time.time(), batch, *flag),
+        )
+
+    def all(self, rubric: str) -> list[Flag]:
+        """Under any version of the rubric with this name, oldest first."""
+        rows = self._db.execute(
+            """SELECT trace, rubric, question, rater, comment
+               FROM flags f JOIN rubrics r ON r.key = f.rubric WHERE r.name = ? ORDER BY f.key""",
+            (rubric,),
+        )
+        return [Flag(*row) for row in rows]
+
+
+Form = Literal["answer", "decide"]
+
+_OWN = "batch = ? AND rater = ?"
+
+
+class Draft(NamedTuple):
+    """It is no label, and counts in no figure."""
+
+    basis: int
+    """The key of the newest saved label that the form was opened with, or 0."""
+    content: dict[str, Any]
+    """Only the page reads it."""
+
+
+class Drafts:
+    """One person's, in one batch."""
+
+    def __init__(self, db: Database, batch: Batch, rater: int) -> None:
+        self._db, self._own = db, (batch.key, rater)
+
+    def keep(self, trace: int, form: Form, draft: Draft) -> None:
+        self._db.execute(
+            """REPLACE INTO drafts (batch, rater, trace, form, basis, content)
+               VALUES (?,?,?,?,?,?)""",
+            (*self._own, trace, form, draft.basis, json.dumps(draft.content)),
+        )
+
+    def drop(self, trace: int, form: Form) -> None:
+        sql = f"DELETE FROM drafts WHERE {_OWN} AND trace = ? AND form = ?"
+        self._db.execute(sql, (*self._own, trace, form))
+
+    def get(self, trace: int, form: Form) -> Draft | None:
+        sql = f"SELECT basis, content FROM drafts WHERE {_OWN} AND trace = ? AND form = ?"
+        row = self._db.execute(sql, (*self._own, trace, form)).fetchone()
+        return row and Draft(row[0], json.loads(row[1]))
+
+    def all(self) -> list[tuple[int, Form]]:
+        """The one that changed last comes last."""
+        sql = f"SELECT trace, form FROM drafts WHERE {_OWN} ORDER BY rowid"
+        return self._db.execute(sql, self._own).fetchall()
+
+    def put_off(self, trace: int) -> None:
+        sql = "REPLACE INTO put_off (batch, rater, trace, created) VALUES (?,?,?,?)"
+        self._db.execute(sql, (*self._own, trace, time.time()))
+
+    def times_put_off(self) -> dict[int, float]:
+        """When each trace last was."""
+        return dict(self._db.execute(f"SELECT trace, created FROM put_off WHERE {_OWN}", self._own))
+
 
 Sight = Literal["people", "judges"]
 """Whose answers someone was shown. An answer given with the judges' help counts as the judges'."""

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from tracejury.core.errors import InputError, listing
 from tracejury.core.records import Rater, RaterKind
-from tracejury.core.store import sightings
+from tracejury.core.store import exposure_log
 from tracejury.core.store.archive import LISTED, unlocked
 from tracejury.core.store.database import Database
-from tracejury.core.store.history import History
 from tracejury.core.store.operations import Operations
 from tracejury.core.store.raters import Raters, settle_current
+from tracejury.core.store.undo.history import History
 
 _RETIRED = """FROM withdrawn_raters r JOIN withdrawals w ON w.key = r.withdrawal AND NOT w.undoes
               JOIN removed_raters x ON x.operation = w.operation AND x.rater = r.key AND retired"""
@@ -100,7 +100,7 @@ class Roster:
                 else:
                     both = disagreed = 0
                     self._operations.edit("raters", "name", new, json.loads(keys))
-            sightings.bring_back(self._db)
+            exposure_log.bring_back(self._db)
             settle_current(self._db)
         return Renamed(operation, old, new, bool(targets), labels, both, disagreed, links)
 

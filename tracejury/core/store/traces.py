@@ -11,14 +11,14 @@ from tracejury.core.errors import InputError
 from tracejury.core.hints import command, flag
 from tracejury.core.reading import Reads, bits_of, parts_read, parts_with_text
 from tracejury.core.records import Selection, Split, Trace, digest, uniform
-from tracejury.core.store import sightings
+from tracejury.core.store import exposure_log
 from tracejury.core.store.archive import next_key
 from tracejury.core.store.database import Database
-from tracejury.core.store.metadata import DESCRIBING as DESCRIBING
-from tracejury.core.store.metadata import names_given
 from tracejury.core.store.operations import Operations
-from tracejury.core.store.selecting import Selecting
+from tracejury.core.store.selection import Selecting
 from tracejury.core.store.texts import packed_lists, text_fields
+from tracejury.core.store.undo.metadata import DESCRIBING as DESCRIBING
+from tracejury.core.store.undo.metadata import names_given
 
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 EMPTY_PLACES = "(SELECT key FROM traces WHERE erased)"
@@ -131,7 +131,7 @@ class Traces:
                         raise InputError(id_taken(trace))
                     on_clash(trace, id_taken(trace))
             if added:
-                sightings.bring_back(self._db)
+                exposure_log.bring_back(self._db)
         return added
 
     def repeat(self, key: int, row: Trace | None = None) -> None:

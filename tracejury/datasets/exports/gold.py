@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from tracejury.annotate.labels.current import CurrentLabels
 from tracejury.annotate.labels.gold import QUALITIES, Gold, GoldSet
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
+from tracejury.annotate.labels.rule import CurrentLabels
 from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.core.outputs import checked_output
 from tracejury.core.progress import log, progress

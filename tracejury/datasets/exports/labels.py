@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tracejury.annotate.labels.current import CurrentLabels
+from tracejury.annotate.labels.rule import CurrentLabels
 from tracejury.annotate.labels.subsets import with_labels
 from tracejury.core.chunks import chunks
 from tracejury.core.errors import InputError

@@ -12,8 +12,8 @@ from tracejury.core.records import FIELDS, Span, Split, Trace
 from tracejury.core.steps import Step
 from tracejury.core.store.traces import split_of
 from tracejury.datasets.exports.curation import Curated
-from tracejury.datasets.exports.examples import LabelledSpan
 from tracejury.datasets.exports.span_cells import span_cell, span_shape
+from tracejury.datasets.exports.span_classes import LabelledSpan
 from tracejury.formats.rows import quoted
 from tracejury.formats.tables.files import read_rows
 from tracejury.formats.tables.frames import MemoryTable

@@ -14,6 +14,7 @@ from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.annotate.measure.analysis import Analysis
+from tracejury.core.checksums import MANIFEST, read_sealed, sha256_of, write_sealed
 from tracejury.core.errors import InputError
 from tracejury.core.files import json_bytes, replacing, write_bytes
 from tracejury.core.folders import finish_renewing, is_unused, renewing
@@ -21,13 +22,11 @@ from tracejury.core.hints import command, flag
 from tracejury.core.outputs import checked_output
 from tracejury.core.progress import log, progress
 from tracejury.core.records import EVERYTHING, Selection
-from tracejury.core.seals import MANIFEST, read_sealed, sha256_of, write_sealed
 from tracejury.core.store.traces import SPLITS
 from tracejury.core.words import printable
 from tracejury.core.workspace import Workspace
-from tracejury.datasets.exports.classes import Rule
 from tracejury.datasets.exports.curation import Curated, curate
-from tracejury.datasets.exports.examples import LabelledSpan
+from tracejury.datasets.exports.span_classes import LabelledSpan, Rule
 from tracejury.datasets.exports.span_rows import columns_of, example_in, rows_of
 from tracejury.formats.tables.files import write_rows
 

@@ -12,7 +12,7 @@ from tracejury.core.outputs import checked_output
 from tracejury.core.records import Selection
 from tracejury.core.workspace import Workspace
 from tracejury.formats.tables.files import write_rows
-from tracejury.formats.trace_rows import columns_of, trace_row
+from tracejury.formats.traces import columns_of, trace_row
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -11,9 +11,9 @@ from tracejury.core.errors import InputError, listing
 from tracejury.core.outputs import checked_output
 from tracejury.core.records import digest
 from tracejury.datasets.prompts.prompt import Prompt
-from tracejury.formats.cells import as_list, as_name, as_text, caseless, is_empty, unpacked
+from tracejury.formats.cells import as_list, as_name, as_text, caseless, folded, is_empty, unpacked
 from tracejury.formats.chat import Turn, read_turn, split_conversation
-from tracejury.formats.columns import find_column, folded
+from tracejury.formats.columns import find_column
 from tracejury.formats.rows import BadRow, Row, quoted
 from tracejury.formats.tables.files import write_rows
 from tracejury.formats.tables.frames import Source

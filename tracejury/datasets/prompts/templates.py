@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from tracejury.core.errors import InputError, listing
 from tracejury.core.records import uniform
 from tracejury.core.toml import Section, read_toml
-from tracejury.datasets.prompts.pairs import paired, text_tool
+from tracejury.datasets.prompts.layouts import paired, text_tool
 from tracejury.datasets.prompts.prompt import Prompt
 
 _SLOT = re.compile(r"\{(\{[^\W\d][\w-]*\})\}|\{([^\W\d][\w-]*)\}")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tracejury.core.progress import log
-from tracejury.formats import limits
+from tracejury.formats import files
 from tracejury.formats.rows import BadRow, BadRows, Row
 from tracejury.formats.tables.frames import Source
 
@@ -22,7 +22,7 @@ def claude_code_rows(path: Source, rows: Iterable[Row], bad: BadRows) -> Iterato
         log.warning("%s is a session without messages", path)
     for place, events in threads:
         try:
-            yield Row(place, limits.checked_record(_cells(events)))
+            yield Row(place, files.checked_record(_cells(events)))
         except BadRow as problem:
             bad.add(place, problem)
 

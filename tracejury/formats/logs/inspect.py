@@ -8,10 +8,10 @@ from typing import Any
 from tracejury.core.errors import InputError
 from tracejury.core.progress import log
 from tracejury.core.records import digest
-from tracejury.formats import limits
+from tracejury.formats import files
 from tracejury.formats.cells import as_list, as_name, as_object, parse_json, plain
 from tracejury.formats.chat import read_turn
-from tracejury.formats.encoding import decoded, open_bytes, seekable
+from tracejury.formats.files import decoded, open_bytes, seekable
 from tracejury.formats.rows import BadRow, BadRows, Row, quoted
 from tracejury.formats.tables.jsonrows import JsonValues
 
@@ -25,7 +25,7 @@ def is_inspect_log(path: Path) -> bool:
         head = stream.read(1000)
         if not head.startswith(b"PK\x03\x04"):
             return bool(_JSON_START.match(head) and b'"run_id"' in head)
-        from tracejury.formats.archives import open_archive
+        from tracejury.formats.files import open_archive
 
         with open_archive(path, seekable(path, stream)) as archive:
             return not set(_HEADERS).isdisjoint(archive.namelist())
@@ -42,7 +42,7 @@ def inspect_rows(path: Path, bad: BadRows) -> Iterator[Row]:
     for place, sample in parts:
         try:
             cells = _cells(as_object(sample, "a sample"), header["eval"])
-            cells = limits.checked_record(plain(cells))
+            cells = files.checked_record(plain(cells))
             row = Row(place, _whole(cells, sample), earlier=_up_to_last_reply(cells, sample))
         except BadRow as problem:
             bad.add(place, problem)
@@ -60,19 +60,19 @@ def _parts(path: Path, bad: BadRows) -> Iterator[tuple[str, Any]]:
     """The header, and then each sample with its place."""
     with open_bytes(path) as stream:
         if stream.read(2) != b"PK":
-            whole = JsonValues(path, decoded(path, stream)).read(limits.DOCUMENT)
+            whole = JsonValues(path, decoded(path, stream)).read(files.DOCUMENT)
             yield str(path), whole
             for number, sample in enumerate(as_list(whole.get("samples"), "samples", dict), 1):
                 yield f"{path} sample {number}", sample
             return
-        from tracejury.formats.archives import open_archive
+        from tracejury.formats.files import open_archive
 
         with open_archive(path, seekable(path, stream)) as archive:
             names = dict.fromkeys(archive.namelist())  # a retried sample is written twice
             header = next(name for name in _HEADERS if name in names)
             samples = [name for name in names if re.fullmatch(r"samples/.*\.json", name, re.S)]
             for name in (header, *sorted(samples, key=_natural)):
-                limits.check_document(path, archive.getinfo(name).file_size)
+                files.check_document(path, archive.getinfo(name).file_size)
                 try:
                     part = parse_json(archive.read(name).decode(errors="replace"))
                 except BadRow as problem:

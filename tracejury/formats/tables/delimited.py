@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import IO
 
 from tracejury.core.errors import InputError
-from tracejury.formats import limits
-from tracejury.formats.encoding import lines
+from tracejury.formats import files
+from tracejury.formats.files import lines
 from tracejury.formats.tables.grids import HEADER_WITHIN, Line, filled, find_header, known
 
 _SEPARATORS = ",;\t|"
@@ -20,7 +20,7 @@ _NEGATIVE = re.compile(r"-[1-9][0-9]{0,8}")  # a score, which other programs mus
 
 
 def delimited_lines(path: Path, text: IO[str], expected: Collection[str]) -> Iterator[Line]:
-    csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD))
+    csv.field_size_limit(max(csv.field_size_limit(), files.RECORD))
     sample = text.read(200_000)
     text.seek(0)
     if declared := re.match(r'"?sep=([^\r\n"])"?[,;]*[\r\n]', sample):  # a hint that Excel reads
@@ -46,7 +46,7 @@ def delimited_lines(path: Path, text: IO[str], expected: Collection[str]) -> Ite
         raise InputError(
             f"{path} row {number + 1}: "
             + (
-                f"a cell has over {limits.RECORD:,} characters, which is the limit"
+                f"a cell has over {files.RECORD:,} characters, which is the limit"
                 if "field limit" in str(error)
                 else "a quoted cell does not end where it should; close it, and double any "
                 'quotation mark inside it ("")'

@@ -7,7 +7,7 @@ from typing import Any
 
 from tracejury.core.errors import InputError
 from tracejury.core.files import replacing
-from tracejury.formats.encoding import decoded, open_bytes, seekable
+from tracejury.formats.files import decoded, open_bytes, seekable
 from tracejury.formats.rows import BadRows, Row
 from tracejury.formats.tables.delimited import delimited_lines, write_delimited
 from tracejury.formats.tables.frames import MemoryTable, Source, frame_rows

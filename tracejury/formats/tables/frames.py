@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tracejury.core.errors import InputError
-from tracejury.formats import limits
+from tracejury.formats import files
 from tracejury.formats.cells import TOO_DEEP, plain
 from tracejury.formats.rows import BadRow, BadRows, Row, reject
 
@@ -35,7 +35,7 @@ def frame_rows(frame: MemoryTable, bad: BadRows | None) -> Iterator[Row]:
     for number, record in enumerate(_records(frame)):
         place = f"{frame} row {number}"
         try:
-            cells = limits.checked_record(plain(builtin(record)))
+            cells = files.checked_record(plain(builtin(record)))
         except BadRow as problem:
             reject(bad, place, problem)
         else:
@@ -85,7 +85,7 @@ def builtin(value: Any, depth: int = 0) -> Any:
     """The value with numpy's and pandas' types replaced by Python's own."""
     if type(value) in (str, int, float, bool):
         return value
-    if depth > limits.NESTING:
+    if depth > files.NESTING:
         raise BadRow(TOO_DEEP)
     kind = type(value).__name__
     if kind in _MISSING_IN_PANDAS:

@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 from tracejury.core.errors import InputError
 from tracejury.core.progress import log
-from tracejury.formats.columns import folded
+from tracejury.formats.cells import folded
 from tracejury.formats.rows import BadRow, BadRows, Row, quoted, reject
 
 Line = tuple[int, list[str] | BadRow]

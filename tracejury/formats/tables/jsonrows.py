@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from tracejury.core.errors import InputError
-from tracejury.formats import limits
+from tracejury.formats import files
 from tracejury.formats.cells import DECODER, TOO_DEEP, parse_json, plain
-from tracejury.formats.encoding import lines
+from tracejury.formats.files import lines
 from tracejury.formats.rows import BadRow, BadRows, Row, quoted, reject
 
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
@@ -33,7 +33,7 @@ def _is_document(path: Path, text: IO[str]) -> bool:
         return False
     text.seek(0)
     first = [
-        line.strip() for line in islice(filter(str.strip, lines(path, text, limits.DOCUMENT)), 2)
+        line.strip() for line in islice(filter(str.strip, lines(path, text, files.DOCUMENT)), 2)
     ]
     return len(first) < 2 or not all(line[0] + line[-1] == "{}" for line in first)
 
@@ -56,7 +56,7 @@ def _document_rows(path: Path, text: IO[str], bad: BadRows | None) -> Iterator[R
     for number, item in enumerate(_items(JsonValues(path, text)), 1):
         place = f"{path} item {number}"
         try:
-            cells = limits.checked_record(_as_row(plain(item)))
+            cells = files.checked_record(_as_row(plain(item)))
         except BadRow as problem:
             reject(bad, place, problem)
         else:
@@ -68,11 +68,11 @@ def _items(values: "JsonValues") -> Iterator[Any]:
     while values.peek():
         if values.skip("["):
             while not values.skip("]"):
-                yield values.read(limits.RECORD)
+                yield values.read(files.RECORD)
                 if not values.skip(",") and values.peek() != "]":
                     raise values.invalid("Expecting ',' or ']'")
             continue
-        value = values.read(limits.DOCUMENT)
+        value = values.read(files.DOCUMENT)
         keys = (
             [k for k, v in value.items() if isinstance(v, list)] if isinstance(value, dict) else []
         )

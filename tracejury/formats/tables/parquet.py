@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tracejury.core.errors import InputError
-from tracejury.formats import limits
+from tracejury.formats import files
 from tracejury.formats.cells import plain
 from tracejury.formats.rows import BadRow, BadRows, Row, reject
 
@@ -20,11 +20,11 @@ def parquet_rows(path: Path, stream: IO[bytes], bad: BadRows | None) -> Iterator
     try:
         file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         groups = map(file.metadata.row_group, range(file.num_row_groups))
-        limits.check_expansion(path, sum(group.total_byte_size for group in groups))
+        files.check_expansion(path, sum(group.total_byte_size for group in groups))
         for number, cells in enumerate(_records(path, file), 1):
             place = f"{path} row {number}"
             try:
-                cells = limits.checked_record(plain(cells))
+                cells = files.checked_record(plain(cells))
             except BadRow as problem:
                 reject(bad, place, problem)
             else:
@@ -40,7 +40,7 @@ def _records(path: Path, file: Any) -> Iterator[dict[str, Any]]:
     size = 0
     for batch in file.iter_batches(batch_size=32, use_threads=False):
         size += batch.nbytes
-        limits.check_expansion(path, size)
+        files.check_expansion(path, size)
         yield from batch.to_pylist()
 
 

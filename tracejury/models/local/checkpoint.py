@@ -12,7 +12,7 @@ from typing import Any
 from tracejury.core.config import ModelConfig
 from tracejury.core.errors import InputError, MachineryError, first_line
 from tracejury.core.progress import log
-from tracejury.formats.delimiters import Delimiters, delimiters_of, opens_reasoning
+from tracejury.formats.thinking import Delimiters, delimiters_of, opens_reasoning
 from tracejury.models import templates
 from tracejury.models.interface import Message, fingerprint_of
 from tracejury.models.revisions import folder_of, revision_of, source_of

@@ -7,7 +7,7 @@ from typing import Any
 from tracejury.core.errors import InputError
 from tracejury.core.reading import BETWEEN_STEPS
 from tracejury.core.steps import Step, calls_of_results
-from tracejury.formats.delimiters import CHANNELS
+from tracejury.formats.thinking import CHANNELS
 from tracejury.models.interface import Message
 from tracejury.models.local.checkpoint import Checkpoint
 

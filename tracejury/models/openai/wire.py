@@ -8,7 +8,7 @@ from typing import Any
 from tracejury.core.config import ModelConfig
 from tracejury.core.errors import InputError
 from tracejury.core.records import Failure
-from tracejury.formats.delimiters import opens_reasoning
+from tracejury.formats.thinking import opens_reasoning
 from tracejury.models.interface import Reply, Request, cap_of, encodable
 from tracejury.models.openai.logprobs import label_beginnings
 

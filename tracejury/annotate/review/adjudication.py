@@ -1,0 +1,132 @@
+"""What a lead is asked to decide on a trace, and how the decision is stored."""
+
+from dataclasses import dataclass
+
+from tracejury.annotate.labels.disputes import state
+from tracejury.annotate.review.layout import askable
+from tracejury.annotate.review.session import Desk
+from tracejury.annotate.review.submissions import (
+    Answer,
+    ConflictError,
+    Receipt,
+    basis_of,
+    checked_verdicts,
+    labels_for,
+    verdicts_of,
+)
+from tracejury.core.errors import InputError
+from tracejury.core.records import WITHDRAWN, Label, Trace
+from tracejury.core.store.reviews import Form
+
+
+class OutdatedError(InputError):
+    """The form was filled in from answers that have changed since."""
+
+
+@dataclass(frozen=True)
+class Agenda:
+    asked: list[str]
+    disputed: list[str]
+    settled: dict[str, str | None]
+    """What the form begins with. Left as they are, these stay people's answers, and no ruling."""
+    newest_answer: int
+    rulings: list[Label]
+    """Of any lead, oldest first."""
+
+    @property
+    def basis(self) -> int:
+        return max(self.newest_answer, basis_of(self.rulings))
+
+    def made_by(self, lead: int) -> list[Label]:
+        """The rulings that no other lead has replaced, and no check has put in doubt."""
+        last = {label.question: label for label in self.rulings}.values()
+        return [x for x in last if x.rater == lead and x.question not in self.disputed]
+
+
+def agenda(desk: Desk, trace: Trace) -> Agenda:
+    """The questions that someone answered, and follow-ups that a decision may bring into play.
+
+    Where people agreed blind and then all changed their minds, a lead who has not seen the judges
+    may not see the new label and must not be shown the old one, so that question is left out.
+    """
+    found = state(desk.store, desk.version, trace.key)
+    disputed = found.questions if found.people != {desk.person.key} else []
+    changed = {n: x for n, x in found.last.items() if (n, x) not in found.settled.items()}
+    changed = {name: label for name, label in changed.items() if name not in disputed}
+    helped = desk.ruling_stage(trace.key) == "assisted"
+    left_out, asked = set() if helped else set(changed), list[str]()
+    for name in askable(desk.rubric, trace):
+        parents = set(desk.rubric.questions[name].when)
+        follows = desk.batch.purpose != "spans" and parents and parents <= set(asked)
+        if name not in disputed and (name in left_out or parents & left_out):
+            left_out.add(name)
+        elif name in found.answered or follows:
+            asked.append(name)
+    settled = {name: x for name, x in (found.settled | changed).items() if name in asked}
+    return Agenda(asked, disputed, settled, found.newest_answer, rulings(desk, trace.key))
+
+
+def rulings(desk: Desk, trace: int) -> list[Label]:
+    said = desk.store.reviews.said([trace])
+    holding = (x for x in said if x.ruling and desk.current.holds(x.question, x.rubric))
+    return [desk.store.labels.get(each.key) for each in holding]
+
+
+def own_rulings(desk: Desk, trace: int) -> list[Label]:
+    """Those that no other lead has replaced."""
+    last = {label.question: label for label in rulings(desk, trace)}.values()
+    return [label for label in last if label.rater == desk.person.key]
+
+
+def can_decide(desk: Desk, trace: int) -> bool:
+    """Whether this is a lead who may decide the trace now, or change a decision."""
+    ready = desk.person.lead and trace in desk.turns and desk.turns.complete(trace)
+    return ready and bool(rulings(desk, trace) or desk.disputed([trace]))
+
+
+def unsaved(desk: Desk) -> list[tuple[int, Form]]:
+    """The person's drafts, but for decisions that are no longer needed."""
+    drafts = desk.drafts.all()
+    return [(key, form) for key, form in drafts if form != "decide" or can_decide(desk, key)]
+
+
+def decide(desk: Desk, answer: Answer) -> Receipt:
+    """Stores a ruling on each question that was open, or that the lead changes."""
+    trace = desk.drawn(answer.trace)
+    desk.dispute(trace.key)
+    now, stage = agenda(desk, trace), desk.ruling_stage(trace.key)
+    own = verdicts_of(now.made_by(desk.person.key))
+    if answer.basis is not None and answer.basis < now.newest_answer:
+        raise OutdatedError(
+            "Not saved: someone changed their answer meanwhile. Read their new one first."
+        )
+    if not (now.disputed or now.rulings):
+        raise InputError("People no longer differ on this trace, so there is nothing to decide.")
+    if not (now.disputed or own) and answer.basis is None:
+        raise InputError("Another lead has decided this trace meanwhile. Put it off to go on.")
+    if not answer.comment.strip():
+        raise InputError("A decision needs a reason.")
+    given = checked_verdicts(desk, trace, answer, now.asked, conditional=True)
+    verdicts = {
+        name: verdict
+        for name, verdict in given.items()
+        if verdict != own.get(name)
+        if name in own or verdict.spans or (name, verdict.label) not in now.settled.items()
+    }
+    if verdicts:
+        if answer.basis not in (None, now.basis):
+            what = "Another decision on this trace has been saved"
+            raise ConflictError(what, now.rulings, now.basis)
+        ruled_out = verdicts_of(now.rulings).keys() & set(now.asked) - given.keys()
+        verdicts |= dict.fromkeys(ruled_out, WITHDRAWN)
+        _rule(desk, labels_for(desk, answer, verdicts, stage))
+    desk.drafts.drop(trace.key, "decide")
+    return Receipt(stage, bool(verdicts), max(now.basis, basis_of(rulings(desk, trace.key))))
+
+
+def _rule(desk: Desk, labels: list[Label]) -> None:
+    """The newest ruling stands, so one is stored again if another's came in between."""
+    desk.store.labels.add(labels, again=True)
+    for label in labels:
+        if label.stage == "assisted" and (stored := desk.store.labels.in_slot(label)):
+            desk.store.reviews.note_assisted_ruling(stored.key)

@@ -1,0 +1,188 @@
+"""A labelled span, and which labels and traces make the two classes of a span dataset."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Literal, NamedTuple
+
+from tracejury.annotate.labels.gold import QUALITIES, Gold, GoldSet
+from tracejury.annotate.labels.ratings import Ratings
+from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import command, flag
+from tracejury.core.question import YES
+from tracejury.core.records import Span, Split, Trace, digest
+from tracejury.core.store.traces import SPLITS
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledSpan:
+    trace: Trace
+    span: Span
+    positive: bool
+    split: Split
+    gold: str
+    """The trace's gold label; tied labels of one side are joined with a slash."""
+    quality: str
+    by_people: bool
+    hard_negative: bool = False
+
+    @property
+    def text(self) -> str:
+        return self.trace.quote(self.span)
+
+
+def hash_of(examples: list[LabelledSpan]) -> str:
+    """The same for a set of examples in the store and in its export."""
+    rows = [
+        (e.trace.set, e.trace.id, e.span.start, e.text, e.positive, e.split)
+        + (() if e.span.step is None else (e.span.step,))
+        for e in examples
+    ]
+    return digest(sorted(rows))
+
+
+MinQuality = Literal["adjudicated", "reviewed", "unanimous", "any"]
+
+# As in "The Hawthorne Effect in Reasoning Models", a negative shows neither kind of awareness.
+_PARTNERS = {
+    "evaluation_awareness": "scenario_recognition",
+    "scenario_recognition": "evaluation_awareness",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """Which traces and spans make the two classes."""
+
+    question: str
+    positive: Sequence[str] = ()
+    """The labels that count as positive; by default the question's own.
+
+    Of a pick-all, each label has spans of its own, so one trace may give spans to both classes.
+    """
+    negative: Sequence[str] = ()
+    """The labels that count as negative; by default all that could not be positive, or for a
+    question without positive labels all the others."""
+    negative_on: Sequence[str] = ()
+    """The questions on all of which a negative must be negative."""
+    min_quality: MinQuality = "any"
+    balance: bool = False
+    keep_duplicates: bool = False
+    judges_only: bool = False
+
+
+class Classed(NamedTuple):
+    """A trace that belongs to a class."""
+
+    place: int
+    split: Split
+    gold: Gold
+    positive: bool
+    question: str
+    """The one whose evidence it takes."""
+
+
+def with_defaults(rule: Rule, ratings: Ratings) -> Rule:
+    rubric = ratings.version.rubric
+    question = rubric.written.get(rule.question) or rubric.question(rule.question)
+    if not (question.positive or rule.positive):
+        raise InputError(
+            f"{rule.question} is a {question.kind}, and has no positive labels; say which count "
+            f"as positive with {command('export spans', '--positive', 'LABEL')} "
+            f"({listing(list(question.labels))})"
+        )
+    positive = list(dict.fromkeys(rule.positive or question.positive))
+    others = [x for x in question.labels if x not in (question.positive or positive)]
+    classes = {
+        "positive": (positive, question.positive or list(question.labels)),
+        "negative": (rule.negative, others),
+    }
+    for side, (labels, allowed) in classes.items():
+        for label in labels:
+            if label not in allowed:
+                known = listing(allowed)
+                raise InputError(f'"{label}" is not a {side} label of {rule.question} ({known})')
+    if not others:
+        raise InputError(
+            f"every label of {rule.question} is positive, so none is left to be negative"
+        )
+    negative = list(dict.fromkeys(rule.negative or ([] if question.positive else others)))
+    rule = replace(rule, positive=positive, negative=negative)
+    if question.kind == "pick-all":
+        if rule.negative_on:
+            raise InputError(
+                f"a pick-all's negatives are spans of other labels; use {flag('--negative')}"
+            )
+        return rule
+    partner = _PARTNERS.get(rule.question)
+    also = rule.negative_on or ([partner] if partner in rubric.questions else [])
+    names = list(dict.fromkeys([rule.question, *rubric.expanded(filter(None, also))]))
+    for name in names[1:]:
+        rubric.question(name).need_positive(name, str(flag("--negative-on")))
+    return replace(rule, negative_on=names)
+
+
+def _flaw(rule: Rule, name: str, gold: Gold | None, positive: Sequence[str]) -> str | None:
+    """Why this gold label cannot put a trace into a class, if so."""
+    if gold is None:
+        return f"no label on {name}"
+    if len({label in positive for label in gold.labels}) != 1:
+        return f"its raters are tied, or cannot tell, on {name}"
+    worst = len(QUALITIES) if rule.min_quality == "any" else QUALITIES.index(rule.min_quality)
+    return (
+        f"below {flag('--min-quality')} on {name}"
+        if QUALITIES.index(gold.quality) > worst
+        else None
+    )
+
+
+def by_spans(
+    ratings: Ratings, rule: Rule, golds: dict[str, GoldSet], left_out: Counter[str]
+) -> Iterator[Classed]:
+    """Of a pick-all: a trace once for each label that it has, with that label as its gold."""
+    wanted = dict(zip(golds, [*rule.positive, *rule.negative], strict=True))
+    for place, split in enumerate(ratings.split.tolist()):
+        found = {name: each.at(place) for name, each in golds.items()}
+        flaws = {name: _flaw(rule, name, gold, [YES]) for name, gold in found.items()}
+        own = [
+            Classed(
+                place, SPLITS[split], replace(gold, labels=(label,)), label in rule.positive, name
+            )
+            for name, label in wanted.items()
+            if not flaws[name] and (gold := found[name]) and gold.label == YES
+        ]
+        if not own:
+            left_out[next(filter(None, flaws.values()), "it has neither class")] += 1
+        yield from own
+
+
+def by_trace(
+    ratings: Ratings, rule: Rule, golds: dict[str, GoldSet], left_out: Counter[str]
+) -> Iterator[Classed]:
+    """`golds` has the rule's own question first."""
+    questions = ratings.questions
+    own = questions[rule.question].positive or rule.positive
+
+    @cache
+    def is_positive(gold: Gold | None, *others: Gold | None) -> bool | str:
+        """Or the reason why a trace with these labels is in neither class."""
+        if (reason := _flaw(rule, rule.question, gold, own)) or gold is None:
+            return reason or ""
+        if set(gold.labels) <= set(own):
+            return set(gold.labels) <= set(rule.positive) or "its label is in neither class"
+        if rule.negative and not set(gold.labels) <= set(rule.negative):
+            return "its label is in neither class"
+        for name, other in zip(rule.negative_on[1:], others, strict=True):
+            if reason := _flaw(rule, name, other, questions[name].positive):
+                return reason
+            if other and other.labels[0] in questions[name].positive:
+                return f"negative on {rule.question} but positive on {name}"
+        return False
+
+    for place, split in enumerate(ratings.split.tolist()):
+        labels = [each.at(place) for each in golds.values()]
+        if isinstance(positive := is_positive(*labels), str):
+            left_out[positive] += 1
+        elif labels[0]:
+            yield Classed(place, SPLITS[split], labels[0], positive, rule.question)

@@ -1,1 +1,0 @@
-"""Other tools' exports of labels as rows, a file for each tool."""
