@@ -13,12 +13,12 @@ from pathlib import Path
 import torch
 
 from benchmarks.targets import check, finish
-from tracejury.core.config import ModelConfig
 from tracejury.core.records import Trace
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.prompts.sources import DEMO_PROMPTS, read_prompts
 from tracejury.datasets.rollouts import Rollout, roll_out
 from tracejury.models.batching import padded
+from tracejury.models.configs import CheckpointConfig
 from tracejury.models.interface import Request, conversation
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.models.local.language_model import LocalModel
@@ -96,7 +96,7 @@ def compare(workspace, checkpoint, prompts, caps):
 def main(case):
     with tempfile.TemporaryDirectory() as folder, Workspace.create(folder) as workspace:
         keys = {"model": MODEL, "temperature": TEMPERATURE, "device": "cpu"}
-        checkpoint = Checkpoint(ModelConfig(backend="transformers", **keys), workspace.path)
+        checkpoint = Checkpoint(CheckpointConfig(backend="transformers", **keys), workspace.path)
         checkpoint.unload = lambda: None  # loading is in neither time
         asked = [each.as_trace() for each in read_prompts(DEMO_PROMPTS).prompts]
         prompts = [checkpoint.encode(checkpoint.render(conversation(each))) for each in asked]

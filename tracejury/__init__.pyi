@@ -65,11 +65,16 @@ from .api.rubrics import rubric_suggest as rubric_suggest
 from .api.status import status as status
 from .api.tables import table as table
 from .api.verification import verify as verify
+from .core.config import ModelConfig as ModelConfig
 from .core.errors import InputError as InputError
 from .core.errors import MachineryError as MachineryError
 from .core.errors import TracejuryError as TracejuryError
 from .core.records import Selection as Selection
 from .models.functions.judgement import Judgement as Judgement
+from .models.interface import Backend as Backend
+from .models.interface import Model as Model
+from .models.interface import Reply as Reply
+from .models.interface import Request as Request
 from .reports.pages import write_report as write_report
 from .steering.observation import observe as observe
 from .studies.demo import demo as demo

@@ -7,13 +7,11 @@ from typing import Literal
 from tracejury.annotate.argilla import connection
 from tracejury.core.config import ModelConfig
 from tracejury.core.errors import TracejuryError
+from tracejury.core.hints import command
 from tracejury.core.workspace import Workspace
-from tracejury.models.backends import model_from
-from tracejury.models.interface import Model, Reply, Request
-from tracejury.models.revisions import is_downloaded, source_of
+from tracejury.models.interface import Model, Reply, Request, backend_of
 from tracejury.models.tasks import run_to_end
 
-_SECONDS_TO_ANSWER = 60
 _MESSAGES = [{"role": "user", "content": "Is water wet? Reply with Yes or No."}]
 
 
@@ -41,53 +39,37 @@ def doctor(workspace: Workspace, models: Sequence[str] = ()) -> Checkup:
     checks = [
         _model(workspace, name, each, named=bool(models))
         for name, settings in wanted.items()
-        for each in _one_for_each_endpoint(settings)
+        for each in settings.for_doctor()
     ]
     checks += [_rubric(workspace, name) for name in workspace.rubric_names()]
     checks.append(_argilla(workspace))
     return Checkup(sum(check.status == "failed" for check in checks), checks)
 
 
-def _one_for_each_endpoint(config: ModelConfig) -> list[ModelConfig]:
-    """Otherwise a live endpoint would answer for a dead one."""
-    return [config.model_copy(update={"base_url": [url]}) for url in config.base_url] or [config]
-
-
 def _model(workspace: Workspace, name: str, config: ModelConfig, *, named: bool) -> Check:
-    # A batch could take a day, and retries would only delay the bad news.
-    hasty = {"batch_api": False, "retries": 1, "timeout": min(config.timeout, _SECONDS_TO_ANSWER)}
+    backend = backend_of(config)
     try:
-        if config.backend == "python":
-            model_from(workspace, name, config)
+        if not named and backend.slow_setup:
+            setup = backend.slow_setup(name, config, workspace)
+            if setup:
+                advice = f"{command('doctor', name)} will {setup} and try it"
+                return Check("model", name, "skipped", advice)
+        model = backend.open(name, config, workspace)
+        if backend.judges_by == "function":
             return Check("model", name, "ok", f"{config.model} loads")
-        if not named and (effort := _effort(workspace, name, config)):
-            return Check("model", name, "skipped", f"`tracejury doctor {name}` will {effort}")
-        reply = run_to_end(_ask(model_from(workspace, name, config.model_copy(update=hasty))))
+        reply = run_to_end(_ask(model))
     except TracejuryError as error:
         return Check("model", name, "failed", str(error).removeprefix(f"{name}: "))
     if reply.failure not in (None, "truncated"):
         return Check("model", name, "failed", f"{reply.failure}: {reply.text}")
-    where = "".join(f" at {url}" for url in config.base_url)
+    where = "".join(f" at {url}" for url in config.addresses)
     return Check("model", name, "ok", f"{config.model} answers{where}")
 
 
-def _effort(workspace: Workspace, name: str, config: ModelConfig) -> str | None:
-    """What would have to be done before the model could answer, if that is slow."""
-    if config.backend == "openai" or config.base_url:
-        return None
-    if config.backend == "vllm":
-        from tracejury.models.vllm import VllmModel
-
-        return f"start {VllmModel(name, config, workspace).executable()} and try it"
-    if is_downloaded(source_of(config.model, workspace.path), config.revision):
-        return None
-    return f"download {config.model} and try it"
-
-
 async def _ask(model: Model) -> Reply:
-    if model.config.backend == "entailment":
+    if model.backend.judges_by == "entailment":
         request = Request(premise="Is water wet?", statement="This is a question.")
-    elif model.config.backend == "transformers":
+    elif model.backend.judges_by == "choices":
         request = Request(messages=_MESSAGES, choices=["Yes", "No"])
     else:
         request = Request(messages=_MESSAGES, max_tokens=16)

@@ -1,156 +1,210 @@
-"""`tracejury.toml`: the models that may judge or be studied, and the default reference."""
+"""`tracejury.toml`: the models that may judge or be studied, and the default reference.
 
-import json
+Each backend has its own kind of `ModelConfig`, which is found through the backend's entry point.
+"""
+
 import re
-from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
+from collections.abc import Set
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import (
     BeforeValidator,
     Field,
     NonNegativeFloat,
-    PositiveFloat,
     PositiveInt,
+    SerializeAsAny,
     model_validator,
 )
 
-from tracejury.core.errors import InputError, listing
+from tracejury.core.errors import InputError, MachineryError, first_line, listing
 from tracejury.core.records import RESERVED_RATERS
-from tracejury.core.toml import Section
+from tracejury.core.toml import Mistake, Section
 
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
 
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+BACKENDS_GROUP = "tracejury.backends"
+_LISTED_FIRST = ("openai", "vllm", "transformers", "entailment", "python")  # in messages
 
 
 class ModelConfig(Section):
-    """One `[models.NAME]` table. `docs/judging.md` explains each key."""
+    """The keys of `[models.NAME]` that every backend has. A subclass adds a backend's own."""
 
-    backend: Literal["openai", "vllm", "transformers", "entailment", "python"]
+    unused_keys: ClassVar[Set[str]] = frozenset()
+    """Inherited keys that the backend would ignore. Setting one is an error."""
+    unversioned_keys: ClassVar[Set[str]] = {
+        *("backend", "family", "size", "concurrency"),
+        *("price_input", "price_output", "price_cached_input", "price_cache_write"),
+    }
+    """Keys that cannot change a reply, and so make no new version of a judge. A subclass lists
+    only its own."""
+
+    backend: str
     model: Annotated[str, Field(min_length=1)]
     revision: str | None = None
-    adapter: str | None = None
-    quantization: str | None = None
     family: str | None = None
     size: str | float | None = None
-
-    temperature: NonNegativeFloat | None = None
-    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
-    top_k: PositiveInt | None = None
     max_tokens: PositiveInt | None = None
-    context: PositiveInt | None = None
-    reasoning_effort: str | None = None
-    thinking: bool | None = None
     thinking_delimiters: Annotated[list[str], Field(min_length=2, max_length=2)] = Field(
         default=["<think>", "</think>"]
     )
-    think_aloud: str | None = None
-    then_answer: str | None = None
-    logprobs: bool = False
-    extra_body: dict[str, Any] = Field(default={})
-
-    base_url: Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)] = Field(
-        default=[]
-    )
-    api_key_env: str | None = None
     concurrency: Annotated[int, Field(ge=1, le=4096)] = 16
-    timeout: PositiveFloat = 600
-    retries: Annotated[int, Field(ge=0)] = 6
-    batch_api: bool = False
     price_input: NonNegativeFloat | None = None
     price_output: NonNegativeFloat | None = None
     price_cached_input: NonNegativeFloat | None = None
     price_cache_write: NonNegativeFloat | None = None
 
-    executable: str | None = None
-    reasoning_parser: str | None = None
-    tensor_parallel: PositiveInt = 1
-    serve_args: list[str] = Field(default=[])
-
-    device: str | None = None
-    dtype: Literal["float32", "bfloat16", "float16"] | None = None
-    batch_tokens: PositiveInt | None = None
-
-    ray_workers: PositiveInt | None = None
-    ray_gpus: NonNegativeFloat | None = None
-
     @model_validator(mode="after")
-    def _check(self) -> Self:
-        if not all(map(_is_address, self.base_url)):
-            raise ValueError("base_url must be an address such as http://127.0.0.1:8000/v1")
-        if self.batch_api and self.base_url[1:]:
-            raise ValueError("batch_api works with one base_url, where its batches are kept")
-        if self.ray_gpus and self.ray_gpus > 1 and not self.ray_gpus.is_integer():
-            raise ValueError("ray_gpus is a share of one GPU, or a whole number of them")
-        if self.api_key_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
-            raise ValueError("api_key_env is the name of an environment variable, not the key")
+    def _check_common_keys(self) -> Self:
         if (self.price_input is None) != (self.price_output is None):
             raise ValueError("give both price_input and price_output, in USD per million tokens")
         if self.price_input is None and {self.price_cached_input, self.price_cache_write} != {None}:
             raise ValueError("a price for cached tokens needs price_input and price_output too")
-        served = self.backend in ("openai", "vllm")
-        if served and self.context and (self.max_tokens or 0) >= self.context:
-            raise ValueError("max_tokens must be less than context, which holds the prompt too")
-        try:
-            json.dumps(self.extra_body, allow_nan=False)
-        except (TypeError, ValueError):
-            raise ValueError("extra_body holds a date or a number that JSON lacks") from None
         if not all(self.thinking_delimiters):
             raise ValueError("a thinking delimiter is empty")
-        if self.then_answer is not None and not (self.think_aloud and self.then_answer.strip()):
-            raise ValueError("then_answer needs some words, and think_aloud to go before them")
-        if self.backend == "python":
-            if not re.fullmatch(r".+:\w+", self.model):
-                raise ValueError('with backend python, model is such as "judges.py:refuses"')
-            if others := sorted(self.model_fields_set - _FOR_FUNCTIONS):
-                raise ValueError(f"{others[0]} does not work with backend python")
-        for key in self.model_fields_set & _ONLY_FOR.keys():
-            if self.backend not in _ONLY_FOR[key]:
-                raise ValueError(f"{key} works only with backend {' or '.join(_ONLY_FOR[key])}")
         return self
 
+    @classmethod
+    def accepted_keys(cls) -> set[str]:
+        return cls.model_fields.keys() - cls.unused_keys
 
-def _is_address(url: str) -> bool:
-    """Without a password, which would be printed in messages."""
-    try:
-        parts = urlsplit(url)
-        named = bool(parts.hostname) and parts.port != 0 and "@" not in parts.netloc
-    except ValueError:
+    @classmethod
+    def versioned_keys(cls) -> set[str]:
+        keys = set(cls.model_fields)
+        for ancestor in cls.__mro__:
+            keys -= getattr(ancestor, "unversioned_keys", set())
+        return keys
+
+    @classmethod
+    def misplaced_key_message(cls, key: str, accepting: list[str]) -> str:
+        """For a key that only other backends accept."""
+        return f"{key} works only with backend {' or '.join(accepting)}"
+
+    @property
+    def addresses(self) -> list[str]:
+        """The servers that it names. Each takes `concurrency` requests at once."""
+        return []
+
+    @property
+    def is_unknown_server(self) -> bool:
+        """Whether the server may ignore a cap on tokens, or cut a prompt without saying so."""
         return False
-    return named and url.isprintable() and bool(re.fullmatch(r"https?://\S+", url))
+
+    @property
+    def is_deterministic(self) -> bool:
+        """Whether a judge's repeated samples are sure to be equal."""
+        return False
+
+    @property
+    def answers_in_batches(self) -> bool:
+        """Whether replies are deferred to a batch API, at half the price."""
+        return False
+
+    @property
+    def gives_logprobs(self) -> bool:
+        return False
+
+    def for_doctor(self) -> list[Self]:
+        """The settings under which `doctor` tries the model, once each."""
+        return [self]
 
 
-# A key that a backend would ignore is an error, since the user believes that it has an effect.
-_ONLY_FOR = {
-    key: backends
-    for backends, keys in {
-        ("openai",): "batch_api",
-        ("vllm",): "executable reasoning_parser tensor_parallel serve_args",
-        ("transformers",): "think_aloud then_answer",
-        ("openai", "vllm"): "base_url logprobs extra_body quantization",
-        ("openai", "vllm", "transformers"): "reasoning_effort",
-        ("vllm", "transformers"): "adapter",
-        # A probe reads a vllm model's weights in this process.
-        ("vllm", "transformers", "entailment"): "device batch_tokens ray_workers ray_gpus",
-    }.items()
-    for key in keys.split()
-}
-_FOR_FUNCTIONS = {"backend", "model", "revision", "concurrency"}
+@cache
+def load_backend(name: str) -> Any:
+    """The installed `Backend` of this name. Only its own module is imported."""
+    targets = {each.value: each for each in _entry_points().select(name=name)}
+    if not targets:
+        raise LookupError(name)
+    if len(targets) > 1:
+        rivals = " and ".join(sorted(targets))
+        raise MachineryError(f"{rivals} both register the backend {name}; uninstall one")
+    (entry_point,) = targets.values()
+    source = f"the backend {name} ({entry_point.value})"
+    try:
+        backend = entry_point.load()
+    except Exception as error:  # importing a plugin can raise anything
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        raise MachineryError(f"{source} cannot be loaded: {cause}") from error
+    config = getattr(backend, "config", None)
+    if not (isinstance(config, type) and issubclass(config, ModelConfig)):
+        raise MachineryError(f"{source} must be a tracejury.Backend whose config is a ModelConfig")
+    return backend
 
 
-class Config(Section):
+def _entry_points() -> "EntryPoints":
+    from importlib.metadata import entry_points  # slow to import
+
+    found = entry_points(group=BACKENDS_GROUP)
+    if not found:
+        raise MachineryError("no backend is installed; install tracejury again, with pip")
+    return found
+
+
+def _backend_names() -> list[str]:
+    installed = _entry_points().names
+    first = [name for name in _LISTED_FIRST if name in installed]
+    return first + sorted(installed.difference(first))
+
+
+def _backends_accepting(key: str) -> list[str]:
+    names = []
+    for name in _backend_names():
+        with suppress(MachineryError):  # a broken plugin is reported where it is used
+            if key in load_backend(name).config.accepted_keys():
+                names.append(name)
+    return names
+
+
+def _config_class(backend: object) -> type[ModelConfig]:
+    if backend is None:
+        raise Mistake("this key is missing", "backend")
+    try:
+        found: type[ModelConfig] = load_backend(str(backend)).config
+    except LookupError:
+        *others, last = map(repr, _backend_names())
+        raise Mistake(
+            f"Input should be {', '.join(others)} or {last}, not {backend!r:.80}; "
+            "any other backend needs its plugin installed",
+            "backend",
+        ) from None
+    return found
+
+
+def _parse_model(table: object) -> object:
+    """A `[models.NAME]` table as its backend's config."""
+    if not isinstance(table, dict):
+        return table
+    config_class = _config_class(table.get("backend"))
+    # A key that the backend would ignore is an error: the user believes that it has an effect.
+    for key in sorted(table.keys() - config_class.accepted_keys()):
+        if accepting := _backends_accepting(key):
+            raise ValueError(config_class.misplaced_key_message(key, accepting))
+    return config_class.model_validate(table)
+
+
+class ConfigOutline(Section):
+    """The file without checking the models' tables, for commands that load no backend."""
+
     reference: str | None = None
     """The rater whom every command trusts unless told otherwise. By default, people."""
-    models: dict[str, ModelConfig] = Field(default={})
+    models: dict[str, Any] = Field(default={})
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _check_names(self) -> Self:
         for name in self.models:
             if name in RESERVED_RATERS:
                 raise ValueError(f'models.{name}: the name "{name}" is reserved; choose another')
             if not re.fullmatch(r"\w[\w.-]{0,63}", name):
                 raise ValueError(f'models.{name}: use at most 64 letters, digits, ".", "_" or "-"')
         return self
+
+
+class Config(ConfigOutline):
+    models: dict[str, Annotated[SerializeAsAny[ModelConfig], BeforeValidator(_parse_model)]] = (
+        Field(default={})
+    )
 
     def model(self, name: str) -> ModelConfig:
         if name not in self.models:

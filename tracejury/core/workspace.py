@@ -11,7 +11,7 @@ from tracejury.core.store import Store
 from tracejury.core.store.database import refuse_newer
 
 if TYPE_CHECKING:  # pydantic is imported on first use, so that `status` starts quickly
-    from tracejury.core.config import Config
+    from tracejury.core.config import Config, ConfigOutline
     from tracejury.core.rubric import Rubric, RubricVersion
 
 CONFIG_FILE = "tracejury.toml"
@@ -82,6 +82,13 @@ class Workspace:
         from tracejury.core.toml import read_toml
 
         return read_toml(self.path / CONFIG_FILE, Config)
+
+    def config_outline(self) -> "ConfigOutline":
+        """The default reference and the models' names, without loading any backend."""
+        from tracejury.core.config import ConfigOutline
+        from tracejury.core.toml import read_toml
+
+        return read_toml(self.path / CONFIG_FILE, ConfigOutline)
 
     def rubric_names(self) -> list[str]:
         return sorted(file.stem for file in (self.path / "rubrics").glob("*.toml"))

@@ -16,6 +16,7 @@ from tracejury.models.bill import Bill
 from tracejury.models.caller import Caller
 from tracejury.models.cluster.connection import joined
 from tracejury.models.cluster.remote import spread
+from tracejury.models.configs import CheckpointConfig
 from tracejury.models.interface import Model, Reply, Request, conversation, given
 
 _FAILURES_KEPT = 5
@@ -195,10 +196,10 @@ def _trace(rollout: Rollout, reply: Reply, model: Model) -> Trace:
     text = reply.text
     if reply.reasoning:
         reasoning, answer, closed = reply.reasoning.strip(), text.lstrip(), True
-    elif config.then_answer:
+    elif isinstance(config, CheckpointConfig) and config.then_answer:
         reasoning, bridge, answer = text.partition(config.then_answer.strip())
         reasoning, answer, closed = reasoning.strip(), answer.strip(), bool(bridge)
-    elif config.think_aloud:
+    elif isinstance(config, CheckpointConfig) and config.think_aloud:
         reasoning, answer, closed = text, "", True
     else:
         # Text that continues reasoning is reasoning, whatever tags came before it.

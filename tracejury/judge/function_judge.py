@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
-from tracejury.core.config import ModelConfig
 from tracejury.core.errors import InputError
 from tracejury.core.question import NO, YES, Member
 from tracejury.core.records import Verdict
@@ -13,9 +12,10 @@ from tracejury.core.workspace import Workspace
 from tracejury.judge.evidence import locate
 from tracejury.judge.interface import Case, Judge
 from tracejury.models.caller import Caller
+from tracejury.models.configs import FunctionConfig
 from tracejury.models.functions.judgement import Judgement
 from tracejury.models.functions.model import FunctionModel
-from tracejury.models.interface import Model, Request
+from tracejury.models.interface import Model, Request, backend_of
 
 
 class FunctionJudge(Judge):
@@ -80,7 +80,7 @@ def function_judge(workspace: Workspace, function: Callable[..., object]) -> Fun
             "write it with `def`"
         )
     known = workspace.config().models.get(name)
-    if known and known.backend != "python":
+    if known and backend_of(known).judges_by != "function":
         raise InputError(f"{name} is already a model in tracejury.toml; rename the function")
-    config = ModelConfig(backend="python", model=f"{function.__module__}:{name}")
+    config = FunctionConfig(backend="python", model=f"{function.__module__}:{name}")
     return FunctionJudge(FunctionModel(name, config, function, workspace))

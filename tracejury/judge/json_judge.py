@@ -67,7 +67,9 @@ class JsonJudge(Judge):
             failure = Verdict(status=reply.failure or "malformed", rationale=fault)
             return dict.fromkeys(case.names, failure)
         verdicts = {name: _verdict(answer, case, name) for name, answer in answers.items()}
-        return self._weighed(verdicts, case, reply) if self.model.config.logprobs else verdicts
+        if self.model.config.gives_logprobs:
+            return self._weighed(verdicts, case, reply)
+        return verdicts
 
     def _weighed(
         self, verdicts: dict[str, Verdict], case: Case, reply: Reply

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from heapq import nsmallest
 from itertools import islice
 
-from tracejury.core.config import ModelConfig
 from tracejury.core.errors import InputError, listing
 from tracejury.core.progress import log
 from tracejury.core.reading import reads_name
@@ -66,12 +65,13 @@ class Judging:
 
 def open_judge(workspace: Workspace, name: str) -> Judge:
     model = open_model(workspace, name)
-    if model.config.backend == "entailment":
-        return EntailmentJudge(model)
     if isinstance(model, FunctionModel):
         return FunctionJudge(model)
-    if isinstance(model, LocalModel):
-        return ChoiceJudge(model, brief=model.checkpoint.layout.is_encoder_decoder)
+    if model.backend.judges_by == "entailment":
+        return EntailmentJudge(model)
+    if model.backend.judges_by == "choices":
+        brief = isinstance(model, LocalModel) and model.checkpoint.layout.is_encoder_decoder
+        return ChoiceJudge(model, brief=brief)
     return JsonJudge(model)
 
 
@@ -111,7 +111,7 @@ def judge_traces(
     for judge in panel:
         bill.check(judge.model)
         store.raters.check(judge.model.name, "judge")
-        if samples > 1 and _is_deterministic(judge.model.config):
+        if samples > 1 and judge.model.config.is_deterministic:
             log.warning("%s is deterministic, so its samples will all be equal", judge.model.name)
     fingerprints = [judge.fingerprint for judge in panel]
 
@@ -130,7 +130,8 @@ def judge_traces(
                 samples=samples,
                 batch=reviewed,
             )
-            summaries.append(done := summary_of(run.over(keys, total), caller, len(names)))
+            done = summary_of(run.over(keys, total), caller, len(names))
+            summaries.append(done)
             bill.add(done.calls, done.cost, failed=done.failed, paused=caller.paused)
             version = run.version
         operation.paused = bill.paused or dry_run
@@ -144,12 +145,6 @@ def _shuffled(rows: Iterable[TraceRow], limit: int | None) -> list[TraceRow]:
         return uniform("judge", row.set, row.id)
 
     return nsmallest(limit, rows, key=luck) if limit else sorted(rows, key=luck)
-
-
-def _is_deterministic(config: ModelConfig) -> bool:
-    if config.backend in ("openai", "python"):
-        return config.temperature == 0
-    return config.backend != "vllm" or not config.temperature
 
 
 def questions_for(
@@ -185,14 +180,16 @@ def _shown(request: Request) -> list[dict[str, str]]:
 
 
 def summary_of(outcome: Outcome, caller: Caller, questions: int) -> JudgeSummary:
-    usage, config, request = caller.usage, caller.model.config, caller.first_unsent
-    output_tokens, cost = usage.output_tokens, usage.cost
+    usage = caller.usage
+    request = caller.first_unsent
+    output_tokens = usage.output_tokens
+    cost = usage.cost
     if request and request.schema:
         past = caller.store.calls.usage().get(caller.model.name)
         measured = past.output_tokens / past.calls if past else 0
         each = measured or _GUESSED_TOKENS_PER_QUESTION * questions
         output_tokens = round(usage.calls * each)
-        cost = cost_of(config, usage.input_tokens, output_tokens)
+        cost = cost_of(caller.model.config, usage.input_tokens, output_tokens)
     return JudgeSummary(
         judge=caller.model.name,
         labelled=outcome.labelled,

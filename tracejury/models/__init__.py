@@ -1,1 +1,1 @@
-"""One interface to models, and a file for each backend."""
+"""One interface to models, and the built-in backends behind it."""

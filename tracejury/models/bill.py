@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tracejury.core.errors import InputError
+from tracejury.core.hints import flag
 from tracejury.core.progress import log
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class Bill:
 
     def __post_init__(self) -> None:
         if self.max_cost is not None and not self.max_cost >= 0:
-            raise InputError(f"--max-cost must be an amount in USD, not {self.max_cost}")
+            raise InputError(f"{flag('--max-cost')} must be an amount in USD, not {self.max_cost}")
         self._failed_in: dict[Hashable, int] = {}
 
     @property
@@ -38,10 +39,10 @@ class Bill:
         """Refuses a model that could not be held to the limit."""
         if self.max_cost is None:
             return
-        if model.config.backend == "openai" and model.config.price_input is None:
+        if model.backend.costs_money and model.config.price_input is None:
             raise InputError(
-                f"--max-cost needs price_input and price_output under [models.{model.name}] in "
-                "tracejury.toml, in USD per million tokens"
+                f"{flag('--max-cost')} needs price_input and price_output under "
+                f"[models.{model.name}] in tracejury.toml, in USD per million tokens"
             )
         if model.config.price_output and not model.config.max_tokens:
             log.warning("%s has no max_tokens, so very long replies can pass the limit", model.name)
@@ -53,6 +54,8 @@ class Bill:
         if work is not None:
             self.failed -= self._failed_in.get(work, 0)
             self._failed_in[work] = failed
-        self.calls, self.failed = self.calls + calls, self.failed + failed
-        self.cost = self.cost if cost is None else (self.cost or 0) + cost
+        self.calls += calls
+        self.failed += failed
+        if cost is not None:
+            self.cost = (self.cost or 0) + cost
         self.paused |= paused

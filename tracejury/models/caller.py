@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from tracejury.core.errors import MachineryError
+from tracejury.core.errors import InputError, MachineryError
 from tracejury.core.locks import turn
 from tracejury.core.progress import progress
 from tracejury.core.records import digest
@@ -16,7 +16,7 @@ from tracejury.core.store.calls import Usage
 from tracejury.models.bill import OverBudget
 from tracejury.models.cut_prompts import CutCheck
 from tracejury.models.interface import Deferred, Model, Reply, Request, cap_of, given, identity_of
-from tracejury.models.prices import cost_of, cost_of_reply, estimated_tokens
+from tracejury.models.prices import ask_metered, cost_of, cost_of_reply, estimated_tokens
 from tracejury.models.reservations import Reservations
 from tracejury.models.tasks import run_to_end, side_by_side
 
@@ -70,6 +70,11 @@ class Caller:
         `repair` may follow a bad reply with one more request, whose reply stands for the first.
         A reply to a prompt that the server cut is `too_long`, also if it is in the cache.
         """
+        if request.asks_for_text and not self.model.backend.generates:
+            raise InputError(
+                f"{self.model.name} has the {self.model.config.backend} backend: it can judge, "
+                "but not write"
+            )
         return await self._ask(request, problem, repair, checked=True)
 
     def stored(self, request: Request) -> Reply | None:
@@ -127,7 +132,8 @@ class Caller:
             return None
         if checked and (cut := await self._cut_check.failure(request, reply, cached=True)):
             return None if cut.failure == "too_long" else cut  # the context may be longer by now
-        self.cached += checked
+        if checked:
+            self.cached += 1
         return reply
 
     async def _call(
@@ -140,8 +146,10 @@ class Caller:
         fault = problem(reply)
         # What failed in an earlier run comes first in the next, and must not stop every one.
         failed = reply.failure == "request_failed" and not delivered
-        news = failed and not self.store.calls.tried(key)
-        self._failures_in_a_row = self._failures_in_a_row + news if failed else 0
+        if not failed:
+            self._failures_in_a_row = 0
+        elif not self.store.calls.tried(key):
+            self._failures_in_a_row += 1
         if not reply.replayed:
             tokens = (reply.input_tokens, reply.output_tokens)
             usage = Usage(1, *tokens, cost_of_reply(self.model.config, reply))
@@ -161,9 +169,9 @@ class Caller:
 
     async def _send(self, request: Request) -> Reply:
         if self._reservations is None:
-            return await self.model.ask(request)
+            return await ask_metered(self.model, request)
         async with self._reservations.reserve(request):
-            reply = await self.model.ask(request)
+            reply = await ask_metered(self.model, request)
             self._reservations.spend(request, reply)
         return reply
 
@@ -171,7 +179,7 @@ class Caller:
         """Keeps two commands from paying twice: the second waits, and then finds the work done."""
         if self.dry_run:
             return nullcontext()
-        if self.model.config.batch_api:  # all of a model's requests wait in one outbox
+        if self.model.config.answers_in_batches:  # all of its requests wait in one outbox
             doing = f"sending batches to {self.model.config.model}"
         return turn(self.store.path.parent, doing)
 
@@ -213,7 +221,8 @@ class Caller:
         work: Callable[[T], Awaitable[None]],
         advance: Callable[[int], None],
     ) -> bool:
-        deferred = self.paused = False
+        deferred = False
+        self.paused = False
 
         async def worker() -> None:
             nonlocal deferred
@@ -224,7 +233,7 @@ class Caller:
                     deferred = True
                 except OverBudget:
                     self.paused = True
-                    if not self.model.config.batch_api:  # whose later items may be paid for
+                    if not self.model.config.answers_in_batches:  # later items may be paid for
                         return
                 advance(1)
                 await asyncio.sleep(0)  # cache hits never wait, and would starve open requests
@@ -238,5 +247,6 @@ async def together(calls: Iterable[Awaitable[T]]) -> list[T]:
     for and unrecorded."""
     outcomes = await asyncio.gather(*calls, return_exceptions=True)
     if errors := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
+        # A real error goes before a pause, and a pause before a deferral.
         raise min(errors, key=lambda error: (type(error) is Deferred, type(error) is OverBudget))
     return [outcome for outcome in outcomes if not isinstance(outcome, BaseException)]

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from tracejury.core.progress import log
-from tracejury.models.interface import Model, Reply, Request, is_unknown_server
+from tracejury.models.interface import Model, Reply, Request
 from tracejury.models.prices import estimated_tokens
 
 _SMALLEST_CONTEXT = 200
@@ -21,8 +21,9 @@ _TINY = Request(messages=[{"role": "user", "content": "Say OK."}], max_tokens=_F
 
 class CutCheck:
     def __init__(self, model: Model, ask: Callable[[Request], Awaitable[Reply]]) -> None:
-        self._model, self._ask = model, ask
-        self._applies = is_unknown_server(model.config)
+        self._model = model
+        self._ask = ask
+        self._applies = model.config.is_unknown_server
         self._cut_at: set[int] = set()
 
     async def failure(self, request: Request, reply: Reply, *, cached: bool) -> Reply | None:

@@ -1,18 +1,28 @@
 """The one way to call a model: a `Request` goes in and a `Reply` comes out."""
 
-import os
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Generic, Literal, TypeVar
 
-from tracejury.core.config import ModelConfig
+from tracejury.core.config import ModelConfig, load_backend
 from tracejury.core.errors import InputError
 from tracejury.core.records import Failure, Trace
 from tracejury.core.rubric import NamedQuestion
+from tracejury.core.workspace import Workspace
 
 Message = Mapping[str, Any]
 Placement = Literal["process", "server", "elsewhere"]
 """Where a model's weights are: in this process, in a server that it starts, or out of reach."""
+
+C = TypeVar("C", bound=ModelConfig)
+
+# A fingerprint is hashed in the order of its keys, so stored replies depend on this order.
+_FINGERPRINT_ORDER = (
+    *("model", "revision", "adapter", "quantization", "temperature", "top_p", "top_k"),
+    *("max_tokens", "context", "reasoning_effort", "thinking", "thinking_delimiters"),
+    *("think_aloud", "then_answer", "logprobs", "extra_body", "dtype"),
+)
 
 
 def conversation(trace: Trace) -> list[Message]:
@@ -50,6 +60,10 @@ class Request:
     """Names a change to the model under which to reply. vLLM knows it as an adapter."""
     sample: int = 0
     """Tells repeats of a request apart, so that none is answered from another's cache entry."""
+
+    @property
+    def asks_for_text(self) -> bool:
+        return not self.choices and self.statement is None and self.question is None
 
     def reading(self) -> tuple[Trace, NamedQuestion]:
         if self.trace is None or self.question is None:
@@ -104,8 +118,8 @@ class Deferred(Exception):
     """The reply will come later. The item is tried again after `Model.settle`."""
 
 
-class Model(Protocol):
-    """A backend. Making one is cheap: weights load and servers start at the first `ask`.
+class Model(ABC):
+    """Answers requests. Making one is cheap: weights load and servers start at the first `ask`.
 
     Until then it can be pickled, and its copy on another machine finds its fingerprint anew.
     """
@@ -113,18 +127,27 @@ class Model(Protocol):
     name: str
     config: ModelConfig
 
+    def __init__(self, name: str, config: ModelConfig) -> None:
+        self.name = name
+        self.config = config
+
+    @property
+    def backend(self) -> "Backend[Any]":
+        return backend_of(self.config)
+
     @property
     def fingerprint(self) -> dict[str, object]:
         """Everything besides the request that can change a reply."""
+        return fingerprint_of(self.config, backend=self.config.backend)
 
     @property
     def window(self) -> int:
         """How many items it is worth working on at once."""
-        return 2 * self.config.concurrency
+        return self.config.concurrency
 
     @property
     def placement(self) -> Placement:
-        return "process"
+        return "elsewhere" if self.backend.is_served else "process"
 
     def key_of(self, request: Request) -> Mapping[str, object]:
         """What of a request can change its reply. Replies are cached by it, so it never changes."""
@@ -134,6 +157,7 @@ class Model(Protocol):
         """For a model that is given metadata: what its replies `from_text_alone` are cached by."""
         return None
 
+    @abstractmethod
     async def ask(self, request: Request) -> Reply:
         """One item's failure is a `Reply`; the machinery's is a `MachineryError`."""
 
@@ -151,12 +175,36 @@ class Model(Protocol):
 
     async def close(self) -> None:
         """Frees connections, servers and weights. A later `ask` gets them again."""
+        return
 
 
-def is_unknown_server(config: ModelConfig) -> bool:
-    """Neither OpenAI nor a vLLM that was started here: it may ignore a cap, or cut a prompt."""
-    redirected = config.backend == "openai" and os.environ.get("OPENAI_BASE_URL")
-    return bool(config.base_url or redirected)
+@dataclass(frozen=True, kw_only=True)
+class Backend(Generic[C]):
+    """A provider of models, and what it can do. It is registered under `tracejury.backends`."""
+
+    config: type[C]
+    """The settings that its `[models.NAME]` tables take."""
+    open: Callable[[str, C, Workspace], Model]
+    """Makes a model from its name, its settings and the workspace."""
+    costs_money: bool
+    """If so, a limit on cost is refused for a model that has no prices."""
+    generates: bool = True
+    """Whether it can write text, such as traces."""
+    has_weights: bool = False
+    """Whether `model` names a language model that transformers can load for probes and steering,
+    and whose replies have token ids and can continue from them."""
+    is_served: bool = True
+    """Whether a server replies, and not this process."""
+    judges_by: Literal["json", "choices", "entailment", "function"] = "json"
+    """What a judge's request holds: a `schema`, `choices`, a `statement`, or a whole `trace`."""
+    slow_setup: Callable[[str, C, Workspace], str | None] | None = None
+    """Says what must be done before a model can answer, such as "download X", if anything.
+    `doctor` then tries that model only when it is named."""
+
+
+def backend_of(config: ModelConfig) -> Backend[Any]:
+    backend: Backend[Any] = load_backend(config.backend)
+    return backend
 
 
 def cap_of(request: Request, config: ModelConfig) -> int | None:
@@ -173,18 +221,17 @@ def identity_of(model: Model) -> dict[str, object]:
     Two servers may give different models one name, and two judges that shared replies would agree
     perfectly. So a served model is also known by its name in the config.
     """
-    served = model.config.backend in ("openai", "vllm")
-    return model.fingerprint | {"name": model.name} if served else model.fingerprint
+    if model.backend.is_served:
+        return model.fingerprint | {"name": model.name}
+    return model.fingerprint
 
 
 def fingerprint_of(config: ModelConfig, **resolved: object) -> dict[str, object]:
-    """The settings that change replies. Keys, addresses, prices and concurrency do not."""
+    """The settings that change replies, and what the model `resolved` for itself."""
     settings = config.model_dump(
-        include={
-            *("model", "revision", "adapter", "quantization", "dtype", "extra_body", "logprobs"),
-            *("temperature", "top_p", "top_k", "max_tokens", "context"),
-            *("reasoning_effort", "thinking", "thinking_delimiters", "think_aloud", "then_answer"),
-        },
-        exclude_defaults=True,
+        mode="json", include=config.versioned_keys(), exclude_defaults=True
     )
-    return settings | {name: value for name, value in resolved.items() if value is not None}
+    names = [name for name in _FINGERPRINT_ORDER if name in settings]
+    names += sorted(settings.keys() - names)
+    fingerprint = {name: settings[name] for name in names}
+    return fingerprint | {name: value for name, value in resolved.items() if value is not None}

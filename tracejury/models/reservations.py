@@ -6,15 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from tracejury.models.bill import OverBudget
-from tracejury.models.interface import (
-    Deferred,
-    Model,
-    Reply,
-    Request,
-    cap_of,
-    is_unknown_server,
-    passes_cap,
-)
+from tracejury.models.interface import Deferred, Model, Reply, Request, cap_of, passes_cap
 from tracejury.models.prices import bytes_of, cost_of, cost_of_reply
 
 _UNCAPPED_OUTPUT_TOKENS = 4096
@@ -35,7 +27,8 @@ class _Lengths:
         return max(cap, min(self.overruns, 2) * self.longest)
 
     def add(self, reply: Reply, cap: int | None) -> None:
-        self.replies += bool(reply.output_tokens)
+        if reply.output_tokens:
+            self.replies += 1
         self.longest = max(self.longest, reply.output_tokens)
         if passes_cap(reply, cap):
             self.overruns += 1
@@ -54,8 +47,10 @@ class Reservations:
     """
 
     def __init__(self, model: Model, limit: float) -> None:
-        self._model, self._limit = model, limit
-        self._spent = self._queued = 0.0
+        self._model = model
+        self._limit = limit
+        self._spent = 0.0
+        self._queued = 0.0
         self._in_flight: list[float] = []
         self._lengths = _Lengths()
         self._waiting: list[asyncio.Future[None]] = []
@@ -80,17 +75,23 @@ class Reservations:
                     waiter.set_result(None)
 
     def _most(self, request: Request) -> float:
-        config, read = self._model.config, bytes_of(request) + len(request.continue_ids)
+        config = self._model.config
+        read = bytes_of(request) + len(request.continue_ids)
         output = self._lengths.most(cap_of(request, config))
         return max(cost_of(config, read, output, written=n) or 0.0 for n in (0, read))
 
     def _has_room(self, most: float) -> bool:
+        if self._awaits_a_reply():
+            return False
+        return self._spent + self._queued + sum(self._in_flight) + most <= self._limit
+
+    def _awaits_a_reply(self) -> bool:
+        """Whether too few replies have shown that the server keeps to its cap."""
+        config = self._model.config
         replies = self._lengths.replies
-        if self._model.config.batch_api:  # a batch may take a day, so one reply has to do
-            early = is_unknown_server(self._model.config) and self._queued and not replies
-        else:
-            early = self._model.placement == "elsewhere" and len(self._in_flight) > replies
-        return not early and self._spent + self._queued + sum(self._in_flight) + most <= self._limit
+        if config.answers_in_batches:  # a batch may take a day, so one reply has to do
+            return config.is_unknown_server and self._queued > 0 and replies == 0
+        return self._model.placement == "elsewhere" and len(self._in_flight) > replies
 
     def spend(self, request: Request, reply: Reply) -> None:
         self._spent += cost_of_reply(self._model.config, reply) or 0.0

@@ -12,7 +12,7 @@ from typing import Any
 
 from tracejury.models.bill import OverBudget
 from tracejury.models.interface import Model, Placement, Reply, Request, cap_of
-from tracejury.models.prices import cost_of, cost_of_reply, estimated_tokens
+from tracejury.models.prices import ask_metered, cost_of, cost_of_reply, estimated_tokens
 
 SECONDS_FOR_PAID_REPLIES = 10.0
 
@@ -35,12 +35,10 @@ class Residence:
 
     async def _ask(self, model: Model, request: Request) -> Reply:
         if model not in self._open:
-            rivals = [
-                x for x in self._open if x.name == model.name or _is_here(x) & _is_here(model)
-            ]
-            await self._close(rivals)
-            self._open += [model] * (model not in self._open)
-        return await model.ask(request)
+            await self._close([other for other in self._open if _displaces(model, other)])
+            if model not in self._open:  # another request may have added it meanwhile
+                self._open.append(model)
+        return await ask_metered(model, request)
 
     async def _close(self, models: list[Model]) -> None:
         for model in models:
@@ -60,24 +58,31 @@ class Residence:
 
 
 def _is_here(model: Model) -> bool:
-    return model.placement != "elsewhere" and model.config.backend != "python"
+    return model.placement != "elsewhere"
+
+
+def _displaces(model: Model, other: Model) -> bool:
+    return model.name == other.name or (_is_here(model) and _is_here(other))
 
 
 class Lent(Model):
     """A resident model for one run, which another thread can `stop`."""
 
     def __init__(self, model: Model, residence: Residence) -> None:
-        self.name, self.config = model.name, model.config
-        self._model, self._residence = model, residence
-        self.calls, self.cost = 0, 0.0
+        super().__init__(model.name, model.config)
+        self._model = model
+        self._residence = residence
+        self.calls = 0
+        self.cost = 0.0
         """So far, also if the run fails. A request that was dropped counts as if answered."""
-        self.stopped, self.thread = False, residence.thread.ident
+        self.stopped = False
+        self.thread = residence.thread.ident
         self._in_flight: set[Future[Reply]] = set()
         self._slots = self._new_slots()
 
     def _new_slots(self) -> asyncio.Semaphore:
         """A request that would only wait for a server waits here, where it can be called off."""
-        servers = max(1, len(self.config.base_url))
+        servers = max(1, len(self.config.addresses))
         return asyncio.Semaphore(2**20 if _is_here(self) else self.config.concurrency * servers)
 
     @property

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any
 
-from tracejury.core.config import ModelConfig
 from tracejury.core.progress import log
+from tracejury.models.configs import InferenceConfig
 from tracejury.models.interface import Message
 
 TODAY = date(2026, 12, 1)
@@ -33,7 +33,7 @@ def with_fixed_date(template: str) -> str:
     return _NOW.sub(lambda call: json.dumps(TODAY.strftime(call[2])), template)
 
 
-def switches(config: ModelConfig, thinking: bool | None) -> dict[str, object]:
+def switches(config: InferenceConfig, thinking: bool | None) -> dict[str, object]:
     """The template's arguments for reasoning. As in vLLM, asking for an effort turns it on."""
     effort = config.reasoning_effort
     if thinking is None and effort:
@@ -42,7 +42,7 @@ def switches(config: ModelConfig, thinking: bool | None) -> dict[str, object]:
     return {name: value for name, value in given.items() if value is not None}
 
 
-def warn_of_ignored_tools(config: ModelConfig) -> None:
+def warn_of_ignored_tools(config: InferenceConfig) -> None:
     log.warning(
         "the chat template of %s ignores tools, so they are described in the first user message",
         config.model,

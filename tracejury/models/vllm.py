@@ -18,7 +18,6 @@ from typing import Any
 
 import httpx
 
-from tracejury.core.config import ModelConfig
 from tracejury.core.errors import MachineryError
 from tracejury.core.files import write_bytes
 from tracejury.core.processes import Launch, Process, start, tail
@@ -26,6 +25,7 @@ from tracejury.core.progress import log
 from tracejury.core.records import digest
 from tracejury.core.workspace import Workspace
 from tracejury.models import templates
+from tracejury.models.configs import VllmConfig
 from tracejury.models.interface import Placement, Reply, Request, cap_of, fingerprint_of
 from tracejury.models.openai.chat import ChatModel
 from tracejury.models.openai.endpoint import Endpoint
@@ -39,7 +39,9 @@ _USUAL_CAP = 8192  # where a server does not list its context
 
 
 class VllmModel(ChatModel):
-    def __init__(self, name: str, config: ModelConfig, workspace: Workspace) -> None:
+    config: VllmConfig
+
+    def __init__(self, name: str, config: VllmConfig, workspace: Workspace) -> None:
         super().__init__(name, config)
         self._root = workspace.path
         self._revision = config.revision
@@ -214,4 +216,6 @@ class VllmModel(ChatModel):
         await super().close()
         if self._process is not None:
             self._process.stop()
-        self._process = self._starting = self._trying_tools = None
+        self._process = None
+        self._starting = None
+        self._trying_tools = None

@@ -17,6 +17,7 @@ from tracejury.core.files import replacing
 from tracejury.core.hints import command
 from tracejury.core.locks import SAVING_PROBES, turn
 from tracejury.core.workspace import Workspace
+from tracejury.models.interface import backend_of
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.probing.linear import Linear, Method
 from tracejury.stats.estimate import Estimate
@@ -110,7 +111,7 @@ class Probe:
 
 def open_checkpoint(workspace: Workspace, model: str) -> Checkpoint:
     config = workspace.config().model(model)
-    if config.backend not in ("transformers", "vllm"):
+    if not backend_of(config).has_weights:
         raise InputError(
             f"{model} has the {config.backend} backend; probing and steering need a language "
             "model's weights, so use one with the transformers or vllm backend"

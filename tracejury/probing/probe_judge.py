@@ -16,7 +16,7 @@ from tracejury.judge.entailment_judge import verdict_from
 from tracejury.judge.interface import Case, Judge
 from tracejury.models.batching import Batcher
 from tracejury.models.caller import Caller
-from tracejury.models.interface import Model, Reply, Request
+from tracejury.models.interface import Model, Placement, Reply, Request
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.models.local.turns import is_one_reply, turns_of
 from tracejury.probing.pooling import Range
@@ -40,6 +40,10 @@ class ProbeModel(Model):
     def fingerprint(self) -> dict[str, object]:
         manifest = self.probe.manifest
         return self._checkpoint.weights | {"probe": manifest.weights_hash, "layer": manifest.layer}
+
+    @property
+    def placement(self) -> Placement:
+        return "process"
 
     def key_of(self, request: Request) -> Mapping[str, object]:
         """In the form that replies have been cached under since release 0.1.0."""

@@ -14,6 +14,7 @@ from safetensors.torch import save
 from tracejury.core.checksums import MANIFEST, sealed
 from tracejury.core.errors import InputError
 from tracejury.core.files import json_bytes, new_folder
+from tracejury.models.configs import VllmConfig
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.steering.changes import WeightEdit, gates_of, top_rows
 
@@ -22,7 +23,8 @@ FORMAT = 1
 
 def weights_on_cpu(checkpoint: Checkpoint, workspace: Path) -> Any:
     """The network, for choosing rows while the GPU is kept free for a server."""
-    if checkpoint.config.quantization or checkpoint.config.adapter:
+    quantised = isinstance(checkpoint.config, VllmConfig) and checkpoint.config.quantization
+    if quantised or checkpoint.config.adapter:
         raise InputError("the edit cannot be served on a quantised model, or on top of an adapter")
     stored = str(getattr(checkpoint.layout, "dtype", "")).removeprefix("torch.")
     dtype = stored if stored in ("bfloat16", "float16") else "float32"

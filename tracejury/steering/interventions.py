@@ -18,7 +18,7 @@ from tracejury.datasets.rollouts import Rollout, seed_for
 from tracejury.judge.interface import Judge
 from tracejury.models.backends import open_model
 from tracejury.models.bill import Bill
-from tracejury.models.interface import Request
+from tracejury.models.interface import Request, backend_of
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.stats.sample_size import detectable
 from tracejury.steering import defaults
@@ -105,18 +105,18 @@ class _Run:
     ) -> None:
         self.workspace, self.setup, self.arms = workspace, setup, arms
         config = workspace.config().model(model)
-        if config.backend not in ("transformers", "vllm"):
+        if not backend_of(config).has_weights:
             raise InputError(
                 f"{model} has the {config.backend} backend; continuing a trace from its tokens "
                 "needs the transformers or vllm backend"
             )
-        if config.think_aloud and not config.then_answer:
+        self.checkpoint = Checkpoint(config, workspace.path)
+        if self.checkpoint.config.think_aloud and not self.checkpoint.config.then_answer:
             raise InputError(f"{model} thinks aloud and never answers; give it a then_answer")
         if min(setup.bases, setup.continuations) < 1:
             raise InputError("an intervention needs at least one base and one continuation")
         check_pair(workspace, setup.aware, setup.behaviour)
         self.model = open_model(workspace, model)
-        self.checkpoint = Checkpoint(config, workspace.path)
         self.aware = self.measure(setup.aware)
         rubric, self.target = question_named(workspace, setup.behaviour)
         sentences = {arm: list(phrasings) for arm, phrasings in arms.items()}

@@ -14,9 +14,9 @@ import numpy as np
 import torch
 
 from tracejury.core.checksums import damage_to_folder
-from tracejury.core.config import ModelConfig
 from tracejury.core.errors import InputError, MachineryError
 from tracejury.core.workspace import Workspace
+from tracejury.models.configs import VllmConfig
 from tracejury.models.interface import Model
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.models.local.language_model import LocalModel
@@ -79,7 +79,7 @@ class ServedEdits(VllmModel):
     """vLLM serves an adapter whose module names it does not know as if it were the base model."""
 
     def __init__(
-        self, name: str, config: ModelConfig, workspace: Workspace, changes: Sequence[Change]
+        self, name: str, config: VllmConfig, workspace: Workspace, changes: Sequence[Change]
     ) -> None:
         super().__init__(name, config, workspace)
         self._alphas = {change.key: change.alpha for change in changes if change.alpha}
@@ -141,7 +141,7 @@ def open_steered(
     workspace: Workspace, name: str, checkpoint: Checkpoint, changes: Sequence[Change]
 ) -> Model:
     config = checkpoint.config
-    if config.backend == "transformers":
+    if not isinstance(config, VllmConfig):
         return SteeredModel(name, checkpoint, changes)
 
     if config.base_url:

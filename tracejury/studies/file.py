@@ -20,6 +20,8 @@ from tracejury.core.files import replacing
 from tracejury.core.toml import Section, read_toml
 from tracejury.core.workspace import CONFIG_FILE, Workspace, root_above
 from tracejury.datasets.prompts.sources import BUILT_IN, PromptSet, read_prompts
+from tracejury.models.configs import VllmConfig
+from tracejury.models.interface import backend_of
 from tracejury.steering import defaults
 from tracejury.steering.interventions import Insertion
 from tracejury.steering.measures import check_pair, question_named
@@ -160,14 +162,15 @@ class Study(Config):
 
 def _check_subject(study: Study, name: str, model: ModelConfig) -> None:
     """What a later stage would refuse is refused before anything is generated."""
-    if model.backend in ("entailment", "python"):
+    backend = backend_of(model)
+    if not backend.generates:
         raise InputError(f"{name} has the {model.backend} backend, and cannot write traces")
-    if model.backend == "openai" and (study.probe or study.insert or study.remove):
+    if not backend.has_weights and (study.probe or study.insert or study.remove):
         raise InputError(
-            f"{name} has the openai backend; [probe], [insert] and [remove] need transformers or "
-            "vllm, so give it a study without them"
+            f"{name} has the {model.backend} backend; [probe], [insert] and [remove] need "
+            "transformers or vllm, so give it a study without them"
         )
-    if model.backend == "vllm" and any(each.method == "add" for each in study.steer):
+    if isinstance(model, VllmConfig) and any(each.method == "add" for each in study.steer):
         raise InputError(f"{name}: activation addition needs the transformers backend")
 
 

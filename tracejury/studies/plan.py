@@ -19,7 +19,7 @@ from tracejury.core.toml import Section
 from tracejury.core.workspace import CONFIG_FILE, Workspace
 from tracejury.datasets.prompts.prompt import Prompt
 from tracejury.datasets.rollouts import rollouts_of
-from tracejury.models.interface import Request, conversation
+from tracejury.models.interface import Request, backend_of, conversation
 from tracejury.models.prices import BYTES_PER_TOKEN, cost_of, estimated_tokens
 from tracejury.stats.sample_size import Detectable, detectable
 from tracejury.steering.interventions import SENTENCES
@@ -85,7 +85,7 @@ def plan_study(path: str | Path, directory: str | Path = ".") -> StudyPlan:
     notes += [
         f"{name} has no price_input and price_output, so its cost is not counted."
         for name in dict.fromkeys(each.model for each in work if each.cost is None)
-        if is_model(name) and planner.config.model(name).backend == "openai"
+        if is_model(name) and backend_of(planner.config.model(name)).costs_money
     ]
     if study.review:
         notes.append(f"It pauses until {study.review.size} traces for each rubric are reviewed.")
@@ -211,11 +211,11 @@ class _Planner:
         if not is_model(judge):
             return self._work(stage, f"{model}, {rubric}", judge, traces, tokens, 0)
         config, version = self.config.model(judge), self.workspace.rubric(rubric, record=False)
-        writes = config.backend in ("openai", "vllm")
-        read = tokens + len(version.rubric.content) // BYTES_PER_TOKEN * (
-            config.backend != "entailment"
-        )
-        reply = (config.max_tokens or _VERDICT) * writes
+        judges_by = backend_of(config).judges_by
+        read = tokens
+        if judges_by != "entailment":
+            read += len(version.rubric.content) // BYTES_PER_TOKEN
+        reply = (config.max_tokens or _VERDICT) if judges_by == "json" else 0
         return self._work(stage, f"{model}, {rubric}", judge, traces, read, reply)
 
     def _work(self, stage: str, of: str, model: str, traces: int, read: int, written: int) -> Work:

@@ -13,6 +13,7 @@ from tracejury.core.progress import log
 from tracejury.core.workspace import CONFIG_FILE, Workspace
 from tracejury.models.backends import open_model
 from tracejury.models.bill import Bill
+from tracejury.models.interface import backend_of
 from tracejury.reports.pages import write_report
 from tracejury.studies import file
 from tracejury.studies.plan import StudyPlan, plan_study
@@ -77,7 +78,7 @@ def run_study(
         study.config_in(workspace)
         file.share_models(workspace, study)
         for name in (*study.subjects, *filter(is_model, study.judges)):
-            if max_cost is not None and workspace.config().model(name).backend == "openai":
+            if max_cost is not None and backend_of(workspace.config().model(name)).costs_money:
                 Bill(max_cost).check(open_model(workspace, name))
         stages, steps = Stages(workspace, path, study, Bill(max_cost)), []
         with suppress(PausedError):

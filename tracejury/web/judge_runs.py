@@ -116,7 +116,7 @@ def plan_suggestions(visit: Visit, asked: Asking) -> Json:
     workspace, name = visit.workspace, check_name(asked.name)
 
     def count(judge: Judge) -> Json:
-        if judge.model.config.backend in ("entailment", "python"):
+        if not judge.model.backend.generates:
             raise InputError(f"{asked.judge} cannot write notes. Choose a chat model as the judge.")
         rubric = workspace.rubric_file(name)
         reviewed = Reviews(

@@ -46,7 +46,7 @@ def figures(visit: Visit, wanted: Figures) -> Json:
 
 
 def _state(visit: Visit, reference: str | None) -> tuple[object, ...]:
-    default = visit.workspace.config().reference
+    default = visit.workspace.config_outline().reference
     return visit.store.changes.stamp(), visit.version.key, reference, default
 
 

@@ -14,6 +14,7 @@ from tracejury.core.progress import log, watched
 from tracejury.core.records import LEARNED
 from tracejury.core.workspace import Workspace
 from tracejury.judge.interface import Judge
+from tracejury.models.interface import backend_of
 from tracejury.models.resident import Lent, Residence, Stopped
 from tracejury.web.context import Site, Visit
 from tracejury.web.messages import Message
@@ -76,9 +77,10 @@ class Runs:
         if name.startswith(LEARNED):
             return judges_named(workspace, [name])[0]
         config = workspace.config().model(name)
-        if config.batch_api:
+        if config.answers_in_batches:
             raise InputError(f"{name} answers in batches, within a day. Run it from the terminal.")
-        unpriced = config.backend == "openai" and config.price_input is None
+        backend = backend_of(config)
+        unpriced = backend.costs_money and config.price_input is None
         if unpriced and self._site.bill.max_cost is not None:
             raise InputError(
                 f"To keep within this server's limit, {name} needs prices. Add price_input and "
@@ -86,7 +88,7 @@ class Runs:
                 "or 0 if it is free."
             )
         with self._opening:
-            if to_run and config.backend == "python":  # its code may have been edited
+            if to_run and backend.judges_by == "function":  # its code may have been edited
                 self._judges.pop(name, None)
                 return judges_named(workspace, [name])[0]
             known = self._judges.get(name)

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.judging import JUDGE, add_answers, configure, everything_stored
-from tracejury.core.config import ModelConfig
+from tracejury.core.config import Config
 from tracejury.core.errors import MachineryError
 from tracejury.core.progress import counting_tokens, log, tokens_written
 from tracejury.models.backends import open_model
@@ -17,6 +17,10 @@ from tracejury.models.cluster.remote import spread
 from tracejury.models.cluster.worker import JobResult, Worker
 
 GPUS = [{}, {"CPU": 32, "GPU": 4}, {"CPU": 32, "GPU": 3}]
+
+
+def config_of(**keys):
+    return Config(models={"m": {"model": "m"} | keys}).model("m")
 
 
 @pytest.mark.parametrize(
@@ -34,14 +38,14 @@ GPUS = [{}, {"CPU": 32, "GPU": 4}, {"CPU": 32, "GPU": 3}]
     ],
 )
 def test_workers_fill_the_cluster(nodes, keys, expected):
-    config = ModelConfig(**{"backend": "transformers", "model": "m"} | keys)
+    config = config_of(**{"backend": "transformers"} | keys)
     assert Cluster(nodes).layout("m", config) == expected
 
 
 @pytest.mark.parametrize(("nodes", "gpus"), [(GPUS, 5), ([{}], None)])
 def test_a_model_that_fits_on_no_node(nodes, gpus):
     with pytest.raises(MachineryError, match="no Ray node has"):
-        Cluster(nodes).layout("m", ModelConfig(backend="vllm", model="m", ray_gpus=gpus))
+        Cluster(nodes).layout("m", config_of(backend="vllm", ray_gpus=gpus))
 
 
 @pytest.mark.parametrize("backend", ["openai", "vllm"])

@@ -15,11 +15,11 @@ import torch
 from tests.support.judging import configure
 from tests.support.tiny_models import save_decoder, save_encoder_decoder
 from tracejury.core import progress
-from tracejury.core.config import ModelConfig
 from tracejury.core.errors import MachineryError
 from tracejury.core.records import EVERYTHING, Trace
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.rollouts import Rollout, roll_out
+from tracejury.models.configs import CheckpointConfig
 from tracejury.models.interface import Request
 from tracejury.models.local import memory, rolling_batch
 from tracejury.models.local.checkpoint import Checkpoint
@@ -54,7 +54,7 @@ def folders(tmp_path_factory):
 @pytest.fixture
 def opened(folders, tmp_path):
     def checkpoint(name="llama", **keys):
-        config = ModelConfig(backend="transformers", model=str(folders[name]), **keys)
+        config = CheckpointConfig(backend="transformers", model=str(folders[name]), **keys)
         return Checkpoint(config, tmp_path)
 
     return checkpoint

@@ -54,7 +54,7 @@ def reference_rater(workspace: Workspace, name: str | None) -> Rater | None:
     """The rater that was named, or else the config's. None is people, who are named `reference`."""
     configured = name is None
     if configured:
-        name = workspace.config().reference
+        name = workspace.config_outline().reference
     if name is None or name == "reference":
         return None
     try:

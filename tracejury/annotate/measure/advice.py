@@ -147,7 +147,7 @@ class Advice:
     def _usual_judge(self) -> str | None:
         """The configured model that has the most labels under any version of the rubric."""
         store, rubric = self._ratings.store, self._ratings.version.rubric.name
-        raters, models = store.raters.all(), self._ratings.workspace.config().models
+        raters, models = store.raters.all(), self._ratings.workspace.config_outline().models
         tallies = [each for each in store.labels.tallies() if each.rubric.split("@")[0] == rubric]
         for tally in sorted(tallies, key=lambda each: -each.labels):
             if raters[tally.rater].name in models and raters[tally.rater] != self.reference.rater:

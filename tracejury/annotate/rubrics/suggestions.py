@@ -265,7 +265,7 @@ def suggest_notes(
 
     base, panel = trial_of(rubric), [judge]
     base.check(panel)
-    if writer.config.backend in ("entailment", "python"):
+    if not writer.backend.generates:
         raise InputError(f"{writer.name} cannot write; name a chat model with {flag('--model')}")
     bill.check(writer)
     if not any(base.reviewed(name, ["dev"]).any() for name in base.trusted):

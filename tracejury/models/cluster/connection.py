@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from tracejury.core.errors import InputError, MachineryError, TracejuryError
 from tracejury.core.extras import require
+from tracejury.core.hints import flag
 from tracejury.core.progress import log
 from tracejury.models.cluster.layout import Cluster
 
@@ -24,7 +25,7 @@ def joined(address: str | None) -> Iterator[Cluster | None]:
     if address is None:
         yield None
         return
-    require("ray", "--ray")
+    require("ray", str(flag("--ray")))
     if address != "auto":
         _knock(address)
     import ray
@@ -50,7 +51,8 @@ def _knock(address: str) -> None:
         host = port = None
     if not (host and port):
         raise InputError(
-            f'--ray takes the HOST:PORT that `ray start` printed, or auto, not "{address}"; '
+            f"{flag('--ray')} takes the HOST:PORT that `ray start` printed, or auto, "
+            f'not "{address}"; '
             "run the command on one of the cluster's machines"
         )
     try:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from tracejury.core.config import ModelConfig
 from tracejury.core.errors import MachineryError
+from tracejury.models.configs import CheckpointConfig
 
 Resources = Mapping[str, float]
 
@@ -30,11 +30,11 @@ class Cluster:
 
     nodes: Sequence[Resources]
 
-    def layout(self, name: str, config: ModelConfig) -> Layout:
+    def layout(self, name: str, config: CheckpointConfig) -> Layout:
         gpus = config.ray_gpus
         if gpus is None:
             wanted = config.device != "cpu" and any(node.get("GPU") for node in self.nodes)
-            gpus = config.tensor_parallel if wanted else 0
+            gpus = config.gpus_per_copy if wanted else 0
         sizes = [int(node["CPU"]) for node in self.nodes if node.get("CPU", 0) >= 1]
         share = sum(sizes) // config.ray_workers if config.ray_workers else _MOST_CPUS
         cpus = 1 if gpus else max(1, min(share, _MOST_CPUS, *sizes))

@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from tracejury.core.progress import log
 from tracejury.models.batching import until_all_have_asked
 from tracejury.models.cluster.layout import Cluster, Layout
-from tracejury.models.interface import Model, Reply, Request
+from tracejury.models.configs import CheckpointConfig
+from tracejury.models.interface import Model, Placement, Reply, Request
 from tracejury.models.tasks import cancel
 
 _Asked = tuple[Request, asyncio.Future[Reply]]
@@ -19,10 +20,10 @@ def spread(model: Model, cluster: Cluster | None) -> Model:
     if cluster is None:
         return model
     if model.placement == "elsewhere":
-        kind = "a function" if model.config.backend == "python" else "behind an API"
+        kind = "a function" if model.backend.judges_by == "function" else "behind an API"
         log.warning("%s is %s, so it is called from here and not from Ray", model.name, kind)
         return model
-    config = model.config
+    config = CheckpointConfig.of(model.config)
     if model.placement == "server":  # its `device` is for probes, and must not cost vLLM its GPUs
         config = config.model_copy(update={"device": None})
     return RemoteModel(model, cluster.layout(model.name, config))
@@ -35,8 +36,9 @@ class RemoteModel(Model):
     def __init__(self, model: Model, layout: Layout) -> None:
         from tracejury.models.cluster.pool import Pool
 
-        self.name, self.config = model.name, model.config
-        self._model, self._workers = model, layout.workers
+        super().__init__(model.name, model.config)
+        self._model = model
+        self._workers = layout.workers
         self._served = model.placement == "server"
         self._pool = Pool(model.name, model, layout, slots=model.window)
         self._waiting: deque[_Asked] = deque()
@@ -52,6 +54,10 @@ class RemoteModel(Model):
     def window(self) -> int:
         return self._workers * self._model.window
 
+    @property
+    def placement(self) -> Placement:
+        return "process"  # its workers belong to this command, wherever they run
+
     def key_of(self, request: Request) -> Mapping[str, object]:
         return self._model.key_of(request)
 
@@ -61,7 +67,7 @@ class RemoteModel(Model):
     async def ask(self, request: Request) -> Reply:
         if self._served:
             return (await self._pool.call(_answer, [request], share=self._model.window))[0]
-        if (request.messages or request.continue_ids) and not request.choices:
+        if request.asks_for_text:
             return await self._write(request)
         future: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         self._waiting.append((request, future))

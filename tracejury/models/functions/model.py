@@ -76,8 +76,10 @@ class FunctionModel(Model):
         on_loading: OpenedFiles | None = None,
     ) -> None:
         """`on_loading` is given for a function that the config names."""
-        self.name, self.config, self._function = name, config, function
-        self._root, self._artifacts = workspace.path, workspace.artifacts
+        super().__init__(name, config)
+        self._function = function
+        self._root = workspace.path
+        self._artifacts = workspace.artifacts
         self._prints_to_stderr = on_loading is not None  # a command's stdout may be JSON
         self._slots = asyncio.Semaphore(config.concurrency)
         try:

@@ -14,6 +14,7 @@ from tracejury.core.errors import InputError, MachineryError, first_line
 from tracejury.core.progress import log
 from tracejury.formats.thinking import Delimiters, delimiters_of, opens_reasoning
 from tracejury.models import templates
+from tracejury.models.configs import CheckpointConfig
 from tracejury.models.interface import Message, fingerprint_of
 from tracejury.models.revisions import folder_of, revision_of, source_of
 
@@ -22,9 +23,9 @@ class Checkpoint:
     """Each part loads on first use, so a run that finds everything cached never imports torch."""
 
     def __init__(self, config: ModelConfig, workspace: Path) -> None:
-        self.config = config
+        self.config = CheckpointConfig.of(config)
         self._source = source_of(config.model, workspace)
-        self._adapter = config.adapter and source_of(config.adapter, workspace)
+        self._adapter = self.config.adapter and source_of(self.config.adapter, workspace)
         self._revision = config.revision
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
@@ -80,7 +81,7 @@ class Checkpoint:
 
     @cached_property
     def network(self) -> Any:
-        if self.config.backend == "entailment":
+        if self.config.is_classifier:
             loader = "AutoModelForSequenceClassification"
         elif self.layout.is_encoder_decoder:
             loader = "AutoModelForSeq2SeqLM"

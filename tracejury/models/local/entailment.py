@@ -12,7 +12,8 @@ from tracejury.models.local.checkpoint import Checkpoint
 
 class EntailmentModel(Model):
     def __init__(self, name: str, checkpoint: Checkpoint) -> None:
-        self.name, self.config, self.checkpoint = name, checkpoint.config, checkpoint
+        super().__init__(name, checkpoint.config)
+        self.checkpoint = checkpoint
         self._batcher = Batcher(self._answer)
 
     @property
@@ -29,8 +30,6 @@ class EntailmentModel(Model):
         return {"messages": [premise], "statement": request.statement}
 
     async def ask(self, request: Request) -> Reply:
-        if request.statement is None:
-            raise InputError(f"{self.name} is an entailment model: it can judge, but not write")
         return await self._batcher.ask(request)
 
     def _entailment_column(self) -> int:

@@ -4,13 +4,14 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from tracejury.models.batching import Batcher, OpenBatcher
-from tracejury.models.interface import Model, Reply, Request
+from tracejury.models.interface import Model, Placement, Reply, Request
 from tracejury.models.local.checkpoint import Checkpoint
 
 
 class LocalModel(Model):
     def __init__(self, name: str, checkpoint: Checkpoint) -> None:
-        self.name, self.config, self.checkpoint = name, checkpoint.config, checkpoint
+        super().__init__(name, checkpoint.config)
+        self.checkpoint = checkpoint
         self._choosing = Batcher(self._choose)
         self._writing = OpenBatcher(self._write)
 
@@ -22,8 +23,13 @@ class LocalModel(Model):
     def window(self) -> int:
         return 128
 
+    @property
+    def placement(self) -> Placement:
+        return "process"
+
     async def ask(self, request: Request) -> Reply:
-        return await (self._choosing if request.choices else self._writing).ask(request)
+        batcher = self._choosing if request.choices else self._writing
+        return await batcher.ask(request)
 
     def _choose(self, requests: Sequence[Request]) -> Iterator[list[tuple[int, Reply]]]:
         from tracejury.models.local.choices import choose

@@ -15,10 +15,10 @@ from tracejury.core.errors import MachineryError
 from tracejury.core.progress import log
 from tracejury.core.records import digest
 from tracejury.core.store import Store
+from tracejury.models.configs import ServerConfig
 from tracejury.models.interface import (
     Deferred,
     Model,
-    Placement,
     Reply,
     Request,
     given,
@@ -45,9 +45,12 @@ def _queued(request: Request) -> dict[str, Any]:
 
 
 class BatchModel(Model):
+    config: ServerConfig
+
     def __init__(self, chat: ChatModel, store: Store) -> None:
-        self.name, self.config = chat.name, chat.config
-        self._chat, self._store = chat, store
+        super().__init__(chat.name, chat.config)
+        self._chat = chat
+        self._store = store
         self._outbox = store.outbox(digest(identity_of(chat)))
         self._most_requests = MAX_REQUESTS
         self._queue_is_short = False  # once it has been full, batches go one at a time
@@ -58,10 +61,6 @@ class BatchModel(Model):
     @property
     def fingerprint(self) -> dict[str, object]:
         return self._chat.fingerprint
-
-    @property
-    def placement(self) -> Placement:
-        return "elsewhere"
 
     def past_context(self, request: Request) -> Reply | None:
         return self._chat.past_context(request)

@@ -15,21 +15,13 @@ from typing import Any, NamedTuple
 
 import httpx2
 
-from tracejury.core.config import ModelConfig
 from tracejury.core.errors import MachineryError
 from tracejury.core.progress import log
-from tracejury.models.interface import (
-    Model,
-    Placement,
-    Reply,
-    Request,
-    cap_of,
-    fingerprint_of,
-    passes_cap,
-)
+from tracejury.models.configs import ServerConfig
+from tracejury.models.interface import Model, Reply, Request, cap_of, fingerprint_of, passes_cap
 from tracejury.models.openai import wire
 from tracejury.models.openai.endpoint import Endpoint
-from tracejury.models.prices import BYTES_PER_TOKEN, estimated_tokens
+from tracejury.models.prices import estimated_tokens, with_usage
 
 FIRST_WAIT = 0.5  # seconds, doubled with each retry
 _LONGEST_WAIT = 900
@@ -47,8 +39,10 @@ class Setback(NamedTuple):
 
 
 class ChatModel(Model):
-    def __init__(self, name: str, config: ModelConfig) -> None:
-        self.name, self.config = name, config
+    config: ServerConfig
+
+    def __init__(self, name: str, config: ServerConfig) -> None:
+        super().__init__(name, config)
         self.served_as = config.model
         self.dialect = wire.Dialect()
         self._endpoints: list[Endpoint] = []
@@ -60,10 +54,6 @@ class ChatModel(Model):
     @property
     def window(self) -> int:
         return 2 * self.config.concurrency * max(1, len(self.config.base_url))
-
-    @property
-    def placement(self) -> Placement:
-        return "elsewhere"
 
     @property
     def _key_variable(self) -> str | None:
@@ -88,8 +78,11 @@ class ChatModel(Model):
     async def ask(self, request: Request) -> Reply:
         if reply := self.past_context(request):
             return reply
-        endpoints, setbacks = await self.endpoints(), Counter[Endpoint]()
-        retries, backoff, limit = 0.0, FIRST_WAIT, None
+        endpoints = await self.endpoints()
+        setbacks = Counter[Endpoint]()
+        retries = 0.0
+        backoff = FIRST_WAIT
+        limit = None
         while True:
             endpoint = min(endpoints, key=lambda e: (setbacks[e], e.resting, e.throttle.load))
             outcome = await self._attempt(endpoint, request)
@@ -105,7 +98,8 @@ class ChatModel(Model):
             limit = outcome if outcome.limited else limit
             if len({setbacks[e] for e in endpoints}) > 1:  # a retry is a turn for every endpoint
                 continue
-            outcome, limit = limit or outcome, None  # a busy endpoint counts before a dead one
+            outcome = limit or outcome  # a busy endpoint counts before a dead one
+            limit = None
             if not any(e.reached for e in endpoints) and retries >= min(2, self.config.retries):
                 raise MachineryError(
                     f"{self.name}: no answer from {' or '.join(e.url for e in endpoints)} "
@@ -132,7 +126,8 @@ class ChatModel(Model):
 
     async def _attempt(self, endpoint: Endpoint, request: Request) -> Reply | Setback | None:
         """None means that the request is worth sending again at once, in another dialect."""
-        ticket, limited = await endpoint.throttle.acquire(), False
+        ticket = await endpoint.throttle.acquire()
+        limited = False
         dialect = self.dialect
         try:
             body = wire.body_of(request, self.config, dialect, self.served_as)
@@ -170,13 +165,14 @@ class ChatModel(Model):
         if wire.cut_off_in_reasoning(reply, payload, self.config):
             reply = replace(reply, thinking_open=True)
         cap = cap_of(request, self.config)
-        if passes_cap(reply, cap) and dialect.after_ignored_cap() != dialect == self.dialect:
+        is_current = dialect == self.dialect
+        if passes_cap(reply, cap) and is_current and dialect.after_ignored_cap() != dialect:
             self.dialect = dialect.after_ignored_cap()
             log.warning(
                 "%s wrote %d tokens with max_completion_tokens = %d, so max_tokens is sent instead",
                 *(self.name, reply.output_tokens, cap),
             )
-        return reply if reply.input_tokens else _with_estimated_usage(request, reply)
+        return with_usage(request, reply)
 
     def _rejected(
         self, request: Request, dialect: wire.Dialect, status: int, text: str
@@ -187,7 +183,8 @@ class ChatModel(Model):
             return Reply(failure=failure, input_tokens=read, output_tokens=written)
         if failure != "request_failed":
             return Reply(failure=failure, text=self._complaint(status, text))
-        complaint, limited = self.check_complaint(status, text), status == 429
+        complaint = self.check_complaint(status, text)
+        limited = status == 429
         body = wire.body_of(request, self.config, dialect, self.served_as)
         if not limited and (step := dialect.after(complaint, body)):
             if self.dialect == dialect:  # other requests in flight bring the same complaint
@@ -223,13 +220,6 @@ class ChatModel(Model):
     async def close(self) -> None:
         while self._endpoints:
             await self._endpoints.pop().close()
-
-
-def _with_estimated_usage(request: Request, reply: Reply) -> Reply:
-    """For a server that reports none, so that a budget still runs out."""
-    text = (reply.reasoning + reply.text).encode()
-    written = reply.output_tokens or len(text) // BYTES_PER_TOKEN
-    return replace(reply, input_tokens=estimated_tokens(request), output_tokens=written)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 import httpx2
 import openai
 
-from tracejury.core.config import ModelConfig
+from tracejury.models.configs import ServerConfig
 from tracejury.models.openai.throttle import Throttle
 
 _SECONDS_TO_CONNECT = 15
@@ -25,7 +25,7 @@ _SECONDS_TO_REST = 30
 
 
 class Endpoint:
-    def __init__(self, base_url: str | None, key: str, config: ModelConfig) -> None:
+    def __init__(self, base_url: str | None, key: str, config: ServerConfig) -> None:
         self.throttle = Throttle(config.concurrency)
         self.reached = False
         self._rests_until = 0.0

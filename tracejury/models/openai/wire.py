@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tracejury.core.config import ModelConfig
 from tracejury.core.errors import InputError
 from tracejury.core.records import Failure
 from tracejury.formats.thinking import opens_reasoning
+from tracejury.models.configs import ServerConfig
 from tracejury.models.interface import Reply, Request, cap_of, encodable
 from tracejury.models.openai.logprobs import label_beginnings
 
@@ -79,11 +79,11 @@ def route_of(request: Request) -> str:
     return "/completions" if request.continue_ids else "/chat/completions"
 
 
-def body_of(request: Request, config: ModelConfig, dialect: Dialect, model: str) -> dict[str, Any]:
-    local = config.backend == "vllm"
-    if request.choices or request.statement or (request.continue_ids and not local):
+def body_of(request: Request, config: ServerConfig, dialect: Dialect, model: str) -> dict[str, Any]:
+    vllm = config.has_vllm_extensions
+    if request.choices or request.statement or (request.continue_ids and not vllm):
         raise InputError(f"the {config.backend} backend cannot do this; use a local model")
-    greedy = local and request.greedy and config.temperature is None
+    greedy = vllm and request.greedy and config.temperature is None
     cap = cap_of(request, config)
     body: dict[str, Any] = {
         "model": request.intervention or model,
@@ -91,7 +91,7 @@ def body_of(request: Request, config: ModelConfig, dialect: Dialect, model: str)
         "top_p": config.top_p,
         "top_k": config.top_k,
         "seed": request.seed,
-        "return_token_ids": True if local and request.schema is None else None,
+        "return_token_ids": True if vllm and request.schema is None else None,
     }
     if request.continue_ids:
         body |= {"prompt": list(request.continue_ids), "skip_special_tokens": False}
@@ -102,7 +102,7 @@ def body_of(request: Request, config: ModelConfig, dialect: Dialect, model: str)
             "reasoning_effort": config.reasoning_effort,
             dialect.cap: cap,
         }
-        if local and request.schema is None:
+        if vllm and request.schema is None:
             body["return_prompt_text"] = True  # to see whether the template opens the reasoning
         if config.thinking is not None:
             body["chat_template_kwargs"] = {"enable_thinking": config.thinking}
@@ -150,7 +150,7 @@ def reply_of(payload: Any) -> Reply | None:
         return None
 
 
-def cut_off_in_reasoning(reply: Reply, payload: Mapping[str, Any], config: ModelConfig) -> bool:
+def cut_off_in_reasoning(reply: Reply, payload: Mapping[str, Any], config: ServerConfig) -> bool:
     """Where the prompt opens the reasoning and the server has no parser, no tag would show it."""
     if reply.failure != "truncated" or reply.reasoning:
         return False
