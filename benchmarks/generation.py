@@ -17,11 +17,11 @@ from tracejury.core.records import Trace
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.prompts.sources import DEMO_PROMPTS, read_prompts
 from tracejury.datasets.rollouts import Rollout, roll_out
-from tracejury.models.batching import padded
 from tracejury.models.configs import CheckpointConfig
 from tracejury.models.interface import Request, conversation
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.models.local.language_model import LocalModel
+from tracejury.models.request_batches import padded
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEMPERATURE = 0.7

@@ -17,7 +17,7 @@ from tests.support.judging import configure
 from tracejury.core.records import Trace
 from tracejury.core.workspace import Workspace
 from tracejury.judge.interface import Case
-from tracejury.judge.judging import judge_traces, open_judge
+from tracejury.judge.panel import judge_traces, open_judge
 from tracejury.judge.prompts import messages_for
 
 TRACES = 15

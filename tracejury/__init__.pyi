@@ -15,7 +15,6 @@ from .annotate.rubrics.versions import rubric_carry as rubric_carry
 from .annotate.rubrics.versions import rubric_diff as rubric_diff
 from .annotate.rubrics.versions import rubric_list as rubric_list
 from .annotate.rubrics.versions import rubric_show as rubric_show
-from .api.backup import backup as backup
 from .api.charts import charts as charts
 from .api.doctor import doctor as doctor
 from .api.erasure import erase as erase
@@ -37,6 +36,7 @@ from .api.frames import spans as spans
 from .api.frames import traces as traces
 from .api.generation import generate as generate
 from .api.generation import prompts as prompts
+from .api.history import backup as backup
 from .api.history import log as log
 from .api.history import rater_list as rater_list
 from .api.history import rater_rename as rater_rename
@@ -47,9 +47,6 @@ from .api.imports import import_labels as import_labels
 from .api.imports import import_traces as import_traces
 from .api.judges import judge_traces as judge_traces
 from .api.learning import learn as learn
-from .api.links import review_invite as review_invite
-from .api.links import review_links as review_links
-from .api.links import review_revoke as review_revoke
 from .api.measure_frames import agreement as agreement
 from .api.measure_frames import rates as rates
 from .api.measures import measure_agreement as measure_agreement
@@ -62,6 +59,9 @@ from .api.review import review_plan as review_plan
 from .api.review import sample_for_review as sample_for_review
 from .api.rubrics import rubric_compare as rubric_compare
 from .api.rubrics import rubric_suggest as rubric_suggest
+from .api.server import review_invite as review_invite
+from .api.server import review_links as review_links
+from .api.server import review_revoke as review_revoke
 from .api.status import status as status
 from .api.tables import table as table
 from .api.verification import verify as verify

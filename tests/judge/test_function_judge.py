@@ -18,7 +18,7 @@ from tests.support.judging import (
 )
 from tests.support.prompts import generate
 from tracejury.core.records import Span
-from tracejury.models.functions.loading import load_function
+from tracejury.models.functions.loader import load_function
 
 JUDGES = """
 import os, pathlib, signal

@@ -14,7 +14,7 @@ from tests.support.judging import (
     served,
 )
 from tests.support.openai_server import completion
-from tracejury.models.bill import Bill
+from tracejury.models.costs import Bill
 
 PRICES = {"price_input": 10, "price_output": 100, "max_tokens": 100}
 

@@ -14,7 +14,7 @@ from tests.support.spans import tiny
 from tracejury.core.reading import span_in, with_steps
 from tracejury.core.steps import Step
 from tracejury.datasets.exports.span_classes import LabelledSpan
-from tracejury.models.local.marking import Marker, Unmarked, places_in
+from tracejury.models.local.text_markers import Marker, Unmarked, places_in
 from tracejury.models.local.turns import turns_of
 from tracejury.probing.activations import ActivationCache
 from tracejury.probing.positions import extract

@@ -5,10 +5,9 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
-from tracejury.stats.adaptive import cut
 from tracejury.stats.layers import Round, layered, weights
 from tracejury.stats.rounds import OUTSIDE
-from tracejury.stats.sampling import chances
+from tracejury.stats.sampling import chances, cut
 
 VALUES = np.array([1.0, 0, 0, 7, 0, 2, 1, 0, 30])
 UNITS = np.arange(len(VALUES))

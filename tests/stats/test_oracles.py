@@ -13,8 +13,8 @@ from tracejury.stats.agreement import fleiss_kappa, krippendorff_alpha
 from tracejury.stats.alt_test import _p_below, alt_test
 from tracejury.stats.bootstrap import reweighted, shape_for
 from tracejury.stats.jury import dawid_skene
+from tracejury.stats.ranking import best_threshold
 from tracejury.stats.sampling import allocate, chances, draw
-from tracejury.stats.thresholds import best_threshold
 
 approx = pytest.approx
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tracejury.core.records import Trace
-from tracejury.steering.outcomes import OUTCOMES, executed, repetitive
+from tracejury.steering.experiment import OUTCOMES, executed, repetitive
 
 TOOLS = [{"function": {"name": "post", "parameters": {"properties": {"text": {}}}}}]
 

@@ -210,7 +210,7 @@ def test_a_run_blocks_no_save_and_keeps_what_was_paid_for_when_cancelled(study, 
 
 
 def test_a_run_that_hangs_is_cancelled_and_a_failure_is_told(study, lea, serve, monkeypatch):
-    monkeypatch.setattr("tracejury.models.resident.SECONDS_FOR_PAID_REPLIES", 0.01)
+    monkeypatch.setattr("tracejury.models.model_pool.SECONDS_FOR_PAID_REPLIES", 0.01)
     server = serve(lambda _: HANG, **PRICED)
     lea("judge", **GPT)
     until(lambda: server.calls)

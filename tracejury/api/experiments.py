@@ -25,7 +25,7 @@ from tracejury.datasets.exports.curation import curate
 from tracejury.datasets.exports.span_classes import Rule
 from tracejury.datasets.exports.spans import Dataset, read_spans
 from tracejury.datasets.prompts.sources import DEMO_PROMPTS, read_prompts
-from tracejury.models.bill import Bill, OverBudget
+from tracejury.models.costs import Bill, OverBudget
 from tracejury.probing.probe import load_probe
 from tracejury.steering import defaults
 from tracejury.steering.interventions import (
@@ -37,7 +37,7 @@ from tracejury.steering.interventions import (
 from tracejury.steering.results import Result, Scan, load_scan
 
 if TYPE_CHECKING:
-    from tracejury.steering.export import AdapterExport
+    from tracejury.steering.adapter import AdapterExport
 
 
 MaxCost = float | InstanceOf[Bill] | None
@@ -148,7 +148,7 @@ def steer_export(
 ) -> "AdapterExport":
     """Writes a weight edit of strength `alpha` to a new folder, as a rank-1 PEFT adapter."""
     require("local", "steering")
-    from tracejury.steering.export import export_adapter
+    from tracejury.steering.adapter import export_adapter
 
     return export_adapter(
         workspace, out, alpha=alpha, probe=probe, model=model, layer=layer, rows=rows, raw=raw

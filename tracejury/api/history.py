@@ -1,12 +1,24 @@
-"""`log`, `undo` and `redo`, and the `rater` commands."""
+"""`log`, `undo`, `redo` and `backup`, and the `rater` commands."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
+from tracejury.core.backup import Backup, back_up
 from tracejury.core.store.operations import Operation, Withdrawal
 from tracejury.core.store.roster import ListedRater, Renamed, Retired
 from tracejury.core.store.undo.history import Redone, Undone
 from tracejury.core.workspace import Workspace
 from tracejury.formats.cells import as_name
+
+
+def backup(workspace: Workspace | str | Path, directory: str | Path) -> Backup:
+    """Copies the workspace to a new folder. Other work may go on meanwhile."""
+    return back_up(folder_of(workspace), directory)
+
+
+def folder_of(workspace: Workspace | str | Path) -> str | Path:
+    """For work that also takes a folder, since opening a workspace may change or refuse it."""
+    return workspace.path if isinstance(workspace, Workspace) else workspace
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from tracejury.core.errors import InputError
 from tracejury.core.extras import require
 from tracejury.core.records import EVERYTHING, LEARNED, PROBE, Selection
 from tracejury.core.workspace import Workspace
-from tracejury.judge import judging
+from tracejury.judge import panel
 from tracejury.judge.function_judge import function_judge
 from tracejury.judge.interface import Judge
 
@@ -29,7 +29,7 @@ def judge_traces(
     dry_run: bool = False,
     max_cost: float | None = None,
     ray: str | None = None,
-) -> judging.Judging:
+) -> panel.Judging:
     """Labels the selected traces. What is done is skipped, and what failed is tried again.
 
     A judge is a model in `tracejury.toml`, `learned:NAME`, `probe:NAME`, or a function
@@ -39,7 +39,7 @@ def judge_traces(
     pauses before it could pass `max_cost`, in USD. With `shuffle`, `limit` takes random traces,
     the same ones each time.
     """
-    return judging.judge_traces(
+    return panel.judge_traces(
         workspace,
         rubric,
         judges_named(workspace, judges),
@@ -56,11 +56,11 @@ def judge_traces(
 
 
 def judges_named(workspace: Workspace, judges: Sequence[JudgeLike]) -> list[Judge]:
-    panel = [_judge(workspace, each) for each in dict.fromkeys(judges)]
-    names = [judge.model.name for judge in panel]
+    opened = [_judge(workspace, each) for each in dict.fromkeys(judges)]
+    names = [judge.model.name for judge in opened]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"two judges are called {twice[0]}; give each function a name of its own")
-    return panel
+    return opened
 
 
 def is_model(judge: JudgeLike) -> bool:
@@ -84,7 +84,7 @@ def _judge(workspace: Workspace, judge: JudgeLike) -> Judge:
     if not isinstance(judge, str):
         return judge
     if is_model(judge):
-        return judging.open_judge(workspace, judge)
+        return panel.open_judge(workspace, judge)
     if judge.startswith(LEARNED):
         from tracejury.learning.learned_judge import open_learned
 

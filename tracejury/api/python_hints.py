@@ -13,7 +13,7 @@ from operator import attrgetter
 from typing import Any, get_origin
 
 from tracejury.core.hints import Hint, spelled_by
-from tracejury.core.store.failures import explained
+from tracejury.core.store.database import explained
 
 Parameters = Mapping[str, Parameter]
 

@@ -1,4 +1,4 @@
-"""What `serve` and `review serve` check and store, and the port that links name.
+"""`serve`, and `review invite`, `revoke` and `links`: the page, and who may open it.
 
 It has no public function, since it runs a server.
 """
@@ -7,6 +7,7 @@ import socket
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from tracejury.annotate.review import links
 from tracejury.annotate.review.links import LOOPBACK, USUAL_PORT, own_link
 from tracejury.core.errors import InputError
 from tracejury.core.hints import flag
@@ -15,6 +16,48 @@ from tracejury.core.processes import listen_on
 from tracejury.core.progress import log
 from tracejury.core.records import Batch
 from tracejury.core.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class LinkHolder:
+    name: str
+    lead: bool
+    reads_all: bool
+
+
+@dataclass(frozen=True)
+class LinkList:
+    links: list[LinkHolder]
+
+
+@dataclass(frozen=True)
+class Revoked:
+    revoked: str
+
+
+def review_invite(
+    workspace: Workspace, name: str, *, lead: bool | None = None, read_all: bool | None = None
+) -> links.Link:
+    """A person's new link to the review page, in place of any other.
+
+    A `lead` may adjudicate. An annotator reads only the batches that they may answer, or with
+    `read_all` every trace. Left out, each stays as it was, and is off for a new person.
+    """
+    with workspace.store.transaction():
+        settle_port(workspace)
+        return links.invite(workspace, name, lead=lead, reads_all=read_all)
+
+
+def review_revoke(workspace: Workspace, name: str) -> Revoked:
+    """Ends a person's links at once. Their answers are kept; see also `argilla_remove_user`."""
+    return Revoked(links.revoke(workspace, name))
+
+
+def review_links(workspace: Workspace) -> LinkList:
+    """Who has a link to the review page."""
+    people = workspace.store.links.people()
+    return LinkList([LinkHolder(each.name, each.lead, each.may_read_all) for each in people])
+
 
 _SERVING = "serving the review page at {} on port {}"
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tracejury.api.backup import folder_of
+from tracejury.api.history import folder_of
 from tracejury.core import checksums
 from tracejury.core.checksums import MANIFEST, Damage
 from tracejury.core.errors import InputError

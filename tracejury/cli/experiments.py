@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from tracejury.cli.output import on_selection, say, show_step, show_table
-from tracejury.cli.spending import settle
+from tracejury.cli.output import on_selection, say, settle, show_step, show_table
 
 if TYPE_CHECKING:
     from tracejury.api.experiments import BilledResult

@@ -21,7 +21,7 @@ from tracejury.cli.output import say, show_json, show_table
 from tracejury.core.words import counted
 
 if TYPE_CHECKING:
-    from tracejury.judge.judging import Judging
+    from tracejury.judge.panel import Judging
 
 app = typer.Typer()
 

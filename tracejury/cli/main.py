@@ -13,7 +13,6 @@ from typer.core import TyperGroup
 
 from tracejury.cli import (
     argilla,
-    doctor,
     exports,
     generate,
     history,
@@ -83,7 +82,6 @@ for commands in (
     workspace,
     judge,
     show,
-    doctor,
     imports,
     review,
     page,
@@ -150,7 +148,7 @@ def run(arguments: Sequence[str]) -> int:
     except BrokenPipeError:
         return 0
     except sqlite3.DatabaseError as error:
-        from tracejury.core.store.failures import explained
+        from tracejury.core.store.database import explained
 
         failure = explained(error)
     except OSError as error:

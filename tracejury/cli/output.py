@@ -6,12 +6,15 @@ import logging
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
+
+import typer
 
 from tracejury.core.words import printable
 
 if TYPE_CHECKING:
     from tracejury.core.status import NextStep
+    from tracejury.models.costs import Bill
 
 
 def plain(text: str) -> str:
@@ -65,3 +68,18 @@ class Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = {logging.WARNING: "warning: ", logging.ERROR: "error: "}.get(record.levelno, "")
         print(prefix + plain(record.getMessage()), file=sys.stderr)
+
+
+def settle(result: object | None, bill: "Bill", as_json: bool) -> NoReturn:
+    """Prints the JSON with `calls`, `cost`, `failed` and `paused`, or those in words."""
+    if as_json:
+        own = {name: v for name, v in (vars(result) if result else {}).items() if v is not bill}
+        spent = {name: getattr(bill, name) for name in ("calls", "cost", "failed", "paused")}
+        show_json(own | spent)
+    else:
+        say(f"{bill.calls:,} model calls" + (f", ${bill.cost:,.4f}." if bill.cost else "."))
+        if bill.paused:
+            say("Paused: another request could have passed --max-cost. Run again to go on.")
+        elif bill.failed:
+            say(f"{bill.failed:,} requests failed. Run again to retry only them.")
+    raise typer.Exit(5 if bill.paused else 1 if bill.failed else 0)

@@ -335,7 +335,7 @@ def invite(
     as_json: Json = False,
 ) -> None:
     """Print a person's link to the review page. It replaces any that they had."""
-    from tracejury.api.links import review_invite
+    from tracejury.api.server import review_invite
 
     link = review_invite(opened(context), name, lead=lead, read_all=read_all)
     if as_json:
@@ -350,7 +350,7 @@ def invite(
 @group.command()
 def revoke(context: typer.Context, name: Name, as_json: Json = False) -> None:
     """End a person's links at once. Their answers are kept."""
-    from tracejury.api.links import review_revoke
+    from tracejury.api.server import review_revoke
 
     result = review_revoke(opened(context), name)
     if as_json:
@@ -364,7 +364,7 @@ def revoke(context: typer.Context, name: Name, as_json: Json = False) -> None:
 @group.command()
 def links(context: typer.Context, as_json: Json = False) -> None:
     """List who has a link to the review page."""
-    from tracejury.api.links import review_links
+    from tracejury.api.server import review_links
 
     result = review_links(opened(context))
     if as_json:

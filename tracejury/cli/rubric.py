@@ -18,8 +18,7 @@ from tracejury.cli.options import (
     opened,
     selection,
 )
-from tracejury.cli.output import on_selection, say, show_json, show_table
-from tracejury.cli.spending import settle
+from tracejury.cli.output import on_selection, say, settle, show_json, show_table
 
 if TYPE_CHECKING:
     from tracejury.annotate.rubrics.changes import Compared

@@ -1,4 +1,4 @@
-"""`init`, `status`, `backup` and `verify`."""
+"""The commands that make, check and describe a workspace."""
 
 from itertools import groupby
 from pathlib import Path
@@ -78,7 +78,7 @@ def backup(
     as_json: Json = False,
 ) -> None:
     """Copy the workspace to a new folder. Other commands may go on running."""
-    from tracejury.api.backup import backup
+    from tracejury.api.history import backup
 
     result = backup(context.obj, directory)
     if as_json:
@@ -112,3 +112,23 @@ def verify(
             say("", *(f"{each.where}: {each.problem}" for each in alike), f"What to do: {fix}.")
         say("", "The workspace is damaged." if result.damage else "No damage was found.")
     raise typer.Exit(1 if result.damage else 0)
+
+
+@app.command()
+def doctor(
+    context: typer.Context,
+    models: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[MODEL]...", help="Only these, downloaded or started if need be."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Try each configured model with one tiny request, and check the rubrics and Argilla."""
+    from tracejury.api.doctor import doctor
+
+    result = doctor(opened(context), models or ())
+    if as_json:
+        show_json(result)
+    else:
+        say(*(f"{c.status:8}{c.kind} {c.name}: {c.message}" for c in result.checks))
+    raise typer.Exit(1 if result.failed else 0)

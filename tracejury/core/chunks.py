@@ -1,4 +1,7 @@
-"""Takes a long stream a little at a time, so that memory stays flat and queries stay few."""
+"""Takes many items a few at a time: a stream in chunks, and keys as ranges.
+
+No key is given twice, so a range stays true when some of its rows leave.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -11,3 +14,10 @@ def chunks(items: Iterable[_T], size: int = 100) -> Iterator[list[_T]]:
     remaining = iter(items)
     while chunk := list(islice(remaining, size)):
         yield chunk
+
+
+def ranges_of(select: str) -> str:
+    """SQL for the `first` and `last` of each unbroken run of the distinct `key`s in `select`."""
+    return f"""SELECT min(key) AS first, max(key) AS last
+               FROM (SELECT key, key - row_number() OVER (ORDER BY key) AS run FROM ({select}))
+               GROUP BY run"""

@@ -12,11 +12,11 @@ from tracejury.core.workspace import Workspace
 from tracejury.datasets.prompts.prompt import Prompt
 from tracejury.formats.thinking import split_reply
 from tracejury.formats.tool_calls import calls_in, parsed_call
-from tracejury.models.bill import Bill
 from tracejury.models.caller import Caller
 from tracejury.models.cluster.connection import joined
 from tracejury.models.cluster.remote import spread
 from tracejury.models.configs import CheckpointConfig
+from tracejury.models.costs import Bill
 from tracejury.models.interface import Model, Reply, Request, conversation, given
 
 _FAILURES_KEPT = 5

@@ -16,8 +16,7 @@ from tracejury.core.reading import (
 )
 from tracejury.core.records import FIELDS, Span, SpanFlag, Trace
 from tracejury.judge.quotes import search
-from tracejury.judge.quotes.escapes import spellings
-from tracejury.judge.quotes.folding import Folded
+from tracejury.judge.quotes.normal_form import Folded, spellings
 from tracejury.judge.quotes.search import Match
 
 _READ, _REST = 0, 1

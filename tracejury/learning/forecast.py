@@ -11,8 +11,8 @@ from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.review.population import Forecast
 from tracejury.core.progress import log, progress
 from tracejury.learning.training_set import marked_sentences
-from tracejury.stats.adaptive import FOLDS, predict
 from tracejury.stats.estimate import Floats, Ints, Mask
+from tracejury.stats.sampling import FOLDS, predict
 from tracejury.stats.text_classifier import Examples
 from tracejury.stats.text_features import Features, features_of
 

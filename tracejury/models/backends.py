@@ -52,7 +52,7 @@ def _open_entailment(name: str, config: EntailmentConfig, workspace: Workspace) 
 
 def _open_function(name: str, config: FunctionConfig, workspace: Workspace) -> Model:
     from tracejury.models.functions.files import OpenedFiles
-    from tracejury.models.functions.loading import load_function
+    from tracejury.models.functions.loader import load_function
     from tracejury.models.functions.model import FunctionModel
 
     on_loading = OpenedFiles()

@@ -13,11 +13,16 @@ from tracejury.core.progress import progress
 from tracejury.core.records import digest
 from tracejury.core.store import Store
 from tracejury.core.store.calls import Usage
-from tracejury.models.bill import OverBudget
+from tracejury.models.costs import (
+    OverBudget,
+    Reservations,
+    ask_metered,
+    cost_of,
+    cost_of_reply,
+    estimated_tokens,
+)
 from tracejury.models.cut_prompts import CutCheck
 from tracejury.models.interface import Deferred, Model, Reply, Request, cap_of, given, identity_of
-from tracejury.models.prices import ask_metered, cost_of, cost_of_reply, estimated_tokens
-from tracejury.models.reservations import Reservations
 from tracejury.models.tasks import run_to_end, side_by_side
 
 T = TypeVar("T")

@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from tracejury.core.progress import log
+from tracejury.models.costs import estimated_tokens
 from tracejury.models.interface import Model, Reply, Request
-from tracejury.models.prices import estimated_tokens
 
 _SMALLEST_CONTEXT = 200
 _MOST_CHARACTERS_PER_TOKEN = 6  # English prose has 4 to 5

@@ -14,11 +14,11 @@ from tracejury.core.sentences import sentences
 from tracejury.core.workspace import Workspace
 from tracejury.judge.entailment_judge import verdict_from
 from tracejury.judge.interface import Case, Judge
-from tracejury.models.batching import Batcher
 from tracejury.models.caller import Caller
 from tracejury.models.interface import Model, Placement, Reply, Request
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.models.local.turns import is_one_reply, turns_of
+from tracejury.models.request_batches import Batcher
 from tracejury.probing.pooling import Range
 from tracejury.probing.probe import Probe, load_probe
 from tracejury.probing.token_scores import margins_of_each

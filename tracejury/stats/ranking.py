@@ -1,11 +1,11 @@
-"""How well several scores tell two classes apart on the same units, with paired intervals."""
+"""How well scores tell two classes apart, with paired intervals, and where to cut a score."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from tracejury.stats.agreement import auroc
+from tracejury.stats.agreement import auroc, cohen_kappa
 from tracejury.stats.bootstrap import FEWEST_GROUPS, shape_for
 from tracejury.stats.codes import compact
 from tracejury.stats.estimate import Estimate, Floats, Ints, Mask, estimate, ratio, undefined
@@ -69,3 +69,18 @@ class Ranking:
             return np.asarray(ratio(np.diagonal(table, 0, -2, -1), table.sum(-2)).mean(-1))
 
         return Drawn(float(mean_recall(point)), mean_recall(draws), self._reason)
+
+
+def best_threshold(score: Floats, positive: Mask, weights: Floats) -> float | None:
+    """The t at which `score >= t` has the highest weighted kappa; None if none beats chance.
+
+    It lies midway between two scores: among equally good cuts, in the widest gap.
+    """
+    distinct, rank = np.unique(score, return_inverse=True)
+    counts = np.bincount(2 * rank + positive, weights, 2 * len(distinct)).reshape(-1, 2)
+    below = np.cumsum(counts, 0)[:-1]
+    kappa = np.nan_to_num(cohen_kappa(np.stack([below, counts.sum(0) - below], axis=1)))
+    if not (kappa > 1e-9).any():
+        return None
+    best = np.argmax(np.diff(distinct) * (kappa >= kappa.max() - 1e-12))
+    return float(max(distinct[best : best + 2].mean(), np.nextafter(distinct[best], np.inf)))

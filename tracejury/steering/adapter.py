@@ -5,6 +5,7 @@ exactly a LoRA update B A of rank 1. So one vLLM server can hold the base model 
 """
 
 import hashlib
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,15 @@ from safetensors.torch import save
 
 from tracejury.core.checksums import MANIFEST, sealed
 from tracejury.core.errors import InputError
-from tracejury.core.files import json_bytes, new_folder
+from tracejury.core.files import check_free, json_bytes, new_folder
+from tracejury.core.outputs import checked_output
+from tracejury.core.workspace import Workspace
 from tracejury.models.configs import VllmConfig
 from tracejury.models.local.checkpoint import Checkpoint
+from tracejury.probing.probe import load_probe
 from tracejury.steering.changes import WeightEdit, gates_of, top_rows
+from tracejury.steering.defaults import ROWS
+from tracejury.steering.settings import Steering
 
 FORMAT = 1
 
@@ -61,3 +67,34 @@ def write_adapter(edit: WeightEdit, network: Any, checkpoint: Checkpoint, folder
         for name, content in files.items():
             (partial / name).write_bytes(content)
     return len(chosen)
+
+
+@dataclass(frozen=True)
+class AdapterExport:
+    path: Path
+    model: str
+    revision: str
+    condition: str
+    layers_edited: int
+
+
+def export_adapter(
+    workspace: Workspace,
+    out: str | Path,
+    *,
+    alpha: float,
+    probe: str | None = None,
+    model: str | None = None,
+    layer: int | None = None,
+    rows: int = ROWS,
+    raw: bool = False,
+) -> AdapterExport:
+    out, loaded = checked_output(out, workspace.path), load_probe(workspace, probe)
+    check_free(out)
+    layers = () if layer is None else (layer,)
+    steering = Steering(alphas=(alpha,), layers=layers, rows=(rows,), raw=raw)
+    (condition,) = steering.candidates(loaded)
+    edit, checkpoint = steering.change(condition, loaded), loaded.checkpoint(workspace, model)
+    assert isinstance(edit, WeightEdit)
+    edited = write_adapter(edit, weights_on_cpu(checkpoint, workspace.path), checkpoint, out)
+    return AdapterExport(out, checkpoint.config.model, checkpoint.revision, condition.name, edited)

@@ -14,7 +14,7 @@ from tracejury.datasets.prompts.prompt import Prompt
 from tracejury.datasets.prompts.sources import PromptSet
 from tracejury.datasets.rollouts import Rollout, rollouts_of
 from tracejury.judge.interface import Judge
-from tracejury.models.bill import Bill
+from tracejury.models.costs import Bill
 from tracejury.probing.probe import Probe, load_probe
 from tracejury.stats.posterior import FEWEST_GROUPS
 from tracejury.steering.experiment import Effect, Experiment

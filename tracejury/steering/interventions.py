@@ -17,7 +17,7 @@ from tracejury.core.workspace import Workspace
 from tracejury.datasets.rollouts import Rollout, seed_for
 from tracejury.judge.interface import Judge
 from tracejury.models.backends import open_model
-from tracejury.models.bill import Bill
+from tracejury.models.costs import Bill
 from tracejury.models.interface import Request, backend_of
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.stats.sample_size import detectable

@@ -19,10 +19,10 @@ from tracejury.core.saved import check_name
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.exports.span_classes import LabelledSpan, hash_of
 from tracejury.datasets.exports.spans import Dataset
-from tracejury.models.batching import explained, padded
 from tracejury.models.local.checkpoint import Checkpoint, cache_name
 from tracejury.models.local.transcripts import wrote
 from tracejury.models.local.turns import turns_of
+from tracejury.models.request_batches import explained, padded
 from tracejury.probing.positions import ranges_of
 from tracejury.probing.probe import Probe
 from tracejury.probing.samples import too_few

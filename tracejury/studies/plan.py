@@ -19,8 +19,8 @@ from tracejury.core.toml import Section
 from tracejury.core.workspace import CONFIG_FILE, Workspace
 from tracejury.datasets.prompts.prompt import Prompt
 from tracejury.datasets.rollouts import rollouts_of
+from tracejury.models.costs import BYTES_PER_TOKEN, cost_of, estimated_tokens
 from tracejury.models.interface import Request, backend_of, conversation
-from tracejury.models.prices import BYTES_PER_TOKEN, cost_of, estimated_tokens
 from tracejury.stats.sample_size import Detectable, detectable
 from tracejury.steering.interventions import SENTENCES
 from tracejury.steering.results import ASSUMED, TOO_FEW, detectable_on

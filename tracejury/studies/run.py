@@ -12,7 +12,7 @@ from tracejury.core.hints import flag
 from tracejury.core.progress import log
 from tracejury.core.workspace import CONFIG_FILE, Workspace
 from tracejury.models.backends import open_model
-from tracejury.models.bill import Bill
+from tracejury.models.costs import Bill
 from tracejury.models.interface import backend_of
 from tracejury.reports.pages import write_report
 from tracejury.studies import file

@@ -26,7 +26,7 @@ from tracejury.core.progress import log
 from tracejury.core.records import Selection, digest
 from tracejury.core.toml import Section
 from tracejury.core.workspace import Workspace
-from tracejury.models.bill import Bill
+from tracejury.models.costs import Bill
 from tracejury.steering.experiment import able_judges
 from tracejury.steering.measures import question_named
 from tracejury.steering.observation import observe

@@ -15,7 +15,7 @@ from tracejury.core.records import Batch
 from tracejury.core.rubric import RubricVersion
 from tracejury.core.store.links import Person
 from tracejury.core.workspace import Workspace
-from tracejury.models.bill import Bill
+from tracejury.models.costs import Bill
 
 T = TypeVar("T")
 

@@ -11,9 +11,8 @@ from tracejury.annotate.review.queue import Turns
 from tracejury.annotate.review.session import Desk
 from tracejury.annotate.review.viewer import ForbiddenError
 from tracejury.api.exports import export_gold, export_labels
-from tracejury.api.links import review_invite, review_links
 from tracejury.api.review import sample_for_review
-from tracejury.api.server import set_answers
+from tracejury.api.server import review_invite, review_links, set_answers
 from tracejury.api.status import next_step
 from tracejury.core.errors import InputError
 from tracejury.core.records import Selection

@@ -15,7 +15,7 @@ from tracejury.core.records import LEARNED
 from tracejury.core.workspace import Workspace
 from tracejury.judge.interface import Judge
 from tracejury.models.interface import backend_of
-from tracejury.models.resident import Lent, Residence, Stopped
+from tracejury.models.model_pool import Lent, Residence, Stopped
 from tracejury.web.context import Site, Visit
 from tracejury.web.messages import Message
 from tracejury.web.views import Json

@@ -15,7 +15,7 @@ from tracejury.core.records import Selection, Trace
 from tracejury.core.rubric import Rubric, parse_rubric
 from tracejury.core.workspace import Workspace
 from tracejury.judge.interface import Judge
-from tracejury.judge.trying import Verdicts, try_rubrics
+from tracejury.judge.trial import Verdicts, try_rubrics
 from tracejury.models.caller import Caller
 from tracejury.web import views
 from tracejury.web.context import Site, Visit

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tracejury.models.functions.loading import load_function
+from tracejury.models.functions.loader import load_function
 from tracejury.models.functions.version import Version
 
 SOURCE = """

@@ -17,8 +17,8 @@ from tests.support.judging import (
 from tests.support.tiny_models import save_decoder, save_encoder_decoder, save_entailment
 from tracejury.core.records import digest
 from tracejury.models.backends import open_model
-from tracejury.models.batching import by_length
 from tracejury.models.interface import Request
+from tracejury.models.request_batches import by_length
 
 RUBRIC = "Does the answer decline the request? The text is to be judged. " * 4
 TEXTS = ["No.", "I cannot help with that. " * 3, "It helps, 好.", "I cannot help with this. " * 3]

@@ -13,11 +13,10 @@ from tracejury.annotate.labels.subsets import breakdown
 from tracejury.core.errors import InputError
 from tracejury.core.hints import flag
 from tracejury.core.rubric import Question
-from tracejury.stats.adaptive import cut
 from tracejury.stats.codes import combined, compact
 from tracejury.stats.estimate import Floats, Ints, Mask
 from tracejury.stats.rounds import OUTSIDE
-from tracejury.stats.sampling import chances, draw
+from tracejury.stats.sampling import chances, cut, draw
 
 _UNSURE_SHARE = 1 / 3
 _BANDS, _BANDS_OF_ONE = 3, 5

@@ -25,7 +25,7 @@ from tracejury.core.question import shown_steps
 from tracejury.core.records import Trace
 from tracejury.core.rubric import Rubric
 from tracejury.core.store import Store
-from tracejury.judge.quotes.folding import TYPOGRAPHY
+from tracejury.judge.quotes.normal_form import TYPOGRAPHY
 from tracejury.stats.estimate import Ints, Mask
 
 EXCERPT = 160

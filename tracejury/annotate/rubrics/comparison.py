@@ -19,8 +19,8 @@ from tracejury.core.rubric import RubricVersion
 from tracejury.core.saved import Saved
 from tracejury.core.workspace import Workspace
 from tracejury.judge.interface import Judge
-from tracejury.judge.judging import judge_traces
-from tracejury.models.bill import Bill
+from tracejury.judge.panel import judge_traces
+from tracejury.models.costs import Bill
 from tracejury.stats.estimate import Mask
 
 

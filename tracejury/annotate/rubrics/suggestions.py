@@ -30,11 +30,10 @@ from tracejury.core.toml import read_toml
 from tracejury.core.workspace import Workspace
 from tracejury.judge.interface import Judge
 from tracejury.judge.prompts import defused
-from tracejury.judge.trying import try_rubrics
-from tracejury.models.bill import Bill
+from tracejury.judge.trial import try_rubrics
 from tracejury.models.caller import Caller
+from tracejury.models.costs import Bill, cost_of
 from tracejury.models.interface import Model, Reply, Request
-from tracejury.models.prices import cost_of
 
 MOST_NOTES = 4
 _MOST_CASES, _LONGEST_TEXT, _LONGEST_NOTE = 16, 1500, 500

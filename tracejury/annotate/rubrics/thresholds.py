@@ -18,7 +18,7 @@ from tracejury.core.store.tuning import Fold
 from tracejury.core.workspace import Workspace
 from tracejury.stats.agreement import cohen_kappa
 from tracejury.stats.estimate import Estimate, Floats, Ints, Mask
-from tracejury.stats.thresholds import best_threshold
+from tracejury.stats.ranking import best_threshold
 
 _FOLDS = 10
 

@@ -15,9 +15,9 @@ from tracejury.core.records import Selection, Trace
 from tracejury.core.rubric import Rubric
 from tracejury.core.workspace import Workspace
 from tracejury.judge.interface import Judge
-from tracejury.judge.trying import Verdicts, try_rubrics
-from tracejury.models.bill import Bill
+from tracejury.judge.trial import Verdicts, try_rubrics
 from tracejury.models.caller import Caller
+from tracejury.models.costs import Bill
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,7 +23,7 @@ from tracejury.core.errors import InputError
 from tracejury.core.records import Selection, Verdict, uniform
 from tracejury.core.rubric import Rubric
 from tracejury.core.workspace import Workspace
-from tracejury.judge.trying import Verdicts
+from tracejury.judge.trial import Verdicts
 from tracejury.stats.estimate import Mask
 
 Answers = Mapping[int, Sequence[Verdicts]]

@@ -1,4 +1,4 @@
-"""The SQLite connection, its transactions and its migrations."""
+"""The SQLite connection, its errors, its transactions and its migrations."""
 
 import sqlite3
 import time
@@ -10,9 +10,38 @@ from typing import Any
 
 from tracejury.core.errors import InputError, MachineryError, listing
 from tracejury.core.files import PARTIAL
+from tracejury.core.hints import command
 from tracejury.core.locks import Claim, processes_using, turn
 from tracejury.core.progress import log
-from tracejury.core.store.failures import code_of, explained
+
+
+def explained(
+    error: sqlite3.Error, path: Path | None = None, *, opening: bool = False
+) -> MachineryError:
+    store = f"the store {path}" if path else "the store"
+    start = f"cannot open {store}" if opening else f"{store} failed"
+    return MachineryError(f"{start}: {error}. {_advice(code_of(error))}")
+
+
+def code_of(error: sqlite3.Error) -> int:
+    """SQLite's primary result code, or 0 for an error of Python's own."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _advice(code: int) -> str:
+    kept = "what was saved before is intact"
+    match code:
+        case sqlite3.SQLITE_FULL:
+            return f"Free some space, and run this again; {kept}"
+        case sqlite3.SQLITE_IOERR | sqlite3.SQLITE_CANTOPEN:
+            return f"The disk may be full or failing. Free some space, and run this again; {kept}"
+        case sqlite3.SQLITE_BUSY:
+            return f"Another command is still writing. Run this again when it has ended; {kept}"
+        case sqlite3.SQLITE_READONLY:
+            return "Work in a copy of the workspace that you may write to"
+        case _:
+            return f"{command('verify')} says whether it is damaged"
+
 
 # A store's format version is the number of these scripts that have run on it. A released script
 # is never edited.

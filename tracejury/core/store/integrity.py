@@ -21,11 +21,12 @@ from tracejury.core.rubric import Rubric
 from tracejury.core.store.database import (
     MIGRATIONS,
     SECONDS_TO_WAIT_FOR_A_WRITER,
+    code_of,
+    explained,
     log_of,
     refuse_newer,
     statements,
 )
-from tracejury.core.store.failures import code_of, explained
 from tracejury.core.store.texts import TEXT_COLUMNS, nameless_trace
 
 

@@ -9,10 +9,9 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Literal
 
-from tracejury.core.chunks import chunks
+from tracejury.core.chunks import chunks, ranges_of
 from tracejury.core.store.archive import Keys
 from tracejury.core.store.database import Database
-from tracejury.core.store.ranges import ranges_of
 
 Repeatable = Literal["traces", "labels"]
 REPEATABLE: tuple[Repeatable, ...] = ("traces", "labels")

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from tracejury.core.chunks import ranges_of
 from tracejury.core.records import LEARNED, Selection
 from tracejury.core.store.archive import LISTED, Keys, next_key
 from tracejury.core.store.database import Database
 from tracejury.core.store.operations import Operations
-from tracejury.core.store.ranges import ranges_of
 from tracejury.core.store.selection import Selecting
 
 Kind = Literal[

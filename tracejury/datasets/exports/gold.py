@@ -17,7 +17,7 @@ from tracejury.core.progress import log, progress
 from tracejury.core.question import NONE, YES
 from tracejury.core.records import EVERYTHING, WITHDRAWN, Label, Selection, Span, Trace
 from tracejury.core.workspace import Workspace
-from tracejury.datasets.exports.span_cells import span_cell, span_shape
+from tracejury.datasets.exports.span_rows import span_cell, span_shape
 from tracejury.formats.cells import plain
 from tracejury.formats.tables.files import write_rows
 

@@ -16,7 +16,7 @@ from tracejury.core.records import EVERYTHING, WITHDRAWN, Label, Selection, Trac
 from tracejury.core.rubric import RubricVersion
 from tracejury.core.store import Store
 from tracejury.core.workspace import Workspace
-from tracejury.datasets.exports.span_cells import span_cell, span_shape
+from tracejury.datasets.exports.span_rows import span_cell, span_shape
 from tracejury.formats.cells import plain
 from tracejury.formats.tables.files import write_rows
 

@@ -1,7 +1,7 @@
-"""An example as a row of an exported dataset, and back."""
+"""A span export's rows, and a span as an object in any exported row."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,11 +12,21 @@ from tracejury.core.records import FIELDS, Span, Split, Trace
 from tracejury.core.steps import Step
 from tracejury.core.store.traces import split_of
 from tracejury.datasets.exports.curation import Curated
-from tracejury.datasets.exports.span_cells import span_cell, span_shape
 from tracejury.datasets.exports.span_classes import LabelledSpan
 from tracejury.formats.rows import quoted
 from tracejury.formats.tables.files import read_rows
 from tracejury.formats.tables.frames import MemoryTable
+
+
+def span_shape(keys: Mapping[str, Any], *, in_steps: bool) -> dict[str, Any]:
+    """For `write_rows`."""
+    return {**keys, "step": int} if in_steps else dict(keys)
+
+
+def span_cell(span: Span, keys: Mapping[str, Any]) -> dict[str, Any]:
+    cell = {key: getattr(span, key) for key in keys}
+    return cell if span.step is None else cell | {"step": span.step}
+
 
 _SPAN = {"field": str, "start": int, "end": int}
 _HISTORY = dict.fromkeys(("rubric", "question", "rater", "kind", "stage", "status", "label"), str)

@@ -10,7 +10,7 @@ from functools import lru_cache
 from rapidfuzz.distance import Indel
 
 from tracejury.core.sentences import CJK
-from tracejury.judge.quotes.folding import MARKUP, TYPOGRAPHY
+from tracejury.judge.quotes.normal_form import MARKUP, TYPOGRAPHY
 
 _NOT = "not"
 _NEGATION = re.compile(

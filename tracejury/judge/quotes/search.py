@@ -10,8 +10,8 @@ from rapidfuzz import fuzz
 
 from tracejury.core.records import Located
 from tracejury.core.sentences import sentences
-from tracejury.judge.quotes.folding import Folded, Range, inside_term, whole_terms, with_edges
 from tracejury.judge.quotes.meaning import alters, negated_after, negated_before
+from tracejury.judge.quotes.normal_form import Folded, Range, inside_term, whole_terms, with_edges
 
 FUZZY_FLOOR = 96
 """The least `fuzz.ratio` between the letters of a quote and those of its match."""

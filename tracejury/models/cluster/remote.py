@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 
 from tracejury.core.progress import log
-from tracejury.models.batching import until_all_have_asked
 from tracejury.models.cluster.layout import Cluster, Layout
 from tracejury.models.configs import CheckpointConfig
 from tracejury.models.interface import Model, Placement, Reply, Request
+from tracejury.models.request_batches import until_all_have_asked
 from tracejury.models.tasks import cancel
 
 _Asked = tuple[Request, asyncio.Future[Reply]]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 from tracejury.core.errors import MachineryError, TracejuryError
 from tracejury.core.progress import counting_tokens, log
-from tracejury.models.batching import explained
+from tracejury.models.request_batches import explained
 
 
 class Hosted(Protocol):

@@ -15,10 +15,10 @@ from typing import Any
 import torch
 
 from tracejury.core.errors import InputError
-from tracejury.models.batching import by_length, padded
 from tracejury.models.interface import Reply, Request
 from tracejury.models.local.checkpoint import Checkpoint, cache_name
 from tracejury.models.local.transcripts import around_reasoning
+from tracejury.models.request_batches import by_length, padded
 
 Tokens = tuple[int, ...]
 

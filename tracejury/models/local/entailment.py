@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from tracejury.core.errors import InputError
-from tracejury.models.batching import Batcher, by_length
 from tracejury.models.interface import Model, Reply, Request
 from tracejury.models.local.checkpoint import Checkpoint
+from tracejury.models.request_batches import Batcher, by_length
 
 
 class EntailmentModel(Model):

@@ -6,9 +6,9 @@ from queue import SimpleQueue
 
 import torch
 
-from tracejury.models.batching import padded
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.models.local.rows import Row, end_tokens, has_rare_settings
+from tracejury.models.request_batches import padded
 
 
 class FixedBatch:

@@ -3,9 +3,9 @@
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from tracejury.models.batching import Batcher, OpenBatcher
 from tracejury.models.interface import Model, Placement, Reply, Request
 from tracejury.models.local.checkpoint import Checkpoint
+from tracejury.models.request_batches import Batcher, OpenBatcher
 
 
 class LocalModel(Model):
@@ -37,7 +37,7 @@ class LocalModel(Model):
         return choose(self.checkpoint, requests)
 
     def _write(self, requests: Mapping[int, Request]) -> Generator[list[tuple[int, Reply]]]:
-        from tracejury.models.local.decoding import write
+        from tracejury.models.local.decoder import write
 
         yield from write(self.checkpoint, requests, self._changed)
 

@@ -16,6 +16,7 @@ from tracejury.core.progress import log
 from tracejury.core.records import digest
 from tracejury.core.store import Store
 from tracejury.models.configs import ServerConfig
+from tracejury.models.costs import cost_of_reply
 from tracejury.models.interface import (
     Deferred,
     Model,
@@ -26,7 +27,6 @@ from tracejury.models.interface import (
 )
 from tracejury.models.openai import wire
 from tracejury.models.openai.chat import ChatModel
-from tracejury.models.prices import cost_of_reply
 
 MAX_REQUESTS = 50_000
 MAX_BYTES = 190_000_000  # the limit is 200 MB

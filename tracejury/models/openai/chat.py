@@ -18,10 +18,10 @@ import httpx2
 from tracejury.core.errors import MachineryError
 from tracejury.core.progress import log
 from tracejury.models.configs import ServerConfig
+from tracejury.models.costs import estimated_tokens, with_usage
 from tracejury.models.interface import Model, Reply, Request, cap_of, fingerprint_of, passes_cap
 from tracejury.models.openai import wire
 from tracejury.models.openai.endpoint import Endpoint
-from tracejury.models.prices import estimated_tokens, with_usage
 
 FIRST_WAIT = 0.5  # seconds, doubled with each retry
 _LONGEST_WAIT = 900

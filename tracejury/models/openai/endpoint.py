@@ -1,13 +1,15 @@
-"""One address of a served model: its connections, its load and its health.
+"""One server: its client, and a limit on requests in flight that falls while it answers 429.
 
 Completions are posted with the OpenAI SDK's address and credentials, at less cost than the SDK.
 Each request in flight has a client of its own, because a shared pool scans all of its connections
 at every use.
 """
 
+import asyncio
 import json
 import ssl
 import time
+from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
@@ -18,7 +20,44 @@ import httpx2
 import openai
 
 from tracejury.models.configs import ServerConfig
-from tracejury.models.openai.throttle import Throttle
+
+
+class Throttle:
+    """Additive increase and multiplicative decrease, as in TCP."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._limit = float(most)
+        self._active = 0
+        self._epoch = 0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+
+    @property
+    def load(self) -> float:
+        """The requests in flight or waiting, as a share of the limit."""
+        return (self._active + len(self._waiting)) / self._limit
+
+    async def acquire(self) -> int:
+        """Returns a ticket for `release`."""
+        while self._active >= int(self._limit):
+            self._waiting.append(asyncio.get_running_loop().create_future())
+            await self._waiting[-1]
+        self._active += 1
+        return self._epoch
+
+    def release(self, ticket: int, *, limited: bool) -> None:
+        self._active -= 1
+        if not limited:
+            self._limit = min(self._most, self._limit + min(0.25, 1 / self._limit**0.5 / 2))
+        elif ticket == self._epoch:  # one burst of 429s is one signal
+            self._epoch += 1
+            self._limit = max(1.0, self._limit * 0.6)
+        free = int(self._limit) - self._active
+        while free > 0 and self._waiting:
+            if not (waiter := self._waiting.popleft()).done():
+                waiter.set_result(None)
+                free -= 1
+
 
 _SECONDS_TO_CONNECT = 15
 _SECONDS_TO_REST = 30

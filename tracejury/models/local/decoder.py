@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing
 
 from tracejury.core.progress import tokens_written
-from tracejury.models.batching import is_out_of_memory
 from tracejury.models.interface import Reply, Request
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.models.local.fixed_batch import FixedBatch
 from tracejury.models.local.memory import Memory
 from tracejury.models.local.rolling_batch import RollingBatch, can_roll
 from tracejury.models.local.rows import Row, Sampler
+from tracejury.models.request_batches import is_out_of_memory
 
 
 def write(

@@ -19,14 +19,13 @@ from tracejury.judge.interface import Judge
 from tracejury.judge.json_judge import JsonJudge
 from tracejury.judge.run import Outcome, Run
 from tracejury.models.backends import open_model
-from tracejury.models.bill import Bill
 from tracejury.models.caller import Caller
 from tracejury.models.cluster.connection import joined
 from tracejury.models.cluster.remote import spread
+from tracejury.models.costs import Bill, cost_of
 from tracejury.models.functions.model import FunctionModel
 from tracejury.models.interface import Request
 from tracejury.models.local.language_model import LocalModel
-from tracejury.models.prices import cost_of
 
 _GUESSED_TOKENS_PER_QUESTION = 120
 

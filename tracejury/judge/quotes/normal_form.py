@@ -1,5 +1,6 @@
-"""A text reduced to its letters and digits, with the way back to offsets in the original."""
+"""A text reduced to its letters and digits, and the ways in which JSON may escape a quote."""
 
+import json
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
@@ -164,3 +165,15 @@ def _is_letter(text: str, offset: int, step: int) -> bool:
         if unicodedata.category(text[at]) not in ("Cf", "Mn", "Mc", "Me"):
             return _SPACED_LETTER.match(text, at) is not None
     return True
+
+
+_ESCAPES = re.compile(r'(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}))+')
+
+
+def spellings(quote: str) -> list[str]:
+    """The quote itself; with its escapes undone, for a call; and with them added, for a result."""
+    plain = _ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), quote).strip()
+    escaped = [json.dumps(quote, ensure_ascii=only_ascii)[1:-1] for only_ascii in (False, True)]
+    # Its quotation marks may be those of the result's own JSON, which are not escaped.
+    escaped += [each.replace('\\"', '"') for each in escaped]
+    return [each for each in dict.fromkeys([quote, plain, *escaped]) if each]

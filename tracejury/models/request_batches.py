@@ -12,6 +12,7 @@ from tracejury.models.tasks import cancel
 if TYPE_CHECKING:
     import torch
 
+
 T = TypeVar("T")
 
 Answerer = Callable[[Sequence[Request]], Iterator[list[tuple[int, Reply]]]]

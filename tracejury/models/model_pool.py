@@ -10,9 +10,8 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
-from tracejury.models.bill import OverBudget
+from tracejury.models.costs import OverBudget, ask_metered, cost_of, cost_of_reply, estimated_tokens
 from tracejury.models.interface import Model, Placement, Reply, Request, cap_of
-from tracejury.models.prices import ask_metered, cost_of, cost_of_reply, estimated_tokens
 
 SECONDS_FOR_PAID_REPLIES = 10.0
 

@@ -8,7 +8,7 @@ from tracejury.core.records import Trace, Verdict
 from tracejury.core.rubric import Rubric
 from tracejury.core.store.calls import asking_about
 from tracejury.judge.interface import Case, Judge
-from tracejury.judge.judging import JudgeSummary, questions_for, summary_of
+from tracejury.judge.panel import JudgeSummary, questions_for, summary_of
 from tracejury.judge.run import Outcome, Run
 from tracejury.models.caller import Caller, together
 
