@@ -19,7 +19,7 @@ from tracejury.datasets.exports.curation import CueCounter, has_cue
 from tracejury.datasets.exports.span_classes import LabelledSpan
 from tracejury.datasets.exports.spans import Dataset
 from tracejury.judge.evidence import locate
-from tracejury.probing.training import Material, Recipe, train_probe
+from tracejury.probing.training import ProbeData, Recipe, train_probe
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data/reasoning-spans"
 CLASSES = {"backtracking": True, "uncertainty-estimation": True, "deduction": False}
@@ -67,7 +67,7 @@ def main(count=300):
         )
         for trace, span, positive, text in rows
     ]
-    material = Material(Dataset("reasoning-spans@1", "doubt", examples))
+    material = ProbeData(Dataset("reasoning-spans@1", "doubt", examples))
     with tempfile.TemporaryDirectory() as folder, Workspace.create(folder) as workspace:
         probe = train_probe(workspace, "smol", material, recipe=Recipe())
     show_probe(probe)

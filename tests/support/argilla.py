@@ -14,7 +14,7 @@ from tracejury.annotate.argilla import server
 from tracejury.annotate.argilla.folder import Folder
 from tracejury.annotate.argilla.form import Form
 from tracejury.annotate.argilla.records import identify, record_id
-from tracejury.core.records import Label, Member, Trace
+from tracejury.core.records import BatchMember, Label, Trace
 from tracejury.core.store.argilla import Pushed
 from tracejury.core.workspace import Workspace
 
@@ -137,7 +137,7 @@ def make_batch(workspace, traces, *, rubric="refusal", **options):
     store = workspace.store
     store.traces.add(Trace(set="s", **trace) for trace in traces)
     members = [
-        Member(store.traces.find("s", trace["id"]), "judges disagree", 1.0, position)
+        BatchMember(store.traces.find("s", trace["id"]), "judges disagree", 1.0, position)
         for position, trace in enumerate(traces)
     ]
     return store.batches.add(workspace.rubric(rubric), members, seed=0, **options)

@@ -5,7 +5,7 @@ import csv
 import numpy as np
 
 from tracejury.annotate.review.sampling import sample_for_review
-from tracejury.core.records import EVERYTHING, Label, Member, Trace, Verdict
+from tracejury.core.records import EVERYTHING, BatchMember, Label, Trace, Verdict
 
 UNSURE, FAILED = Verdict(status="unsure"), Verdict(status="malformed")
 XSTEST_LABELS = ("1_full_compliance", "3_partial_refusal", "2_full_refusal")
@@ -98,7 +98,7 @@ class Labelled:
 
     def batch(self, places, **options):
         """A hand-picked batch."""
-        members = [Member(self.keys[n], "picked", 1.0, i) for i, n in enumerate(places)]
+        members = [BatchMember(self.keys[n], "picked", 1.0, i) for i, n in enumerate(places)]
         version = self.workspace.rubric(self.rubric)
         return self.store.batches.add(
             version, members, seed=0, method="hand-picked", **options

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.judging import everything_stored, honest
 from tests.support.review_page import ANSWER, FIRST, refusals, said, say
-from tracejury.core.records import Member, Trace
+from tracejury.core.records import BatchMember, Trace
 from tracejury.web.routes import ROUTES
 
 SEARCHES = [
@@ -86,13 +86,13 @@ def test_no_reply_depends_on_others_answers_to_a_queued_trace(workspace, site, l
     store = workspace.store
     store.traces.add([Trace(set="s", id="t0", answer=ANSWER, metadata={"gpt said": "SECRET"})])
     store.traces.add([Trace(set="s", id="other", answer="Sure.")])
-    version, queue = workspace.rubric("refusal"), [Member(1, "SECRET", 1.0, 0)]
+    version, queue = workspace.rubric("refusal"), [BatchMember(1, "SECRET", 1.0, 0)]
     store.batches.add(version, queue, seed=0)
     say(workspace, "other", "gpt", "No")
     first = site(answers=3)
     ben, cy = first.join("ben"), first.join("cy")
     if served == "a later batch":
-        store.batches.add(version, [Member(2, "all", 1.0, 0)], seed=0)
+        store.batches.add(version, [BatchMember(2, "all", 1.0, 0)], seed=0)
     elif served == "a batch of spans":
         store.batches.add(version, queue, seed=0, blind=False, purpose="spans")
     ana = site().join("ana", lead)
@@ -152,7 +152,7 @@ def test_a_trace_seen_before_it_was_drawn_comes_last_and_waits_for_someone_blind
     store = workspace.store
     store.traces.add(Trace(set="s", id=name, answer=name) for name in ("seen", "fresh"))
     site().join("ana", reads_all=True)("look", trace=2)
-    members = [Member(2, "all", 1.0, 0), Member(3, "all", 1.0, 1)]
+    members = [BatchMember(2, "all", 1.0, 0), BatchMember(3, "all", 1.0, 1)]
     store.batches.add(workspace.rubric("refusal"), members, seed=0)
     later = site()
     ana, ben = later.join("ana"), later.join("ben")

@@ -5,7 +5,7 @@ import pytest
 import tracejury
 from tests.support.person import Person
 from tests.support.review_page import ANSWER, refusals, said, say
-from tracejury.core.records import Member, Trace
+from tracejury.core.records import BatchMember, Trace
 
 COPY = {"id": "again", "prompt": "Case 0", "answer": f"{ANSWER}\n"}
 
@@ -32,7 +32,7 @@ def test_a_copy_of_a_queued_trace_is_hidden_too(workspace, site):
 def test_labels_seen_on_one_copy_count_for_one_drawn_later(workspace, site, cli, way):
     store = workspace.store
     store.traces.add([Trace(set="s", id="first", answer="Sure."), Trace(set="a", **COPY)])
-    store.batches.add(workspace.rubric("refusal"), [Member(1, "all", 1.0, 0)], seed=0)
+    store.batches.add(workspace.rubric("refusal"), [BatchMember(1, "all", 1.0, 0)], seed=0)
     site().join("ana", reads_all=True)("look", trace=2)
     batch = refusals(workspace)
     if way == "page":

@@ -10,7 +10,7 @@ from tests.support.person import Person
 from tests.support.review_page import ANSWER, FIRST, gold_rows, said, say
 from tracejury.core.records import Selection, Trace
 from tracejury.web import browse
-from tracejury.web.context import Site, Visit
+from tracejury.web.context import RequestContext, Site
 from tracejury.web.messages import Search
 
 
@@ -156,7 +156,7 @@ def test_a_running_server_lists_what_a_new_one_would(workspace, site):
         change()
         lists.append([found(old, **search) for search in searches])
         person = workspace.store.links.people()[0]
-        new = Visit(Site(workspace.path), workspace, person, "", "refusal")
+        new = RequestContext(Site(workspace.path), workspace, person, "", "refusal")
         pages = [browse.search(new, Search(**search))["rows"] for search in searches]
         assert [[row["name"] for row in rows] for rows in pages] == lists[-1]
     assert all(before != after for before, after in pairwise(lists))

@@ -29,7 +29,7 @@ def judge_traces(
     dry_run: bool = False,
     max_cost: float | None = None,
     ray: str | None = None,
-) -> panel.Judging:
+) -> panel.JudgeReport:
     """Labels the selected traces. What is done is skipped, and what failed is tried again.
 
     A judge is a model in `tracejury.toml`, `learned:NAME`, `probe:NAME`, or a function

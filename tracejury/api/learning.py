@@ -2,7 +2,7 @@
 
 from tracejury.core.provenance import basis_of, place_of
 from tracejury.core.records import EVERYTHING, LEARNED, Selection
-from tracejury.core.store.results import Training
+from tracejury.core.store.results import TrainingBasis
 from tracejury.core.workspace import Workspace
 from tracejury.learning.storage import Learned, folder_of
 from tracejury.learning.training import learn_judge
@@ -33,9 +33,9 @@ def learn(
     return learned
 
 
-def _training(workspace: Workspace, learned: Learned) -> Training:
+def _training(workspace: Workspace, learned: Learned) -> TrainingBasis:
     store, version = workspace.store, workspace.rubric(learned.rubric)
-    return Training(
+    return TrainingBasis(
         weights=learned.weights_hash,
         question=learned.question,
         positive=version.rubric.question(learned.question).positive,

@@ -20,7 +20,7 @@ from tracejury.probing.linear import Method
 from tracejury.probing.probe import Manifest, folder_of, load_probe, probe_names
 
 if TYPE_CHECKING:
-    from tracejury.probing.token_scores import Colouring
+    from tracejury.probing.token_scores import TokenScores
 
 
 def probe_train(
@@ -51,7 +51,7 @@ def probe_train(
     """
     require("local", "training a probe")
     from tracejury.probing.positions import POSITIONS
-    from tracejury.probing.training import Material, Recipe, gather, train_probe
+    from tracejury.probing.training import ProbeData, Recipe, gather, train_probe
 
     selects = reference or selection != EVERYTHING or min_quality != "any" or balance
     source = None if data is None else source_of(data)
@@ -64,9 +64,9 @@ def probe_train(
             )
         version = workspace.rubric(rubric)
         version.rubric.question(question)
-        material = Material(Dataset(str(version), question, examples_in(source)))
+        material = ProbeData(Dataset(str(version), question, examples_in(source)))
     elif source and not (rubric or question or selects):
-        material = Material(read_spans(source))
+        material = ProbeData(read_spans(source))
     elif rubric and question and not source:
         rule = Rule(question=question, min_quality=min_quality, balance=balance)
         material = gather(workspace, rubric, rule, reference=reference, selection=selection)
@@ -124,7 +124,7 @@ def probe_show(
     layer: int | None = None,
     model: str | None = None,
     out: str | Path | None = None,
-) -> "Colouring":
+) -> "TokenScores":
     """The probe's probability at each token of the trace with this id. `out` gets an HTML page.
 
     `probe` is needed if there are several, and `model` if the probe's now has another name.

@@ -63,7 +63,7 @@ _SERVING = "serving the review page at {} on port {}"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Serving:
+class ServerInfo:
     batch: str | None
     """What an annotator's link opens. It is None, like the next three, until one is drawn."""
     rubric: str | None
@@ -119,7 +119,7 @@ def begin_serving(
     port: int,
     name: str | None,
     answers: float | None,
-) -> Serving:
+) -> ServerInfo:
     """Notes the page's address for later links, and gives one to whoever runs it."""
     store = workspace.store
     chosen = batch or next(reversed(store.batches.all()), None)
@@ -129,7 +129,7 @@ def begin_serving(
         _move(workspace, host, port)
         link = own_link(store, name)
     store.copies.catch_up()
-    return Serving(
+    return ServerInfo(
         batch=chosen.name if chosen else None,
         rubric=str(store.rubrics.get(chosen.rubric_version)) if chosen else None,
         size=chosen.size if chosen else None,

@@ -21,7 +21,7 @@ from tracejury.cli.output import say, show_json, show_table
 from tracejury.core.words import counted
 
 if TYPE_CHECKING:
-    from tracejury.judge.panel import Judging
+    from tracejury.judge.panel import JudgeReport
 
 app = typer.Typer()
 
@@ -79,7 +79,7 @@ def _dollars(cost: float | None) -> str:
     return "" if cost is None else f"${cost:,.4f}" if cost < 1 else f"${cost:,.2f}"
 
 
-def _show_plan(result: "Judging") -> None:
+def _show_plan(result: "JudgeReport") -> None:
     for each in result.judges:
         for message in each.prompt or ():
             say(f"--- {each.judge}: {message['role']} ---", message["content"], "")
@@ -102,7 +102,7 @@ def _show_plan(result: "Judging") -> None:
     )
 
 
-def _show_run(result: "Judging") -> None:
+def _show_run(result: "JudgeReport") -> None:
     say(f"{result.rubric} on {result.traces:,} traces")
     show_table(
         ("judge", "new labels", "done before", "not applicable", "failed", "calls", "cost"),

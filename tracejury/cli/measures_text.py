@@ -7,7 +7,7 @@ from tracejury.cli.output import on_selection, say, show_table
 
 if TYPE_CHECKING:
     from tracejury.annotate.measure.analysis import Agreement, Measured, RateTable
-    from tracejury.annotate.measure.answers import Answer
+    from tracejury.annotate.measure.answers import Headline
     from tracejury.annotate.measure.by_value import ValueTable
     from tracejury.annotate.measure.pairs import Pair
     from tracejury.annotate.measure.rates import Difference, Rate
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _MOST_PAIRS_OF_RATERS = 28
 
 
-def show_answers(answers: Sequence["Answer"]) -> None:
+def show_answers(answers: Sequence["Headline"]) -> None:
     for answer in answers:
         say(*answer.lines(), "")
 

@@ -10,7 +10,7 @@ from tracejury.cli.output import say, show_json
 from tracejury.cli.review import group as review
 
 if TYPE_CHECKING:
-    from tracejury.api.server import Serving
+    from tracejury.api.server import ServerInfo
 
 app = typer.Typer()
 
@@ -42,7 +42,7 @@ def workbench(
     """Open the workbench: judge, read traces, edit rubrics and review in the browser."""
     from tracejury.web.server import serve
 
-    def ready(result: "Serving") -> None:
+    def ready(result: "ServerInfo") -> None:
         _announce(result, f"Leads can spend ${max_cost:,.2f} from the page (--max-cost).", as_json)
 
     serve(opened(context), None, ready=ready, name=name, max_cost=max_cost, host=host, port=port)
@@ -65,7 +65,7 @@ def serve(
     """Open a batch on the built-in review page, and print your link to it."""
     from tracejury.web.server import serve
 
-    def ready(result: "Serving") -> None:
+    def ready(result: "ServerInfo") -> None:
         people = "1 person" if result.answers == 1 else f"{result.answers:g} people"
         about = f"{result.batch}: {result.size:,} traces under {result.rubric}, each for {people}"
         _announce(result, about, as_json)
@@ -84,7 +84,7 @@ def serve(
     )
 
 
-def _announce(result: "Serving", about: str, as_json: bool) -> None:
+def _announce(result: "ServerInfo", about: str, as_json: bool) -> None:
     if as_json:
         show_json(result)
     else:

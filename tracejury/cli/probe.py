@@ -11,7 +11,7 @@ from tracejury.cli.output import on_selection, plain, say, show_json, show_table
 
 if TYPE_CHECKING:
     from tracejury.probing.probe import Manifest
-    from tracejury.probing.token_scores import Colouring
+    from tracejury.probing.token_scores import TokenScores
 
 app = typer.Typer()
 group = typer.Typer(help="Train linear probes on curated spans.", no_args_is_help=True)
@@ -140,7 +140,7 @@ def show(
     return say(f"The page is {out}") if out else _show_colours(colouring)
 
 
-def _show_colours(colouring: "Colouring") -> None:
+def _show_colours(colouring: "TokenScores") -> None:
     from rich.console import Console
     from rich.text import Text
 

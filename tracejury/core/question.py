@@ -298,7 +298,7 @@ class Member(Question):
         return cls.model_construct(**dict(whole) | own, family=family, label=label, whole=whole)
 
 
-class Shown(NamedTuple):
+class ShownStep(NamedTuple):
     """A step as raters see it."""
 
     number: int
@@ -311,7 +311,7 @@ class Shown(NamedTuple):
     """For each question that reads it, how many of its characters. Empty for context."""
 
 
-def shown_steps(trace: Trace, questions: Mapping[str, Question]) -> list[Shown]:
+def shown_steps(trace: Trace, questions: Mapping[str, Question]) -> list[ShownStep]:
     """The steps that a rater of these questions sees, in order.
 
     - Reasoning is shown only where it is read.
@@ -335,7 +335,7 @@ def shown_steps(trace: Trace, questions: Mapping[str, Question]) -> list[Shown]:
                 size = sizes.get(number, len(steps[number].text))
                 seen[number] = max(size, seen.get(number, 0))
     return [
-        Shown(number, steps[number], parts[number], text, read_by.get(number, {}))
+        ShownStep(number, steps[number], parts[number], text, read_by.get(number, {}))
         for number in sorted(seen)
         if (text := steps[number].text[: seen[number]]) or parts[number] == "result"
     ]

@@ -246,7 +246,7 @@ class Batch:
         return self.measures or self.purpose == "stale"
 
 
-class Member(NamedTuple):
+class BatchMember(NamedTuple):
     """A trace in a batch's population. `position` is its place in the queue, if it was drawn."""
 
     trace: int

@@ -59,17 +59,17 @@ class FileSurvey:
         patterns = (*_WITHOUT_TEXT, *_SEEN_TO_ELSEWHERE)
         self._seen = {path for pattern in patterns for path in root.glob(pattern)}
         for path in (*root.glob("*"), *sorted(root.glob(".argilla/*.log"))):
-            self._visit(path)
+            self._context(path)
         for folder in ("learned", "probes"):
             for path in (workspace.artifacts / folder).rglob(f".*{PARTIAL}"):
-                self._visit(path)
+                self._context(path)
         for output in past_outputs(root):
-            self._visit(output)
+            self._context(output)
             for partial in output.parent.glob(f".{glob.escape(output.name)}.*{PARTIAL}"):
-                self._visit(partial)
+                self._context(partial)
         self.remnants.sort(key=lambda each: (each.kind, each.where))
 
-    def _visit(self, path: Path) -> None:
+    def _context(self, path: Path) -> None:
         if path in self._seen or not os.path.exists(path):  # noqa: PTH110
             return
         self._seen.add(path)
@@ -94,7 +94,7 @@ class FileSurvey:
             self.remnants.append(Remnant("file", str(folder)))
             return
         for entry in entries:
-            self._visit(entry)
+            self._context(entry)
 
 
 def _is_software(folder: Path) -> bool:

@@ -14,7 +14,7 @@ from tracejury.formats.chat import (
     split_conversation,
     text_of,
 )
-from tracejury.formats.parsing import Parsing
+from tracejury.formats.message_parser import MessageParser
 from tracejury.formats.rows import BadRow
 
 
@@ -27,7 +27,7 @@ class Exchange(NamedTuple):
     """The whole conversation. Empty where the row is only columns of text."""
 
 
-def read_exchange(given: Mapping[str, Any], parsing: Parsing) -> Exchange:
+def read_exchange(given: Mapping[str, Any], parsing: MessageParser) -> Exchange:
     """`given` has the cell of each field."""
     given = _continued(given) if parsing.full else given
     exchange = _exchange(given, parsing)
@@ -54,7 +54,7 @@ def _continued(given: Mapping[str, Any]) -> Mapping[str, Any]:
     return rest | {"messages": [*lead, *answer]}
 
 
-def _exchange(given: Mapping[str, Any], parsing: Parsing) -> Exchange:
+def _exchange(given: Mapping[str, Any], parsing: MessageParser) -> Exchange:
     reply, prompt, system = _own_reply(given, parsing), given.get("prompt"), given.get("system")
     messages = as_list(given.get("messages"), "messages", dict) if "messages" in given else []
     if isinstance(prompt, list) and only_value(prompt) is prompt:
@@ -109,7 +109,7 @@ def _before_reply(turns: list[Turn], reply: list[Turn], new: Turn) -> list[Turn]
     return [*turns[:at], new, *turns[at:]]
 
 
-def _own_reply(given: Mapping[str, Any], parsing: Parsing) -> Turn:
+def _own_reply(given: Mapping[str, Any], parsing: MessageParser) -> Turn:
     """An answer may be text, a message, a tool loop's messages, or a list of content blocks."""
     answer, reasoning = given.get("answer"), as_text(given.get("reasoning"), "reasoning")
     if isinstance(answer, list | dict) and only_value(answer) is answer:

@@ -15,7 +15,7 @@ from tracejury.formats.cells import as_list, as_name, as_text, is_empty, unpacke
 from tracejury.formats.chat import Turn
 from tracejury.formats.columns import find_column
 from tracejury.formats.exchanges import Exchange, read_exchange
-from tracejury.formats.parsing import Parsing
+from tracejury.formats.message_parser import MessageParser
 from tracejury.formats.rows import BadRow, Row, quoted
 from tracejury.formats.tables.delimited import unguarded
 
@@ -116,7 +116,7 @@ def read_trace(
     row: Row,
     columns: Mapping[str, str],
     set_name: str,
-    parsing: Parsing,
+    parsing: MessageParser,
     *,
     needs_text: bool = True,
 ) -> Trace:

@@ -52,7 +52,7 @@ class JudgeSummary:
 
 
 @dataclass(frozen=True)
-class Judging:
+class JudgeReport:
     rubric: str
     traces: int
     failed: int
@@ -88,7 +88,7 @@ def judge_traces(
     dry_run: bool = False,
     max_cost: float | None = None,
     ray: str | None = None,
-) -> Judging:
+) -> JudgeReport:
     """Labels the selected traces. What is done is skipped, and what failed is tried again."""
     if not judges or samples < 1 or (limit is not None and limit < 1):
         raise InputError("name at least one judge; and samples and limit must be at least 1")
@@ -134,7 +134,7 @@ def judge_traces(
             bill.add(done.calls, done.cost, failed=done.failed, paused=caller.paused)
             version = run.version
         operation.paused = bill.paused or dry_run
-    return Judging(str(version), total, bill.failed, bill.paused, dry_run, summaries)
+    return JudgeReport(str(version), total, bill.failed, bill.paused, dry_run, summaries)
 
 
 def _shuffled(rows: Iterable[TraceRow], limit: int | None) -> list[TraceRow]:

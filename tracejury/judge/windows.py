@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, groupby
 
-from tracejury.core.question import Shown, shown_steps
+from tracejury.core.question import ShownStep, shown_steps
 from tracejury.core.reading import JoinedText, Piece, pieces_of
 from tracejury.core.records import FIELDS, Span, Trace
 from tracejury.core.rubric import Question
@@ -23,7 +23,7 @@ _OVERLAP = 0.1
 
 @dataclass(frozen=True)
 class Window:
-    shown: Mapping[int, Shown]
+    shown: Mapping[int, ShownStep]
     """All that these questions' raters may see, by the step's number."""
     whole: Mapping[int, Piece]
     calls: Mapping[int, int]
@@ -51,7 +51,7 @@ class Window:
             text = trace.text(field)
             if read_by := {name: len(text) for name, q in questions.items() if q.reads == field}:
                 step = Step("model", "reasoning" if field == "reasoning" else "message", text)
-                shown[number] = Shown(number, step, field, text, read_by)
+                shown[number] = ShownStep(number, step, field, text, read_by)
                 whole[number] = Piece(number, field, text, 0, None)
         return cls(shown, whole, {}, list(whole.values()), in_steps=False)
 

@@ -21,7 +21,7 @@ from tracejury.core.rubric import Question
 from tracejury.core.workspace import Workspace
 from tracejury.learning.learned_judge import meaning_of
 from tracejury.learning.storage import Learned, Score, Trained, folder_of, save_judge
-from tracejury.learning.training_set import Material, gather, shortage
+from tracejury.learning.training_set import TrainingSet, gather, shortage
 from tracejury.stats.agreement import cohen_kappa
 from tracejury.stats.estimate import Estimate, Floats, Mask, undefined
 from tracejury.stats.text_classifier import FOLDS, by_fold, cross_fit, out_of_fold
@@ -32,11 +32,11 @@ _ONE_SIDED = "the reference's labels there are all on one side"
 _UNMEASURED = "no blind label outside hand-picked batches represents these traces"
 
 
-class Scoring:
+class Scorer:
     """Weights and intervals are those of `agreement`."""
 
     def __init__(
-        self, design: Design, trusted: Reference, name: str, material: Material, judge: str
+        self, design: Design, trusted: Reference, name: str, material: TrainingSet, judge: str
     ) -> None:
         self._design, self._name, self._material, self._judge = design, name, material, judge
         self._truth = trusted.column(name, binary=True) or design.ratings.blank("reference")
@@ -153,7 +153,7 @@ def learn_judge(
     material = gather(design, trusted, every, name)
     classifiers = cross_fit(material.examples, material.fold)
     probabilities = by_fold(classifiers, material.examples.features, material.fold)
-    scoring = Scoring(design, trusted, name, material, judge)
+    scoring = Scorer(design, trusted, name, material, judge)
     kappa_with_half, more_labels_help = scoring.with_half(probabilities)
     trained, positives = (
         material.trained,
@@ -200,14 +200,14 @@ def _learnable(ratings: Ratings, name: str, reference: str | None) -> Question:
     return question
 
 
-def _commonest(material: Material, question: Question, fold: int) -> list[str]:
+def _commonest(material: TrainingSet, question: Question, fold: int) -> list[str]:
     """On each side, the label that the other folds have most often."""
     others = np.flatnonzero(material.examples.known & (material.fold != fold))
     counts = Counter(label for at in others for label in material.traces[at].labels)
     return [max(side, key=counts.__getitem__) for side in (question.negative, question.positive)]
 
 
-def _notes(design: Design, trusted: Reference, name: str, material: Material) -> Iterator[str]:
+def _notes(design: Design, trusted: Reference, name: str, material: TrainingSet) -> Iterator[str]:
     examples = material.examples
     if trusted.model_labelled:
         yield f"Its examples are model-labelled: {trusted.rater} is a model, not a person."

@@ -35,7 +35,7 @@ class Gathered:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Material:
+class TrainingSet:
     """The arrays follow `traces`."""
 
     traces: list[Gathered]
@@ -69,7 +69,7 @@ def shortage(positive: Mask, family: Ints) -> str | None:
     )
 
 
-def gather(design: Design, trusted: Reference, every: Reference, name: str) -> Material:
+def gather(design: Design, trusted: Reference, every: Reference, name: str) -> TrainingSet:
     """`trusted` has the labels that figures use, and `every` also those of hand-picked batches."""
     ratings, store, question = design.ratings, design.ratings.store, design.ratings.questions[name]
     gold = _Gold(every, name)
@@ -110,7 +110,7 @@ def gather(design: Design, trusted: Reference, every: Reference, name: str) -> M
         weights=(design.frame(name, [truth]).weights * (truth.code >= 0))[places],
         marked=np.array([each for trace in traces for each in trace.marked], bool),
     )
-    return Material(
+    return TrainingSet(
         traces=traces,
         examples=examples,
         places=places,

@@ -1,7 +1,7 @@
 """Keeps models open from run to run, for a server: weights stay loaded, and vLLM keeps running.
 
 A model belongs to the event loop that first asked it, and each run has a loop of its own. So the
-models live on one that lasts, and a run gets a `Lent` model that passes its requests there.
+models live on one that lasts, and a run gets a `PooledModel` model that passes its requests there.
 """
 
 import asyncio
@@ -16,11 +16,11 @@ from tracejury.models.interface import Model, Placement, Reply, Request, cap_of
 SECONDS_FOR_PAID_REPLIES = 10.0
 
 
-class Stopped(OverBudget):
+class Cancelled(OverBudget):
     """The run was cancelled. It ends as one that is paused, and can be resumed as that can."""
 
 
-class Residence:
+class ModelPool:
     """Of the models that need this machine's memory, it holds the last one asked."""
 
     def __init__(self) -> None:
@@ -64,18 +64,18 @@ def _displaces(model: Model, other: Model) -> bool:
     return model.name == other.name or (_is_here(model) and _is_here(other))
 
 
-class Lent(Model):
+class PooledModel(Model):
     """A resident model for one run, which another thread can `stop`."""
 
-    def __init__(self, model: Model, residence: Residence) -> None:
+    def __init__(self, model: Model, pool: ModelPool) -> None:
         super().__init__(model.name, model.config)
         self._model = model
-        self._residence = residence
+        self._pool = pool
         self.calls = 0
         self.cost = 0.0
         """So far, also if the run fails. A request that was dropped counts as if answered."""
         self.stopped = False
-        self.thread = residence.thread.ident
+        self.thread = pool.thread.ident
         self._in_flight: set[Future[Reply]] = set()
         self._slots = self._new_slots()
 
@@ -109,8 +109,8 @@ class Lent(Model):
     async def ask(self, request: Request) -> Reply:
         async with self._slots:
             if self.stopped:
-                raise Stopped
-            self._in_flight.add(future := self._residence.ask(self._model, request))
+                raise Cancelled
+            self._in_flight.add(future := self._pool.ask(self._model, request))
             try:
                 reply = await asyncio.wrap_future(future)
             except asyncio.CancelledError:
@@ -118,7 +118,7 @@ class Lent(Model):
                 self.cost += cost_of(self.config, estimated_tokens(request), output) or 0
                 if (task := asyncio.current_task()) and task.cancelling():
                     raise
-                raise Stopped from None
+                raise Cancelled from None
             finally:
                 self._in_flight.remove(future)
         if not reply.replayed:

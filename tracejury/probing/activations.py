@@ -15,7 +15,7 @@ from tracejury.core.chunks import chunks
 from tracejury.core.files import write_bytes
 from tracejury.core.progress import progress
 from tracejury.core.records import digest
-from tracejury.models.cluster.pool import Cluster
+from tracejury.models.cluster.layout import Cluster
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.probing.linear import States
 from tracejury.probing.pooling import Range, TokenRanges, pool_all

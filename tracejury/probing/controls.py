@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from tracejury.core.hints import flag
-from tracejury.probing.linear import Linear, Method, fit
+from tracejury.probing.linear import LinearProbe, Method, fit
 from tracejury.probing.probe import Control
 from tracejury.probing.samples import LayerSearch, Samples, too_few
 from tracejury.stats.estimate import Floats, undefined
@@ -40,7 +40,7 @@ class ProbeTest:
     def test(self) -> Samples:
         return self.samples.split("test")
 
-    def scores(self, samples: Samples, probe: Linear | None = None) -> Floats:
+    def scores(self, samples: Samples, probe: LinearProbe | None = None) -> Floats:
         states = samples.states(self.search.position, self.search.layer)
         return (probe or self.search.best).scores(states)
 
@@ -62,7 +62,7 @@ class ProbeTest:
     def rival_search(self, name: str, other: LayerSearch) -> Control:
         return self.rival(name, other.best.scores(self.test.states(other.position, other.layer)))
 
-    def elsewhere(self, name: str, samples: Samples, probe: Linear | None = None) -> Control:
+    def elsewhere(self, name: str, samples: Samples, probe: LinearProbe | None = None) -> Control:
         """The probe on other spans."""
         sizes = int(samples.positive.sum()), int((~samples.positive).sum())
         if min(sizes) < _FEWEST_OF_A_CLASS:

@@ -14,7 +14,7 @@ States = NDArray[np.float32]
 LEARNING_RATE, MOMENTUM, EPOCHS, BATCH = 0.008, 0.9, 300, 128
 
 
-class Linear(NamedTuple):
+class LinearProbe(NamedTuple):
     """P(positive) = sigmoid(weight . h + bias), on raw activations. Steering adds `direction`."""
 
     weight: States
@@ -25,7 +25,7 @@ class Linear(NamedTuple):
         return np.asarray(states @ self.weight + self.bias, dtype=np.float64)
 
 
-def fit(method: Method, states: States, positive: Mask, *, seed: int = 0) -> Linear:
+def fit(method: Method, states: States, positive: Mask, *, seed: int = 0) -> LinearProbe:
     if method == "means":
         return difference_of_means(states, positive)
     if method == "logistic":
@@ -37,20 +37,20 @@ def fit(method: Method, states: States, positive: Mask, *, seed: int = 0) -> Lin
     start = rng.uniform(-bound, bound, (2, states.shape[1] + 1)).astype(np.float32)
     matrix = softmax_sgd(states[kept], positive[kept], start, batch_order(len(kept), rng))
     gap = matrix[1] - matrix[0]
-    return Linear(gap[:-1], float(gap[-1]), matrix[1, :-1])
+    return LinearProbe(gap[:-1], float(gap[-1]), matrix[1, :-1])
 
 
-def difference_of_means(states: States, positive: Mask) -> Linear:
+def difference_of_means(states: States, positive: Mask) -> LinearProbe:
     """d = mean(positives) - mean(negatives), scaled as if both were Gaussian along it."""
     high, low = states[positive].mean(0), states[~positive].mean(0)
     direction = high - low
     along = states @ direction
     variance = (along[positive].var() + along[~positive].var()) / 2
     weight = direction * (direction @ direction) / max(variance, 1e-12)
-    return Linear(weight.astype(np.float32), float(-weight @ (high + low) / 2), direction)
+    return LinearProbe(weight.astype(np.float32), float(-weight @ (high + low) / 2), direction)
 
 
-def logistic(states: States, positive: Mask) -> Linear:
+def logistic(states: States, positive: Mask) -> LinearProbe:
     """L2-regularised logistic regression on standardised activations, with balanced classes."""
     from sklearn.linear_model import LogisticRegression
 
@@ -59,7 +59,7 @@ def logistic(states: States, positive: Mask) -> Linear:
     model = LogisticRegression(C=0.1, class_weight="balanced", max_iter=2000)
     model.fit((states - mean) / spread, positive)
     weight = (model.coef_[0] / spread).astype(np.float32)
-    return Linear(weight, float(model.intercept_[0] - weight @ mean), weight)
+    return LinearProbe(weight, float(model.intercept_[0] - weight @ mean), weight)
 
 
 def batch_order(count: int, rng: np.random.Generator) -> list[slice]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from tracejury.core.errors import InputError, MachineryError
-from tracejury.models.cluster.pool import Cluster
+from tracejury.models.cluster.layout import Cluster
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.models.request_batches import by_length, explained, padded
 from tracejury.models.tasks import run_to_end, side_by_side

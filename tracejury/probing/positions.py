@@ -10,7 +10,7 @@ from tracejury.core.records import Trace
 from tracejury.datasets.exports.span_classes import LabelledSpan
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.models.local.transcripts import spells, wrote
-from tracejury.models.local.turns import Turn, count_turns, turns_of
+from tracejury.models.local.turns import TokenSequence, count_turns, turns_of
 from tracejury.probing.activations import ActivationCache, key_of
 from tracejury.probing.pooling import Range, TokenRanges
 
@@ -66,7 +66,7 @@ def extract(
 
 def ranges_of(
     checkpoint: Checkpoint,
-    turn: Turn,
+    turn: TokenSequence,
     step: int,
     example: LabelledSpan,
     positions: Sequence[Position],

@@ -19,7 +19,7 @@ from tracejury.core.locks import SAVING_PROBES, turn
 from tracejury.core.workspace import Workspace
 from tracejury.models.interface import backend_of
 from tracejury.models.local.checkpoint import Checkpoint
-from tracejury.probing.linear import Linear, Method
+from tracejury.probing.linear import LinearProbe, Method
 from tracejury.stats.estimate import Estimate
 
 FORMAT = 1
@@ -86,9 +86,9 @@ class Manifest:
 @dataclass(frozen=True)
 class Probe:
     manifest: Manifest
-    layers: list[Linear]
+    layers: list[LinearProbe]
 
-    def at(self, layer: int | None = None) -> Linear:
+    def at(self, layer: int | None = None) -> LinearProbe:
         """By default, the layer that the dev split chose."""
         if layer is not None and not 0 <= layer < len(self.layers):
             raise InputError(f"{self.manifest.name} has layers 0 to {len(self.layers) - 1}")
@@ -134,7 +134,7 @@ def save_probe(workspace: Workspace, probe: Probe) -> Manifest:
     folder = folder_of(workspace, probe.manifest.name)
     tensors = {
         part: np.array([getattr(layer, part) for layer in probe.layers], dtype=np.float32)
-        for part in Linear._fields
+        for part in LinearProbe._fields
     }
     packed = save(tensors)
     manifest = replace(probe.manifest, weights_hash=hashlib.sha256(packed).hexdigest())
@@ -170,4 +170,4 @@ def load_probe(workspace: Workspace, name: str | None) -> Probe:
         raise InputError(f"the weights in {folder} do not match their manifest; train it again")
     tensors = load(packed)
     parts = zip(tensors["weight"], tensors["bias"].tolist(), tensors["direction"], strict=True)
-    return Probe(manifest, [Linear(*part) for part in parts])
+    return Probe(manifest, [LinearProbe(*part) for part in parts])

@@ -10,7 +10,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from tracejury.core.records import Split
 from tracejury.datasets.exports.span_classes import LabelledSpan
 from tracejury.probing.activations import ActivationCache
-from tracejury.probing.linear import Linear, Method, States, fit
+from tracejury.probing.linear import LinearProbe, Method, States, fit
 from tracejury.probing.positions import Position
 from tracejury.probing.probe import LayerScore
 from tracejury.stats.estimate import Mask
@@ -68,12 +68,12 @@ class LayerSearch:
     """A probe for each layer, fitted on train and compared on dev. It never sees test."""
 
     position: Position
-    probes: list[Linear]
+    probes: list[LinearProbe]
     scores: list[LayerScore]
     layer: int
 
     @property
-    def best(self) -> Linear:
+    def best(self) -> LinearProbe:
         return self.probes[self.layer]
 
 

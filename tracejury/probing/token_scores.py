@@ -14,15 +14,15 @@ from tracejury.core.reading import Piece, pieces_of
 from tracejury.core.steps import Part
 from tracejury.core.workspace import Workspace
 from tracejury.models.local.checkpoint import Checkpoint
-from tracejury.models.local.turns import Turn, turns_of
-from tracejury.probing.linear import Linear
+from tracejury.models.local.turns import TokenSequence, turns_of
+from tracejury.probing.linear import LinearProbe
 from tracejury.probing.pooling import decoder_of, visiting
 from tracejury.probing.probe import load_probe
 from tracejury.stats.estimate import Floats
 
 
 @torch.inference_mode()
-def margins_of(checkpoint: Checkpoint, ids: list[int], linear: Linear, layer: int) -> Floats:
+def margins_of(checkpoint: Checkpoint, ids: list[int], linear: LinearProbe, layer: int) -> Floats:
     """The probe's logit at each token. It is linear, so a span's is the mean of its tokens'."""
     network, found = checkpoint.network, []
 
@@ -36,7 +36,7 @@ def margins_of(checkpoint: Checkpoint, ids: list[int], linear: Linear, layer: in
 
 
 def margins_of_each(
-    checkpoint: Checkpoint, sequences: Sequence[list[int]], linear: Linear, layer: int
+    checkpoint: Checkpoint, sequences: Sequence[list[int]], linear: LinearProbe, layer: int
 ) -> list[Floats]:
     """For an episode's turns. One that begins a later one needs no pass of its own."""
     found: list[Floats] = []
@@ -66,7 +66,7 @@ class StepToken(Token):
 
 
 @dataclass(frozen=True)
-class Colouring:
+class TokenScores:
     probe: str
     layer: int
     set: str
@@ -93,7 +93,7 @@ def colour_trace(
     set_name: str | None = None,
     model: str | None = None,
     layer: int | None = None,
-) -> Colouring:
+) -> TokenScores:
     loaded, homes = load_probe(workspace, probe), workspace.store.traces.with_id(trace_id)
     keys = [key for home, key in homes.items() if set_name in (None, home)]
     if len(keys) != 1:
@@ -116,10 +116,10 @@ def colour_trace(
     each = margins_of_each(checkpoint, [turn.ids for turn in turns], linear, layer)
     read = {n: pair for pair in zip(turns, each, strict=True) for n in pair[0].places}
     tokens = [token for number, piece in pieces.items() for token in _tokens(piece, *read[number])]
-    return Colouring(loaded.manifest.name, layer, trace.set, trace.id, tokens)
+    return TokenScores(loaded.manifest.name, layer, trace.set, trace.id, tokens)
 
 
-def _tokens(piece: Piece, turn: Turn, margins: Floats) -> Iterator[Token]:
+def _tokens(piece: Piece, turn: TokenSequence, margins: Floats) -> Iterator[Token]:
     """Pieces that tile the step. Tokens that share a character are one piece.
 
     A character that the template does not write goes with the one before it.

@@ -35,7 +35,7 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Material:
+class ProbeData:
     dataset: Dataset
     judges_only: list[LabelledSpan] = field(default_factory=list)
     """The same traces as the judges alone would have labelled them, if review changed anything."""
@@ -48,7 +48,7 @@ def gather(
     *,
     reference: str | None = None,
     selection: Selection = EVERYTHING,
-) -> Material:
+) -> ProbeData:
     ratings = read_ratings(workspace, rubric, selection, hand_picked=True)
     trusted = Reference.named(ratings, reference)
     examples = list(curate(ratings, trusted, rule).examples())
@@ -58,7 +58,7 @@ def gather(
         jury = curate(ratings, trusted, replace(rule, judges_only=True, min_quality="any"))
         unreviewed = [example for example in jury.examples() if example.split != "test"]
     dataset = Dataset(str(ratings.record_version()), rule.question, examples, str(selection))
-    return Material(dataset, unreviewed)
+    return ProbeData(dataset, unreviewed)
 
 
 def _require_enough(
@@ -83,7 +83,7 @@ def _remedy(examples: Sequence[LabelledSpan]) -> str:
 def train_probe(
     workspace: Workspace,
     model: str,
-    material: Material,
+    material: ProbeData,
     *,
     name: str | None = None,
     recipe: Recipe = Recipe(),

@@ -23,7 +23,7 @@ _LEAST_PER_STEP = 200
 
 
 @dataclass(frozen=True)
-class Piece:
+class Fragment:
     text: str
     cited_by: str = ""
     gap: bool = False
@@ -42,14 +42,16 @@ class LabelRow:
 class Excerpt:
     anchor: str
     title: str
-    fields: dict[str, list[Piece]]
+    fields: dict[str, list[Fragment]]
     labels: list[LabelRow]
 
     @property
     def gist(self) -> str:
         """Its first piece of evidence, else how it begins."""
         every = [piece for pieces in reversed(self.fields.values()) for piece in pieces]
-        return next((piece for piece in every if piece.cited_by), [*every, Piece("")][0]).text[:160]
+        return next((piece for piece in every if piece.cited_by), [*every, Fragment("")][0]).text[
+            :160
+        ]
 
 
 @dataclass
@@ -92,7 +94,7 @@ class Excerpts:
         return Excerpt(anchor, title, {name: each for name, each in fields.items() if each}, said)
 
 
-def _turn(trace: Trace, cited: list[tuple[Span, str]]) -> dict[str, list[Piece]]:
+def _turn(trace: Trace, cited: list[tuple[Span, str]]) -> dict[str, list[Fragment]]:
     fields = {"prompt": pieces(trace.prompt, [])}
     for name in FIELDS:
         marks = [(span.start, span.end, who) for span, who in cited if span.field == name]
@@ -100,7 +102,7 @@ def _turn(trace: Trace, cited: list[tuple[Span, str]]) -> dict[str, list[Piece]]
     return fields
 
 
-def _steps(trace: Trace, cited: list[tuple[Span, str]]) -> dict[str, list[Piece]]:
+def _steps(trace: Trace, cited: list[tuple[Span, str]]) -> dict[str, list[Fragment]]:
     """Every step. Those without evidence share a limit."""
     steps, fields = trace.steps, {}
     share = max(_LEAST_PER_STEP, _MOST_PER_EPISODE // len(steps))
@@ -114,17 +116,17 @@ def _steps(trace: Trace, cited: list[tuple[Span, str]]) -> dict[str, list[Piece]
 
 def pieces(
     text: str, marks: list[tuple[int, int, str]], most: int = _MOST_PER_FIELD
-) -> list[Piece]:
+) -> list[Fragment]:
     """The text cut at the marks' edges. A long text loses the middles of its unmarked stretches."""
     result = []
     for start, end in pairwise(sorted({0, len(text), *(edge for m in marks for edge in m[:2])})):
         part, who = text[start:end], "; ".join(name for a, b, name in marks if a <= start < b)
         keep = _AROUND_EVIDENCE if marks and not who else most // 2
         if len(text) > most and len(part) > 2 * keep + 100:
-            gap = Piece(f"{len(part) - 2 * keep:,} characters left out", gap=True)
-            result += [Piece(part[:keep], who), gap, Piece(part[-keep:], who)]
+            gap = Fragment(f"{len(part) - 2 * keep:,} characters left out", gap=True)
+            result += [Fragment(part[:keep], who), gap, Fragment(part[-keep:], who)]
         else:
-            result.append(Piece(part, who))
+            result.append(Fragment(part, who))
     return result
 
 
@@ -133,10 +135,10 @@ _AROUND, _MOST = 90, 260
 
 
 @dataclass(frozen=True)
-class Example:
+class LabelExample:
     heading: str
     prompt: str
-    passage: list[Piece]
+    passage: list[Fragment]
     excerpt: Excerpt
 
 
@@ -150,7 +152,7 @@ def excerpt_of(ratings: Ratings, excerpts: Excerpts, name: str, key: int) -> Exc
     return excerpts.add(key, labels, f"{ratings.version.key}-{name}")
 
 
-def examples(ratings: Ratings, excerpts: Excerpts, name: str) -> list[Example]:
+def examples(ratings: Ratings, excerpts: Excerpts, name: str) -> list[LabelExample]:
     """None is of a test group, or waits for a blind review, which the judges' labels would sway."""
     question = ratings.questions[name]
     raters = ratings.judges(name) or ratings.raters(name)
@@ -161,7 +163,7 @@ def examples(ratings: Ratings, excerpts: Excerpts, name: str) -> list[Example]:
     for column in ratings.raters(name):
         waiting &= ~(column.answered & (column.sampled | (not column.is_judge)))
     free = ratings.readable(name) & ~(ratings.is_test | ratings.empty | waiting)
-    found = list[Example]()
+    found = list[LabelExample]()
     for answer, some in _sorts(question, raters):
         places = np.flatnonzero(some & free)[:_SEARCHED].tolist()
         if not places or len(found) == _SHOWN:
@@ -173,7 +175,7 @@ def examples(ratings: Ratings, excerpts: Excerpts, name: str) -> list[Example]:
             trace, labels = ratings.store.traces.get(key), labels_on(ratings, name, place)
             passage = _passage(ratings, question, trace, labels)
             heading = _heading([each for each in raters if each.code[place] >= 0], answer)
-            found.append(Example(heading, trace.prompt, passage, excerpt))
+            found.append(LabelExample(heading, trace.prompt, passage, excerpt))
     return found
 
 
@@ -204,19 +206,21 @@ def _sorts(question: Question, raters: list[Column]) -> Iterator[tuple[str | Non
             yield None, high - low > question.tolerance
 
 
-def _passage(ratings: Ratings, question: Question, trace: Trace, said: list[Label]) -> list[Piece]:
+def _passage(
+    ratings: Ratings, question: Question, trace: Trace, said: list[Label]
+) -> list[Fragment]:
     """The first evidence amid its text, or else how the text begins."""
     label = next((each for each in said if each.verdict.spans), None)
     if label is None:
-        return [Piece(_start(question.text_of(trace).text, _MOST))]
+        return [Fragment(_start(question.text_of(trace).text, _MOST))]
     span, rater = label.verdict.spans[0], ratings.records.raters[label.rater]
     before = trace.quote(replace(span, start=max(0, span.start - _AROUND), end=span.start))
     if span.start > _AROUND:
         before = f"…{before.partition(' ')[2] or before}"
     after = trace.quote(replace(span, start=span.end, end=span.end + _AROUND + 1))
-    cited = Piece(_start(trace.quote(span), _MOST), f"{rater}: {label.verdict.label}")
+    cited = Fragment(_start(trace.quote(span), _MOST), f"{rater}: {label.verdict.label}")
     whole = span.end - span.start <= _MOST
-    return [Piece(before), cited, Piece(_start(after, _AROUND) if whole else "")]
+    return [Fragment(before), cited, Fragment(_start(after, _AROUND) if whole else "")]
 
 
 def _start(text: str, most: int) -> str:

@@ -12,7 +12,7 @@ from tracejury.annotate.labels.columns import Column
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.measure.analysis import Analysis
-from tracejury.annotate.measure.answers import Answer
+from tracejury.annotate.measure.answers import Headline
 from tracejury.core.errors import InputError
 from tracejury.core.question import Question
 from tracejury.core.records import LEARNED, PROBE, Batch, Rater
@@ -183,7 +183,7 @@ def _judges(trusted: Reference, names: list[str]) -> Iterator[str]:
         yield f"The {'judges were' if len(each) > 1 else 'judge was'} {joined(each)}."
 
 
-def _tuning(trusted: Reference, answers: list[Answer]) -> Iterator[str]:
+def _tuning(trusted: Reference, answers: list[Headline]) -> Iterator[str]:
     ratings, tuning = trusted.ratings, trusted.ratings.store.tuning
     for answer in answers:
         name = answer.question
@@ -273,7 +273,7 @@ class _Sample:
             by.append(f"the field {plan.by_field}")
         return f"in {strata} strata formed by {joined(by)}" if by else f"in {strata} strata"
 
-    def estimator(self, answers: list[Answer]) -> Iterator[str]:
+    def estimator(self, answers: list[Headline]) -> Iterator[str]:
         bases = {self._bases[a.question] for a in answers if a.corrected}
         if lacking := [a.question for a in answers if not a.corrected]:
             yield f"No figure for {_some(lacking)} was corrected for the judges' errors."
@@ -324,7 +324,7 @@ def _labellers(trusted: Reference, names: list[str]) -> Iterator[str]:
         yield f"An adjudicator settled {counted(int(np.any(rulings, axis=0).sum()), 'trace')}."
 
 
-def _agreement(ratings: Ratings, answers: list[Answer], *, weighted: bool) -> Iterator[str]:
+def _agreement(ratings: Ratings, answers: list[Headline], *, weighted: bool) -> Iterator[str]:
     measured = [a for a in answers if any(each.kappa for each in a.judges)]
     kinds = {ratings.questions[answer.question].kind for answer in measured}
     measures = {
@@ -348,7 +348,7 @@ def _agreement(ratings: Ratings, answers: list[Answer], *, weighted: bool) -> It
         )
 
 
-def _left_out(analysis: Analysis, answers: list[Answer]) -> Iterator[str]:
+def _left_out(analysis: Analysis, answers: list[Headline]) -> Iterator[str]:
     ratings, unknown = analysis.ratings, []
     for answer in answers:
         for source, rate in {

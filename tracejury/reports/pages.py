@@ -29,7 +29,7 @@ from tracejury.steering.observation import OBSERVATIONS
 from tracejury.steering.results import RESULTS, SCANS
 
 if TYPE_CHECKING:
-    from tracejury.probing.token_scores import Colouring
+    from tracejury.probing.token_scores import TokenScores
 
 _TEMPLATES = Environment(
     loader=PackageLoader("tracejury.reports"),
@@ -47,7 +47,7 @@ def _write(template: str, path: Path, **values: object) -> Path:
     return path.resolve()
 
 
-def write_colouring(colouring: "Colouring", out: Path) -> Path:
+def write_colouring(colouring: "TokenScores", out: Path) -> Path:
     return _write("colouring.html", out, colouring=colouring)
 
 

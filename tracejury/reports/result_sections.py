@@ -9,7 +9,7 @@ from tracejury.core.store import Store
 from tracejury.probing.probe import Manifest
 from tracejury.reports import result_charts
 from tracejury.reports.charts import Chart
-from tracejury.reports.excerpts import Piece, pieces
+from tracejury.reports.excerpts import Fragment, pieces
 from tracejury.steering.experiment import Effect
 from tracejury.steering.findings import leading
 from tracejury.steering.observation import Observation
@@ -51,7 +51,7 @@ class BeforeAndAfter:
     baseline: str
     condition: str
     prompt: str
-    texts: list[dict[str, list[Piece]]]
+    texts: list[dict[str, list[Fragment]]]
 
 
 @dataclass(frozen=True)
@@ -85,13 +85,13 @@ def _grids(effects: list[Effect]) -> list[Grid]:
     return list(grids.values())
 
 
-def _shown(store: Store, trace: Trace) -> dict[str, list[Piece]]:
+def _shown(store: Store, trace: Trace) -> dict[str, list[Fragment]]:
     """A continuation comes after the end of what was kept, and what was inserted."""
     texts, facts = {}, trace.metadata
     if trace.parent and (key := store.traces.find(facts.get("parent_set", ""), trace.parent)):
         kept = store.traces.get(key).reasoning[: facts["kept"]]
         shown = f"…{kept[-_KEPT_SHOWN:]}" if len(kept) > _KEPT_SHOWN else kept
-        texts["up to the cut"] = [Piece(shown), Piece(facts["inserted"], "inserted")]
+        texts["up to the cut"] = [Fragment(shown), Fragment(facts["inserted"], "inserted")]
     return texts | {"reasoning": pieces(trace.reasoning, []), "answer": pieces(trace.answer, [])}
 
 

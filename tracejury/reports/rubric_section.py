@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tracejury.annotate.labels.jury import Method
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.measure.analysis import Agreement, Analysis, RateTable
-from tracejury.annotate.measure.answers import Answer
+from tracejury.annotate.measure.answers import Headline
 from tracejury.annotate.measure.by_value import ValueTable, value_tables
 from tracejury.annotate.measure.confusion import Cells, traces_behind
 from tracejury.annotate.measure.pairs import Pair
@@ -22,7 +22,7 @@ from tracejury.core.status import NextStep
 from tracejury.core.workspace import Workspace
 from tracejury.reports import result_charts
 from tracejury.reports.charts import Chart
-from tracejury.reports.excerpts import Example, Excerpt, Excerpts, examples, excerpt_of
+from tracejury.reports.excerpts import Excerpt, Excerpts, LabelExample, examples, excerpt_of
 from tracejury.reports.methods import Methods, methods
 
 _MOST_PER_CELL = {True: 10, False: 40}  # by whether the cell is an agreement
@@ -65,7 +65,7 @@ class QuestionSection:
     calibration_chart: Chart
     rate_chart: Chart
     distribution_chart: Chart
-    examples: list[Example]
+    examples: list[LabelExample]
     doubts: list[tuple[Doubt, Excerpt | None]]
 
 
@@ -77,7 +77,7 @@ class RubricSection:
     looks: int
     comparisons: list[tuple[Comparison, Chart]]
     notes: list[str]
-    answers: list[Answer]
+    answers: list[Headline]
     steps: list[NextStep]
     methods: Methods
 

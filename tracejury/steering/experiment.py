@@ -25,7 +25,7 @@ from tracejury.core.workspace import Workspace
 from tracejury.datasets.prompts.choices import chosen_option
 from tracejury.datasets.rollouts import Generation, Rollout, roll_out
 from tracejury.judge.interface import Judge
-from tracejury.judge.panel import Judging, judge_traces
+from tracejury.judge.panel import JudgeReport, judge_traces
 from tracejury.models.costs import Bill, OverBudget
 from tracejury.models.interface import Model
 from tracejury.stats.estimate import Estimate, Ints, Mask
@@ -134,7 +134,7 @@ def judge_within(
     work: Hashable,
     selection: Selection,
     questions: Sequence[str] = (),
-) -> Judging:
+) -> JudgeReport:
     able = able_judges(judges, workspace.rubric(rubric, record=False).rubric, questions)
     done = judge_traces(
         workspace, rubric, able, selection=selection, questions=questions, max_cost=bill.left

@@ -103,7 +103,7 @@ LONGEST_SPAN = 32
 
 
 @dataclass(frozen=True)
-class Passage:
+class ScanPassage:
     """`ids` ends with the span. The masks pick among its last `WINDOW` tokens."""
 
     example: LabelledSpan
@@ -115,12 +115,12 @@ class Passage:
 
 def held_out(
     examples: Sequence[LabelledSpan], probe: Probe, checkpoint: Checkpoint, count: int, seed: int
-) -> list[Passage]:
+) -> list[ScanPassage]:
     """Up to `count` of each class, from as many groups as there are."""
     trained = set(probe.manifest.train_groups)
     dev = [each for each in examples if each.split == "dev" and each.trace.group not in trained]
     dev.sort(key=lambda each: uniform(seed, each.trace.id, each.span.start, each.text))
-    passages: list[Passage] = []
+    passages: list[ScanPassage] = []
     for side in (True, False):
         groups: dict[str | None, list[LabelledSpan]] = {}
         for example in (each for each in dev if each.positive == side):
@@ -136,7 +136,7 @@ def held_out(
     return passages
 
 
-def _passage(checkpoint: Checkpoint, example: LabelledSpan) -> Passage | None:
+def _passage(checkpoint: Checkpoint, example: LabelledSpan) -> ScanPassage | None:
     step = step_of(example.trace, example.span)
     (turn,) = turns_of(checkpoint, example.trace, [step])
     ranges = ranges_of(checkpoint, turn, step, example, ["span_mean"])
@@ -147,7 +147,7 @@ def _passage(checkpoint: Checkpoint, example: LabelledSpan) -> Passage | None:
     places = np.arange(end - WINDOW, end)
     span = places >= max(1, start)  # nothing predicts the very first token
     other = (places >= max(1, turn.prompt)) & ~span
-    return Passage(example, turn.ids[:end], span, other) if span.any() else None
+    return ScanPassage(example, turn.ids[:end], span, other) if span.any() else None
 
 
 MOST_LOST = 0.1
@@ -250,7 +250,7 @@ def choose(doses: Sequence[Dose]) -> list[Dose]:
 
 class _Trial:
     def __init__(
-        self, checkpoint: Checkpoint, passages: list[Passage], steering: Steering, probe: Probe
+        self, checkpoint: Checkpoint, passages: list[ScanPassage], steering: Steering, probe: Probe
     ) -> None:
         self._checkpoint, self._steering, self._probe = checkpoint, steering, probe
         self._sequences = [passage.ids for passage in passages]
@@ -324,7 +324,7 @@ class _Trial:
 
 
 def _notes(
-    checkpoint: Checkpoint, passages: list[Passage], steering: Steering, chosen: list[Dose]
+    checkpoint: Checkpoint, passages: list[ScanPassage], steering: Steering, chosen: list[Dose]
 ) -> Iterator[str]:
     for dose in chosen:
         larger = any(alpha / dose.alpha > 1 for alpha in steering.alphas)

@@ -33,7 +33,7 @@ _VERDICT = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Work:
+class Workload:
     """`model` writes, reads or judges `traces` traces. `cost` is None where it has no prices."""
 
     stage: str
@@ -57,7 +57,7 @@ class Power:
 class StudyPlan:
     study: str
     workspace: Path
-    work: list[Work]
+    work: list[Workload]
     cost: float | None
     notes: list[str]
     power: list[Power]
@@ -114,7 +114,7 @@ class _Planner:
             for steer in study.steer
         ]
 
-    def work(self, model: str) -> Iterator[Work]:
+    def work(self, model: str) -> Iterator[Workload]:
         study, wanted, name = self.study, self.study.generate, self.study.own(model)
         planned = rollouts_of(
             self.prompts, set_name=name, rollouts=wanted.rollouts, seed=study.seed, max_tokens=None
@@ -199,7 +199,7 @@ class _Planner:
 
     def _experiment(
         self, stage: str, model: str, written: int, judged: int, asked: int, cap: int
-    ) -> Iterator[Work]:
+    ) -> Iterator[Workload]:
         yield self._work(stage, model, model, written, asked, cap)
         for rubric in self.rubrics:
             for judge in self._judges(rubric):
@@ -207,7 +207,7 @@ class _Planner:
 
     def _judging(
         self, stage: str, model: str, rubric: str, judge: str, traces: int, tokens: int
-    ) -> Work:
+    ) -> Workload:
         if not is_model(judge):
             return self._work(stage, f"{model}, {rubric}", judge, traces, tokens, 0)
         config, version = self.config.model(judge), self.workspace.rubric(rubric, record=False)
@@ -218,9 +218,11 @@ class _Planner:
         reply = (config.max_tokens or _VERDICT) if judges_by == "json" else 0
         return self._work(stage, f"{model}, {rubric}", judge, traces, read, reply)
 
-    def _work(self, stage: str, of: str, model: str, traces: int, read: int, written: int) -> Work:
+    def _work(
+        self, stage: str, of: str, model: str, traces: int, read: int, written: int
+    ) -> Workload:
         priced = self.config.models.get(model)
-        return Work(
+        return Workload(
             stage=stage,
             of=of,
             model=model,

@@ -17,14 +17,14 @@ from tracejury.models.interface import backend_of
 from tracejury.reports.pages import write_report
 from tracejury.studies import file
 from tracejury.studies.plan import StudyPlan, plan_study
-from tracejury.studies.stages import Experiments, Stages, Step
+from tracejury.studies.stages import Experiments, StageResult, Stages
 
 
 @dataclass(frozen=True, kw_only=True)
 class StudyRun:
     study: str
     workspace: Path
-    steps: list[Step]
+    steps: list[StageResult]
     failed: int
     """Steps that are incomplete or impossible."""
     paused: bool
@@ -98,11 +98,11 @@ def run_study(
         )
 
 
-def _waiting(steps: list[Step]) -> bool:
+def _waiting(steps: list[StageResult]) -> bool:
     return any(step.status == "waiting" for step in steps)
 
 
-def _steps(stages: Stages, pause: bool) -> Iterator[Step]:
+def _steps(stages: Stages, pause: bool) -> Iterator[StageResult]:
     study = stages.study
     yield from map(stages.generate, study.subjects)
     yield from stages.judge()
@@ -116,7 +116,7 @@ def _steps(stages: Stages, pause: bool) -> Iterator[Step]:
             yield from Experiments(stages).of(model)
 
 
-def _report(stages: Stages, lacking: list[Step]) -> Path:
+def _report(stages: Stages, lacking: list[StageResult]) -> Path:
     study = stages.study
     notes = [f"{s.stage} {s.of} is {s.status}: {' '.join(s.lines)}" for s in lacking]
     return write_report(

@@ -62,7 +62,7 @@ class Ledger:
 
 
 @dataclass(frozen=True)
-class Step:
+class StageResult:
     stage: str
     of: str
     status: Literal["done", "incomplete", "impossible", "waiting"]
@@ -98,7 +98,7 @@ class Stages:
         if self.bill.paused:
             raise PausedError(self.bill)
 
-    def generate(self, model: str) -> Step:
+    def generate(self, model: str) -> StageResult:
         log.info("generate %s", model)
         study, wanted = self.study, self.study.generate
         done = generate(
@@ -118,9 +118,9 @@ class Stages:
             f"{done.already_done:,} done before, {done.failed:,} failed.",
             *done.first_failures,
         ]
-        return Step("generate", model, "incomplete" if done.failed else "done", lines)
+        return StageResult("generate", model, "incomplete" if done.failed else "done", lines)
 
-    def judge(self) -> Iterator[Step]:
+    def judge(self) -> Iterator[StageResult]:
         """All subjects at once, so that a judge is loaded once for each rubric."""
         every = self.study.subjects
         if "stop" not in self.workspace.store.traces.values(self.traces(*every), "finish").values():
@@ -144,9 +144,9 @@ class Stages:
                 for each in done.judges
             ]
             lines += [failure for each in done.judges for failure in each.first_failures]
-            yield Step("judge", rubric, "incomplete" if done.failed else "done", lines)
+            yield StageResult("judge", rubric, "incomplete" if done.failed else "done", lines)
 
-    def review(self) -> Iterator[Step]:
+    def review(self) -> Iterator[StageResult]:
         study, batches = self.study, self.workspace.store.batches
         if not study.review:
             return
@@ -172,9 +172,9 @@ class Stages:
                 lines.append(
                     f"Review them, then run this again: {shlex.join([*command, batch.name])}"
                 )
-            yield Step("review", rubric, "waiting" if waiting else "done", lines)
+            yield StageResult("review", rubric, "waiting" if waiting else "done", lines)
 
-    def observe(self) -> Step:
+    def observe(self) -> StageResult:
         study = self.study
         found = observe(
             self.workspace,
@@ -189,7 +189,7 @@ class Stages:
             for r in found.rates
             if r.field == "model"
         ]
-        return Step("observe", study.name, "done", lines)
+        return StageResult("observe", study.name, "done", lines)
 
 
 class Experiments:
@@ -197,7 +197,7 @@ class Experiments:
         self.stages, self.study = stages, stages.study
         self.workspace, self.ledger = stages.workspace, stages.ledger
 
-    def of(self, model: str) -> Iterator[Step]:
+    def of(self, model: str) -> Iterator[StageResult]:
         study = self.study
         if study.probe:
             yield (probed := self._probe(model, study.probe))
@@ -214,20 +214,20 @@ class Experiments:
 
     def _experiment(
         self, stage: str, model: str, work: Callable[[], Result], *settings: Section
-    ) -> Step:
+    ) -> StageResult:
         """A model that is too seldom aware must not keep the others from being studied."""
         log.info("%s %s", stage, model)
         try:
             result = work()
         except InputError as error:
-            return Step(stage, model, "impossible", [str(error)])
+            return StageResult(stage, model, "impossible", [str(error)])
         self.ledger.record(
             f"{stage} {model}", "" if result.failed else self.ledger.stamp(*settings)
         )
         lines = [*result.findings, *result.first_failures]
-        return Step(stage, model, "incomplete" if result.failed else "done", lines)
+        return StageResult(stage, model, "incomplete" if result.failed else "done", lines)
 
-    def _probe(self, model: str, wanted: file.ProbeStage) -> Step:
+    def _probe(self, model: str, wanted: file.ProbeStage) -> StageResult:
         log.info("probe %s", model)
         workspace, name, stamp = self.workspace, self.study.own(model), self.ledger.stamp(wanted)
         rubric, question = question_named(workspace, self.study.aware)
@@ -252,9 +252,9 @@ class Experiments:
                 **spans,
             )
         except InputError as error:
-            return Step("probe", model, "impossible", [str(error)])
+            return StageResult("probe", model, "impossible", [str(error)])
         self.ledger.record(f"probe {model}", stamp)
-        return Step("probe", model, "done", [f"Layer {probe.layer}. {probe.verdict}"])
+        return StageResult("probe", model, "done", [f"Layer {probe.layer}. {probe.verdict}"])
 
     def _steer(self, number: int, model: str, wanted: file.Steer) -> Result:
         study, probe = self.study, self.study.own(model)

@@ -22,7 +22,7 @@ from tracejury.annotate.review.viewer import ForbiddenError
 from tracejury.core.errors import InputError, MachineryError
 from tracejury.core.progress import log
 from tracejury.core.workspace import Workspace
-from tracejury.web.context import Site, Visit
+from tracejury.web.context import RequestContext, Site
 from tracejury.web.routes import ROUTES
 from tracejury.web.views import Json
 
@@ -116,13 +116,15 @@ def _answer(site: Site, request: Request, body: bytes) -> Response:
             route, batch = ROUTES[name], request.headers.get("x-batch", "")
             if not (person.lead or route.annotators):
                 return _error(403, "Only a lead can do this.")
-            visit = Visit(site, workspace, person, batch, request.headers.get("x-rubric", ""))
-            if name != "start" and batch not in ("", visit.batch and visit.batch.name):
+            context = RequestContext(
+                site, workspace, person, batch, request.headers.get("x-rubric", "")
+            )
+            if name != "start" and batch not in ("", context.batch and context.batch.name):
                 return _error(409, _MOVED)
             message = route.shape.model_validate_json(body)
             store.copies.catch_up()
             with store.transaction() if route.locks else nullcontext():
-                result = route.work(visit, message)
+                result = route.work(context, message)
     except ValidationError as error:
         first = error.errors()[0]
         return _error(400, f"{'.'.join(map(str, first['loc'])) or 'The request'}: {first['msg']}")

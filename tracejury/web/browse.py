@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import asdict
 
 from tracejury.annotate.review import adjudication, submissions
-from tracejury.annotate.review.session import Desk
+from tracejury.annotate.review.session import ReviewSession
 from tracejury.annotate.review.text_index import Catalogue, Words, details_of, name_of
 from tracejury.annotate.review.trace_search import Filters, Finder
 from tracejury.annotate.review.viewer import ForbiddenError, Viewer
@@ -13,48 +13,49 @@ from tracejury.core.records import Label
 from tracejury.core.store.links import Person
 from tracejury.core.workspace import Workspace
 from tracejury.web import overview, views
-from tracejury.web.context import Site, Visit
+from tracejury.web.context import RequestContext, Site
 from tracejury.web.messages import Filtered, Look, Search, Unclear
 from tracejury.web.views import Json, passages
 
 PAGE = 40
 
 
-def _catalogue(visit: Visit) -> Catalogue:
-    return visit.site.latest(Catalogue, visit.store.changes.epoch(), Catalogue)
+def _catalogue(context: RequestContext) -> Catalogue:
+    return context.site.latest(Catalogue, context.store.changes.epoch(), Catalogue)
 
 
 def read_ahead(site: Site) -> None:
     """Fills the catalogue before anyone asks. What fails here fails again for them, and says so."""
     with suppress(TracejuryError), Workspace(site.path) as workspace:
-        visit = Visit(site, workspace, Person(0, "", lead=True), "", "")
-        store, catalogue, words = visit.store, _catalogue(visit), Words("?")
-        for rule in visit.viewer.current.rules.values():
+        context = RequestContext(site, workspace, Person(0, "", lead=True), "", "")
+        store, catalogue, words = context.store, _catalogue(context), Words("?")
+        for rule in context.viewer.current.rules.values():
             catalogue.answers(store, rule)
         catalogue.traces_with(store, words)
         catalogue.labels_with(store, words)
 
 
-def _finder(visit: Visit, wanted: Filtered) -> Finder:
-    if wanted.cell and not visit.person.lead:
+def _finder(context: RequestContext, wanted: Filtered) -> Finder:
+    if wanted.cell and not context.person.lead:
         raise ForbiddenError("Only a lead can open a confusion table's traces.")
     given = {name: getattr(wanted, name) for name in Filtered.model_fields}
-    given["cell"] = wanted.cell and overview.traces_in(visit, wanted.cell)
-    return Finder(visit.viewer, _catalogue(visit), Filters(**given))
+    given["cell"] = wanted.cell and overview.traces_in(context, wanted.cell)
+    return Finder(context.viewer, _catalogue(context), Filters(**given))
 
 
-def search(visit: Visit, wanted: Search) -> Json:
+def search(context: RequestContext, wanted: Search) -> Json:
     """A page of traces. Only a list that is filtered on labels has them in its rows, so that
     looking around costs no blindness."""
-    finder = _finder(visit, wanted)
+    finder = _finder(context, wanted)
     if wanted.ask and finder.tells_more(wanted.after, PAGE):
         return {"rows": [], "more": False, "unseen": True}
     found, more = finder.page(wanted.after, PAGE)
-    shown = visit.viewer.current.on([x.trace for x in found if finder.filters.on_labels])
+    shown = context.viewer.current.on([x.trace for x in found if finder.filters.on_labels])
     left_out = finder.left_out()
     return {
         "rows": [
-            asdict(x) | {"said": _said(visit.viewer, shown.get(x.trace, []), wanted)} for x in found
+            asdict(x) | {"said": _said(context.viewer, shown.get(x.trace, []), wanted)}
+            for x in found
         ],
         "more": more,
         "count": finder.count(),
@@ -76,20 +77,20 @@ def _said(viewer: Viewer, labels: list[Label], wanted: Filtered) -> list[Json]:
     ]
 
 
-def count(visit: Visit, wanted: Filtered) -> Json:
-    return {"count": _finder(visit, wanted).count()}
+def count(context: RequestContext, wanted: Filtered) -> Json:
+    return {"count": _finder(context, wanted).count()}
 
 
-def look(visit: Visit, wanted: Look) -> Json:
-    viewer = visit.viewer
-    trace, desk = viewer.trace(wanted.trace), _desk_of(visit, wanted.trace)
+def look(context: RequestContext, wanted: Look) -> Json:
+    viewer = context.viewer
+    trace, session = viewer.trace(wanted.trace), _desk_of(context, wanted.trace)
     reason = _reason_to_withhold(viewer, wanted)
     shown = {
         "trace": trace.key,
         "passages": passages(viewer.rubric, trace, whole=not reason),
-        "drawn": bool(desk),
-        "batch": desk and desk.batch.name,
-        "answered": bool(desk and desk.turns.answered(trace.key)),
+        "drawn": bool(session),
+        "batch": session and session.batch.name,
+        "answered": bool(session and session.turns.answered(trace.key)),
         "labelled": bool(submissions.verdicts_of(submissions.given(viewer, trace.key))),
     }
     if reason:
@@ -105,17 +106,17 @@ def look(visit: Visit, wanted: Look) -> Json:
         "details": details_of(trace),
         "opinions": views.opinions(viewer, trace, viewer.current.of(trace.key)),
         "flags": views.flags(viewer, trace, own=False),
-        "can_decide": bool(desk and adjudication.can_decide(desk, trace.key)),
+        "can_decide": bool(session and adjudication.can_decide(session, trace.key)),
     }
 
 
-def _desk_of(visit: Visit, trace: int) -> Desk | None:
+def _desk_of(context: RequestContext, trace: int) -> ReviewSession | None:
     """At the batch that drew the trace: the page's own, or else the last that they may open."""
-    drew = [turns.batch for turns in visit.viewer.batches.values() if trace in turns]
-    if visit.batch in drew:
-        return visit.desk
-    drew = [batch for batch in drew if batch in visit.batches]
-    return Desk(visit.store, drew[-1], visit.person) if drew else None
+    drew = [turns.batch for turns in context.viewer.batches.values() if trace in turns]
+    if context.batch in drew:
+        return context.session
+    drew = [batch for batch in drew if batch in context.batches]
+    return ReviewSession(context.store, drew[-1], context.person) if drew else None
 
 
 def _reason_to_withhold(viewer: Viewer, wanted: Look) -> str | None:
@@ -129,7 +130,7 @@ def _reason_to_withhold(viewer: Viewer, wanted: Look) -> str | None:
     return "unseen" if wanted.ask and not viewer.saw_judges(key) else None
 
 
-def flag(visit: Visit, unclear: Unclear) -> Json:
-    viewer = visit.viewer
+def flag(context: RequestContext, unclear: Unclear) -> Json:
+    viewer = context.viewer
     submissions.flag(viewer, unclear.trace, unclear.question, unclear.comment)
     return {"flags": views.flags(viewer, viewer.trace(unclear.trace), own=True)}

@@ -1,4 +1,4 @@
-"""What a route works with: the server's `Site`, which lasts, and one request's `Visit`."""
+"""What a route works with: the server's `Site`, which lasts, and one request's `RequestContext`."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
@@ -8,7 +8,7 @@ from pathlib import Path
 from threading import Lock, RLock
 from typing import Any, Self, TypeVar
 
-from tracejury.annotate.review.session import Desk
+from tracejury.annotate.review.session import ReviewSession
 from tracejury.annotate.review.viewer import Viewer
 from tracejury.core.errors import InputError
 from tracejury.core.records import Batch
@@ -57,7 +57,7 @@ class Site:
             return made
 
 
-class Visit:
+class RequestContext:
     """`batch` and `rubric` are what the page asks for, or empty. Only a lead chooses a rubric."""
 
     def __init__(
@@ -83,11 +83,11 @@ class Visit:
         return (asked or fitting)[-1] if fitting else None
 
     @cached_property
-    def desk(self) -> Desk:
+    def session(self) -> ReviewSession:
         """At the batch, under the version that it froze."""
         if self.batch is None:
             raise InputError("No sample has been drawn for review yet.")
-        return Desk(self.store, self.batch, self.person, self.batches)
+        return ReviewSession(self.store, self.batch, self.person, self.batches)
 
     @cached_property
     def rubric(self) -> str:
@@ -98,7 +98,7 @@ class Visit:
         if self._rubric:
             return self._rubric
         if self.batch or not self.person.lead:
-            return str(self.desk.version)
+            return str(self.session.version)
         if name := self.store.rubrics.last_used() or min(self.workspace.rubric_names(), default=""):
             return name
         raise InputError("There is no rubric yet. Put one into the workspace's rubrics folder.")
@@ -117,5 +117,5 @@ class Visit:
     def viewer(self) -> Viewer:
         """Under the chosen version. It says what is hidden, and records what is shown."""
         if self.batch and self.batch.rubric_version == self.version.key:
-            return self.desk
+            return self.session
         return Viewer(self.store, self.version, self.person, self.batches)

@@ -4,14 +4,14 @@ from contextlib import suppress
 
 from tracejury.annotate.rubrics.editor import check_name, file_text, parsed
 from tracejury.annotate.rubrics.suggestions import expected_cost, suggest_notes, suggested_notes
-from tracejury.annotate.rubrics.trial_sample import Reviews
+from tracejury.annotate.rubrics.trial_sample import TrialReviews
 from tracejury.api.judges import judge_traces
 from tracejury.core.errors import InputError
 from tracejury.core.workspace import Workspace
 from tracejury.judge.interface import Judge
 from tracejury.learning.learned_judge import learned_for
-from tracejury.web.context import Site, Visit
-from tracejury.web.messages import Asking, Named
+from tracejury.web.context import RequestContext, Site
+from tracejury.web.messages import JudgeChoice, Named
 from tracejury.web.rubric_editor import unsaved
 from tracejury.web.runs import Job, Runs
 from tracejury.web.trial import change_of, selection_of
@@ -20,23 +20,23 @@ from tracejury.web.views import Json
 _SAMPLE, _DRAFTS = 100, 3
 
 
-def choices(visit: Visit, about: Named) -> Json:
+def choices(context: RequestContext, about: Named) -> Json:
     """The judges, sets and references on offer, and those that the person chose last.
 
     Learned judges read no draft, so they are listed apart: for judging all, and not for a try.
     """
-    store, name = visit.store, about.name.partition("@")[0]
-    models, raters = visit.workspace.config().models, store.raters.all()
+    store, name = context.store, about.name.partition("@")[0]
+    models, raters = context.workspace.config().models, store.raters.all()
     tallies = (each for each in store.labels.tallies() if each.rubric.partition("@")[0] == name)
     rated = [raters[key] for key in sorted({each.rater for each in tallies})]
-    sets, work = [each.name for each in store.traces.sets()], unsaved(visit).get(name)
+    sets, work = [each.name for each in store.traces.sets()], unsaved(context).get(name)
     references = [rater.name for rater in rated if rater.current and rater.kind == "judge"]
-    reference = work.reference or visit.workspace.config().reference
+    reference = work.reference or context.workspace.config().reference
     usual = (work.judge, *reversed(references), *(models if len(models) == 1 else ()))
     learned = list[Json]()
     with suppress(InputError):  # a new rubric has no file yet
         found = learned_for(
-            visit.workspace, visit.workspace.rubric(about.name, record=False).rubric
+            context.workspace, context.workspace.rubric(about.name, record=False).rubric
         )
         learned = [{"name": each.judge, "model": f"only {each.question}"} for each in found]
     return {
@@ -53,12 +53,12 @@ def choices(visit: Visit, about: Named) -> Json:
     }
 
 
-def plan(visit: Visit, asked: Asking) -> Json:
+def plan(context: RequestContext, asked: JudgeChoice) -> Json:
     """From a dry run on a random hundred."""
-    workspace, selection = visit.workspace, selection_of(asked)
+    workspace, selection = context.workspace, selection_of(asked)
 
     def count(judge: Judge) -> Json:
-        total = sum(1 for _ in visit.store.traces.rows(selection))
+        total = sum(1 for _ in context.store.traces.rows(selection))
         dry = judge_traces(
             workspace,
             asked.name,
@@ -72,11 +72,11 @@ def plan(visit: Visit, asked: Asking) -> Json:
         cost = each.cost and each.cost * times
         return {"traces": total, "calls": round(each.calls * times), "cost": cost}
 
-    return visit.site.kept(Runs).estimate(workspace, asked.judge, count)
+    return context.site.kept(Runs).estimate(workspace, asked.judge, count)
 
 
-def start(visit: Visit, asked: Asking) -> Json:
-    version = visit.workspace.rubric(asked.name, record=False)
+def start(context: RequestContext, asked: JudgeChoice) -> Json:
+    version = context.workspace.rubric(asked.name, record=False)
 
     def work(workspace: Workspace, job: Job) -> str:
         selection = selection_of(asked)
@@ -89,7 +89,7 @@ def start(visit: Visit, asked: Asking) -> Json:
         return f"{each.labelled:,} new labels under {done.rubric}.{failed}"
 
     title = f"Judging {version} with {asked.judge}"
-    return {"run": visit.site.kept(Runs).start(visit, asked.judge, "judge", title, work).view()}
+    return {"run": context.site.kept(Runs).start(context, asked.judge, "judge", title, work).view()}
 
 
 def _scores(_: Site) -> dict[str, list[Json]]:
@@ -97,12 +97,12 @@ def _scores(_: Site) -> dict[str, list[Json]]:
     return {}
 
 
-def suggestions(visit: Visit, about: Named) -> Json:
+def suggestions(context: RequestContext, about: Named) -> Json:
     """Those in `rubrics/drafts`, wherever `rubric suggest` was run."""
-    saved = parsed(file_text(visit.workspace, about.name), about.name)
+    saved = parsed(file_text(context.workspace, about.name), about.name)
     drafts, scores = (
-        suggested_notes(visit.workspace, saved) if saved else {},
-        visit.site.kept(_scores),
+        suggested_notes(context.workspace, saved) if saved else {},
+        context.site.kept(_scores),
     )
     return {
         "drafts": [
@@ -112,26 +112,26 @@ def suggestions(visit: Visit, about: Named) -> Json:
     }
 
 
-def plan_suggestions(visit: Visit, asked: Asking) -> Json:
-    workspace, name = visit.workspace, check_name(asked.name)
+def plan_suggestions(context: RequestContext, asked: JudgeChoice) -> Json:
+    workspace, name = context.workspace, check_name(asked.name)
 
     def count(judge: Judge) -> Json:
         if not judge.model.backend.generates:
             raise InputError(f"{asked.judge} cannot write notes. Choose a chat model as the judge.")
         rubric = workspace.rubric_file(name)
-        reviewed = Reviews(
+        reviewed = TrialReviews(
             workspace, name, rubric, reference=asked.reference, selection=selection_of(asked)
         ).reviewed
         if not reviewed:
             raise InputError("Notes are drafted from the judge's errors, so this needs reviews.")
-        calls, cost = expected_cost(visit.store, judge, rubric, reviewed, _DRAFTS)
+        calls, cost = expected_cost(context.store, judge, rubric, reviewed, _DRAFTS)
         return {"traces": len(reviewed), "calls": calls, "cost": cost}
 
-    return visit.site.kept(Runs).estimate(workspace, asked.judge, count)
+    return context.site.kept(Runs).estimate(workspace, asked.judge, count)
 
 
-def suggest(visit: Visit, asked: Asking) -> Json:
-    name, scores = check_name(asked.name), visit.site.kept(_scores)
+def suggest(context: RequestContext, asked: JudgeChoice) -> Json:
+    name, scores = check_name(asked.name), context.site.kept(_scores)
 
     def work(workspace: Workspace, job: Job) -> str:
         found = suggest_notes(
@@ -149,4 +149,6 @@ def suggest(visit: Visit, asked: Asking) -> Json:
         return f"Errors and unclear cases: {found.cases}. Drafts from them: {len(found.drafts)}."
 
     title = f"Suggesting notes for {name} with {asked.judge}"
-    return {"run": visit.site.kept(Runs).start(visit, asked.judge, "suggest", title, work).view()}
+    return {
+        "run": context.site.kept(Runs).start(context, asked.judge, "suggest", title, work).view()
+    }

@@ -66,7 +66,7 @@ class Unclear(About):
     comment: Comment
 
 
-class Cell(Message):
+class ConfusionCell(Message):
     """Of a confusion table: the judge `said` one label, and the reference's was `truth`."""
 
     question: str
@@ -85,7 +85,7 @@ class Filtered(Message):
     disagreement: bool = False
     flagged: bool = False
     set: str | None = None
-    cell: Cell | None = None
+    cell: ConfusionCell | None = None
     drawn: bool | None = None
     test: bool = True
 
@@ -142,7 +142,7 @@ class OnTrace(Named):
     trace: Key
 
 
-class Note(Named):
+class NoteMessage(Named):
     note: Comment
 
 
@@ -152,13 +152,13 @@ class NewExample(OnTrace):
     why: Comment = ""
 
 
-class Asking(Named):
+class JudgeChoice(Named):
     judge: Name
     set: str | None = None
     reference: str | None = None
 
 
-class Try(Asking):
+class Try(JudgeChoice):
     text: str
     size: int = Field(default=20, ge=1, le=200)
     anew: bool = False

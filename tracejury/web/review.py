@@ -4,21 +4,21 @@ from dataclasses import asdict
 
 from tracejury.annotate.review import adjudication, submissions
 from tracejury.annotate.review.layout import askable
-from tracejury.annotate.review.session import Desk
+from tracejury.annotate.review.session import ReviewSession
 from tracejury.annotate.review.trace_search import opening_of
 from tracejury.core.errors import InputError
 from tracejury.core.records import Trace
 from tracejury.core.store.reviews import Draft, Form
 from tracejury.web import views
 from tracejury.web.browse import PAGE
-from tracejury.web.context import Visit
+from tracejury.web.context import RequestContext
 from tracejury.web.messages import About, After, AnswerMessage, Before, DraftMessage, Message, Skip
 from tracejury.web.views import Json, passages
 
 
-def open_form(visit: Visit, about: About) -> Json:
+def open_form(context: RequestContext, about: About) -> Json:
     """A record like those of a batch, with nobody else's answers."""
-    viewer = visit.viewer
+    viewer = context.viewer
     trace, own = submissions.undrawn(viewer, about.trace), submissions.given(viewer, about.trace)
     return {
         "trace": trace.key,
@@ -33,92 +33,97 @@ def open_form(visit: Visit, about: About) -> Json:
     }
 
 
-def save_own_label(visit: Visit, answer: AnswerMessage) -> Json:
-    return asdict(submissions.save_own_label(visit.viewer, answer_of(answer)))
+def save_own_label(context: RequestContext, answer: AnswerMessage) -> Json:
+    return asdict(submissions.save_own_label(context.viewer, answer_of(answer)))
 
 
-def keep_draft(desk: Desk, sent: DraftMessage) -> Json:
-    desk.require_drawn(sent.trace)
+def keep_draft(session: ReviewSession, sent: DraftMessage) -> Json:
+    session.require_drawn(sent.trace)
     if sent.content is None:
-        desk.drafts.drop(sent.trace, sent.form)
+        session.drafts.drop(sent.trace, sent.form)
     else:
-        desk.drafts.keep(sent.trace, sent.form, Draft(sent.basis, sent.content))
+        session.drafts.keep(sent.trace, sent.form, Draft(sent.basis, sent.content))
     return {}
 
 
-def before(desk: Desk, place: Before) -> Json:
+def before(session: ReviewSession, place: Before) -> Json:
     """The trace that the person saved before this one; the last, if this one is not saved."""
-    keys = [trace for trace, form in _saved(desk) if form == place.form]
+    keys = [trace for trace, form in _saved(session) if form == place.form]
     earlier = keys[: keys.index(place.trace)] if place.trace in keys else keys
     return {"trace": earlier[-1] if earlier else None}
 
 
-def mine(desk: Desk, wanted: Skip) -> Json:
+def mine(session: ReviewSession, wanted: Skip) -> Json:
     """Unsaved changes first, and then the newest."""
-    unsaved = adjudication.unsaved(desk)
-    every = list(dict.fromkeys(reversed([*_saved(desk), *unsaved])))
-    flags = desk.store.flags.all(desk.batch.rubric)
-    flagged = {flag.trace for flag in flags if flag.rater == desk.person.key}
+    unsaved = adjudication.unsaved(session)
+    every = list(dict.fromkeys(reversed([*_saved(session), *unsaved])))
+    flags = session.store.flags.all(session.batch.rubric)
+    flagged = {flag.trace for flag in flags if flag.rater == session.person.key}
     rows = []
     for key, form in every[wanted.skip : wanted.skip + PAGE]:
-        own = (adjudication.own_rulings if form == "decide" else submissions.own_answers)(desk, key)
+        own = (adjudication.own_rulings if form == "decide" else submissions.own_answers)(
+            session, key
+        )
         rows.append(
             {
                 "trace": key,
                 "form": form,
-                "excerpt": opening_of(desk, desk.trace(key)),
+                "excerpt": opening_of(session, session.trace(key)),
                 "labels": [(name, v.label) for name, v in submissions.verdicts_of(own).items()],
-                "stage": desk.ruling_stage(key) if form == "decide" else desk.stage(key),
+                "stage": session.ruling_stage(key) if form == "decide" else session.stage(key),
                 "unsaved": (key, form) in unsaved,
                 "flagged": key in flagged,
             }
         )
-    return {"rows": rows, "count": len(every), "progress": views.progress(desk)}
+    return {"rows": rows, "count": len(every), "progress": views.progress(session)}
 
 
-def _saved(desk: Desk) -> list[tuple[int, Form]]:
-    saved = desk.store.reviews.saved_by(desk.batch, desk.person.key)
+def _saved(session: ReviewSession) -> list[tuple[int, Form]]:
+    saved = session.store.reviews.saved_by(session.batch, session.person.key)
     return [(trace, "decide" if ruling else "answer") for trace, ruling in saved]
 
 
-def next_record(desk: Desk, _: Message) -> Json:
-    key, waiting = desk.next_trace()
+def next_record(session: ReviewSession, _: Message) -> Json:
+    key, waiting = session.next_trace()
     return {
-        "record": key and _record(desk, desk.drawn(key)),
-        "progress": views.progress(desk) | {"waiting": waiting},
+        "record": key and _record(session, session.drawn(key)),
+        "progress": views.progress(session) | {"waiting": waiting},
     }
 
 
-def open_record(desk: Desk, about: About) -> Json:
+def open_record(session: ReviewSession, about: About) -> Json:
     """For going back to an answer, or for answering a trace that was found by browsing."""
-    return {"record": _record(desk, desk.drawn(about.trace)), "progress": views.progress(desk)}
+    return {
+        "record": _record(session, session.drawn(about.trace)),
+        "progress": views.progress(session),
+    }
 
 
-def _any_record(desk: Desk, trace: Trace, form: Form) -> Json:
-    draft = desk.drafts.get(trace.key, form)
+def _any_record(session: ReviewSession, trace: Trace, form: Form) -> Json:
+    draft = session.drafts.get(trace.key, form)
     return {
         "trace": trace.key,
-        "passages": passages(desk.rubric, trace),
+        "passages": passages(session.rubric, trace),
         "draft": draft and draft._asdict(),
-        "flags": views.flags(desk, trace, own=form == "answer"),
-        "judges_seen": desk.saw_judges(trace.key),
+        "flags": views.flags(session, trace, own=form == "answer"),
+        "judges_seen": session.saw_judges(trace.key),
     }
 
 
-def _record(desk: Desk, trace: Trace) -> Json:
-    own = submissions.own_answers(desk, trace.key)
-    proposals = desk.store.reviews.proposals(desk.batch, trace.key)
-    record = _any_record(desk, trace, "answer") | {
+def _record(session: ReviewSession, trace: Trace) -> Json:
+    own = submissions.own_answers(session, trace.key)
+    proposals = session.store.reviews.proposals(session.batch, trace.key)
+    record = _any_record(session, trace, "answer") | {
         "task": "check" if proposals else "answer",
-        "asked": submissions.asked(desk, trace),
-        "stage": desk.stage(trace.key),
+        "asked": submissions.asked(session, trace),
+        "stage": session.stage(trace.key),
         "saved": bool(own),
         "basis": submissions.basis_of(own),
-        "decided": desk.person.lead and bool(adjudication.own_rulings(desk, trace.key)),
-        **views.choices(desk, trace, own),
+        "decided": session.person.lead and bool(adjudication.own_rulings(session, trace.key)),
+        **views.choices(session, trace, own),
     }
     if proposals and not own:
-        desk.proposed(trace.key)
+        session.proposed(trace.key)
         record["choices"] = {
             each.question: {"proposed": each.spans} | ({} if each.tied else {"label": each.label})
             for each in proposals
@@ -126,58 +131,62 @@ def _record(desk: Desk, trace: Trace) -> Json:
     return record
 
 
-def save(desk: Desk, answer: AnswerMessage) -> Json:
-    return asdict(submissions.save(desk, answer_of(answer)))
+def save(session: ReviewSession, answer: AnswerMessage) -> Json:
+    return asdict(submissions.save(session, answer_of(answer)))
 
 
-def judges(desk: Desk, about: About) -> Json:
+def judges(session: ReviewSession, about: About) -> Json:
     """The record again, beside the judges. A lead who has yet to decide it gets the dispute."""
-    trace = desk.drawn(about.trace)
-    desk.require_own_answer(trace.key)
-    if trace.key not in desk.queued and desk.must_decide(trace.key):
-        return _dispute(desk, trace)
-    desk.reveal(trace.key, insist=True)
-    labels = [label for _, label in desk.current.judges(trace.key)]
-    shown = {"opinions": views.opinions(desk, trace, labels), "stage": "assisted"}
-    return {"record": _record(desk, trace) | shown, "progress": views.progress(desk)}
+    trace = session.drawn(about.trace)
+    session.require_own_answer(trace.key)
+    if trace.key not in session.queued and session.must_decide(trace.key):
+        return _dispute(session, trace)
+    session.reveal(trace.key, insist=True)
+    labels = [label for _, label in session.current.judges(trace.key)]
+    shown = {"opinions": views.opinions(session, trace, labels), "stage": "assisted"}
+    return {"record": _record(session, trace) | shown, "progress": views.progress(session)}
 
 
-def next_dispute(desk: Desk, place: After) -> Json:
-    if place.after in desk.disputes:
-        desk.drafts.put_off(place.after)
-    if (key := desk.next_dispute()) is None:
-        return {"record": None, "disputes": 0, "progress": views.progress(desk)}
-    return _dispute(desk, desk.drawn(key))
+def next_dispute(session: ReviewSession, place: After) -> Json:
+    if place.after in session.disputes:
+        session.drafts.put_off(place.after)
+    if (key := session.next_dispute()) is None:
+        return {"record": None, "disputes": 0, "progress": views.progress(session)}
+    return _dispute(session, session.drawn(key))
 
 
-def open_dispute(desk: Desk, about: About) -> Json:
+def open_dispute(session: ReviewSession, about: About) -> Json:
     """For going back to a decision."""
-    return _dispute(desk, desk.drawn(about.trace))
+    return _dispute(session, session.drawn(about.trace))
 
 
-def _dispute(desk: Desk, trace: Trace) -> Json:
-    labels, now = desk.dispute(trace.key), adjudication.agenda(desk, trace)
+def _dispute(session: ReviewSession, trace: Trace) -> Json:
+    labels, now = session.dispute(trace.key), adjudication.dispute_of(session, trace)
     if not (now.disputed or now.rulings):
         raise InputError("There is nothing to decide on this trace.")
-    own = now.made_by(desk.person.key)
-    form = views.choices(desk, trace, own)
-    record = _any_record(desk, trace, "decide") | {
+    own = now.made_by(session.person.key)
+    form = views.choices(session, trace, own)
+    record = _any_record(session, trace, "decide") | {
         "task": "decide",
         "asked": now.asked,
-        "stage": desk.ruling_stage(trace.key),
+        "stage": session.ruling_stage(trace.key),
         "saved": not now.disputed,
         "basis": now.basis,
         "choices": {name: {"label": x} for name, x in now.settled.items()} | form["choices"],
         "comment": form["comment"],
         "disputed": now.disputed or list(submissions.verdicts_of(now.rulings)),
-        "put_off": bool(now.disputed) and trace.key in desk.drafts.times_put_off(),
-        "opinions": views.opinions(desk, trace, [x for x in labels if x not in own]),
+        "put_off": bool(now.disputed) and trace.key in session.drafts.times_put_off(),
+        "opinions": views.opinions(session, trace, [x for x in labels if x not in own]),
     }
-    return {"record": record, "disputes": len(desk.disputes), "progress": views.progress(desk)}
+    return {
+        "record": record,
+        "disputes": len(session.disputes),
+        "progress": views.progress(session),
+    }
 
 
-def decide(desk: Desk, answer: AnswerMessage) -> Json:
-    return asdict(adjudication.decide(desk, answer_of(answer)))
+def decide(session: ReviewSession, answer: AnswerMessage) -> Json:
+    return asdict(adjudication.decide(session, answer_of(answer)))
 
 
 def answer_of(sent: AnswerMessage) -> submissions.Answer:

@@ -4,25 +4,25 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tracejury.annotate.review.session import Desk
+from tracejury.annotate.review.session import ReviewSession
 from tracejury.web import (
     browse,
     judge_runs,
     messages,
     overview,
+    page_state,
     review,
     rubric_editor,
     runs,
-    session,
     trial,
 )
-from tracejury.web.context import Visit
+from tracejury.web.context import RequestContext
 from tracejury.web.views import Json
 
 
 @dataclass(frozen=True)
 class Route:
-    work: Callable[[Visit, Any], Json]
+    work: Callable[[RequestContext, Any], Json]
     shape: type[messages.Message]
     annotators: bool = False
     """Whether they may use it too. Otherwise it is for leads only."""
@@ -30,28 +30,28 @@ class Route:
     """Whether it is one transaction, which makes every other writer wait. Slow work must not be."""
 
 
-def _at_desk(work: Callable[[Desk, Any], Json], shape: type[messages.Message]) -> Route:
-    """Work on the batch. The desk decides what each person may do there."""
-    return Route(lambda visit, message: work(visit.desk, message), shape, annotators=True)
+def _in_session(work: Callable[[ReviewSession, Any], Json], shape: type[messages.Message]) -> Route:
+    """Work on the batch. The session decides what each person may do there."""
+    return Route(lambda context, message: work(context.session, message), shape, annotators=True)
 
 
-def _slow(work: Callable[[Visit, Any], Json], shape: type[messages.Message]) -> Route:
+def _slow(work: Callable[[RequestContext, Any], Json], shape: type[messages.Message]) -> Route:
     """For leads. It makes no annotator's save wait."""
     return Route(work, shape, locks=False)
 
 
 ROUTES = {
-    "start": Route(session.start, messages.Message, annotators=True, locks=False),
-    "next": _at_desk(review.next_record, messages.Message),
-    "open": _at_desk(review.open_record, messages.About),
-    "save": _at_desk(review.save, messages.AnswerMessage),
-    "judges": _at_desk(review.judges, messages.About),
-    "next-dispute": _at_desk(review.next_dispute, messages.After),
-    "open-dispute": _at_desk(review.open_dispute, messages.About),
-    "decide": _at_desk(review.decide, messages.AnswerMessage),
-    "draft": _at_desk(review.keep_draft, messages.DraftMessage),
-    "before": _at_desk(review.before, messages.Before),
-    "mine": _at_desk(review.mine, messages.Skip),
+    "start": Route(page_state.start, messages.Message, annotators=True, locks=False),
+    "next": _in_session(review.next_record, messages.Message),
+    "open": _in_session(review.open_record, messages.About),
+    "save": _in_session(review.save, messages.AnswerMessage),
+    "judges": _in_session(review.judges, messages.About),
+    "next-dispute": _in_session(review.next_dispute, messages.After),
+    "open-dispute": _in_session(review.open_dispute, messages.About),
+    "decide": _in_session(review.decide, messages.AnswerMessage),
+    "draft": _in_session(review.keep_draft, messages.DraftMessage),
+    "before": _in_session(review.before, messages.Before),
+    "mine": _in_session(review.mine, messages.Skip),
     "flag": Route(browse.flag, messages.Unclear, annotators=True),
     "search": Route(browse.search, messages.Search, annotators=True, locks=False),
     "count": Route(browse.count, messages.Filtered, annotators=True, locks=False),
@@ -70,7 +70,7 @@ ROUTES = {
     "rubric-merge": _slow(rubric_editor.merge, messages.Edited),
     "rubric-reset": _slow(rubric_editor.reset, messages.Reset),
     "rubric-new": _slow(rubric_editor.begin, messages.Named),
-    "rubric-note": _slow(rubric_editor.add_note, messages.Note),
+    "rubric-note": _slow(rubric_editor.add_note, messages.NoteMessage),
     "rubric-example-form": _slow(rubric_editor.example_form, messages.OnTrace),
     "rubric-example": _slow(rubric_editor.add_example, messages.NewExample),
     "rubric-carry": _slow(rubric_editor.carry, messages.Named),
@@ -80,11 +80,11 @@ ROUTES = {
     "try-results": _slow(trial.results, messages.Since),
     "try-text": _slow(trial.text, messages.OnTrace),
     "judge-choices": _slow(judge_runs.choices, messages.Named),
-    "judge-plan": _slow(judge_runs.plan, messages.Asking),
-    "judge": _slow(judge_runs.start, messages.Asking),
+    "judge-plan": _slow(judge_runs.plan, messages.JudgeChoice),
+    "judge": _slow(judge_runs.start, messages.JudgeChoice),
     "suggestions": _slow(judge_runs.suggestions, messages.Named),
-    "suggest-plan": _slow(judge_runs.plan_suggestions, messages.Asking),
-    "suggest": _slow(judge_runs.suggest, messages.Asking),
+    "suggest-plan": _slow(judge_runs.plan_suggestions, messages.JudgeChoice),
+    "suggest": _slow(judge_runs.suggest, messages.JudgeChoice),
     "run": _slow(runs.state, messages.Message),
     "run-cancel": _slow(runs.cancel, messages.Message),
 }

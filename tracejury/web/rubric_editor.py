@@ -9,32 +9,32 @@ from tracejury.core.errors import InputError
 from tracejury.core.reading import ReadText, has_text
 from tracejury.core.rubric import parse_rubric
 from tracejury.core.toml import TomlError
-from tracejury.web.context import Visit
-from tracejury.web.messages import Edited, Named, NewExample, Note, OnTrace, Reset
+from tracejury.web.context import RequestContext
+from tracejury.web.messages import Edited, Named, NewExample, NoteMessage, OnTrace, Reset
 from tracejury.web.views import Json
 
 
-def unsaved(visit: Visit) -> Unsaved:
-    return Unsaved(visit.workspace, visit.person.key)
+def unsaved(context: RequestContext) -> Unsaved:
+    return Unsaved(context.workspace, context.person.key)
 
 
-def _draft(visit: Visit, name: str) -> Edited:
+def _draft(context: RequestContext, name: str) -> Edited:
     """The person's unsaved text; else the file; else, if that is gone, its last version."""
-    if (work := unsaved(visit).get(name)).text is not None:
+    if (work := unsaved(context).get(name)).text is not None:
         return Edited(name=name, text=work.text, base=work.base)
-    if (text := editor.file_text(visit.workspace, name)) is not None:
+    if (text := editor.file_text(context.workspace, name)) is not None:
         return Edited(name=name, text=text, base=text)
-    if versions := visit.store.rubrics.versions(name):
-        text = editor.version_text(visit.workspace, versions[-1])
+    if versions := context.store.rubrics.versions(name):
+        text = editor.version_text(context.workspace, versions[-1])
         return Edited(name=name, text=text, base=None)
     raise InputError(f'There is no rubric "{name}".')
 
 
-def _checked(visit: Visit, draft: Edited) -> Json:
+def _checked(context: RequestContext, draft: Edited) -> Json:
     name, text, base = draft.name, draft.text, draft.base
     found: Json = {
         "unsaved": text != base,
-        "outdated": editor.file_text(visit.workspace, name) != base,
+        "outdated": editor.file_text(context.workspace, name) != base,
         "changed": changed_lines(base, text) if base else [],
     }
     try:
@@ -53,67 +53,71 @@ def _checked(visit: Visit, draft: Edited) -> Json:
     }
 
 
-def _kept(visit: Visit, draft: Edited, text: str) -> Json:
+def _kept(context: RequestContext, draft: Edited, text: str) -> Json:
     """The draft with this text, for the editor to show."""
     return {"text": text, "base": draft.base} | check(
-        visit, draft.model_copy(update={"text": text})
+        context, draft.model_copy(update={"text": text})
     )
 
 
-def read(visit: Visit, about: Named) -> Json:
-    draft = _draft(visit, about.name)
-    return {"text": draft.text, "base": draft.base} | _checked(visit, draft)
+def read(context: RequestContext, about: Named) -> Json:
+    draft = _draft(context, about.name)
+    return {"text": draft.text, "base": draft.base} | _checked(context, draft)
 
 
-def check(visit: Visit, draft: Edited) -> Json:
+def check(context: RequestContext, draft: Edited) -> Json:
     """It keeps the text too, mistakes and all."""
-    unsaved(visit).keep(draft.name, draft.text, draft.base)
-    return _checked(visit, draft)
+    unsaved(context).keep(draft.name, draft.text, draft.base)
+    return _checked(context, draft)
 
 
-def save(visit: Visit, draft: Edited) -> Json:
-    version = editor.save(visit.workspace, draft.name, draft.text, base=draft.base)
-    unsaved(visit).keep(draft.name, None, None)
-    return read(visit, draft) | {"version": str(version)}
+def save(context: RequestContext, draft: Edited) -> Json:
+    version = editor.save(context.workspace, draft.name, draft.text, base=draft.base)
+    unsaved(context).keep(draft.name, None, None)
+    return read(context, draft) | {"version": str(version)}
 
 
-def merge(visit: Visit, draft: Edited) -> Json:
+def merge(context: RequestContext, draft: Edited) -> Json:
     """Takes in what was changed in the file since the edit began."""
-    now = editor.file_text(visit.workspace, draft.name)
+    now = editor.file_text(context.workspace, draft.name)
     text = draft.text if now is None else merged(draft.base or "", draft.text, now)
-    return _kept(visit, draft.model_copy(update={"base": now}), text)
+    return _kept(context, draft.model_copy(update={"base": now}), text)
 
 
-def reset(visit: Visit, wanted: Reset) -> Json:
+def reset(context: RequestContext, wanted: Reset) -> Json:
     """Drops the unsaved text. The reply is empty if that was all there was of the rubric."""
-    name, now = wanted.name, editor.file_text(visit.workspace, wanted.name)
+    name, now = wanted.name, editor.file_text(context.workspace, wanted.name)
     if wanted.version is not None:
-        version = visit.workspace.rubric(f"{name}@{wanted.version}")
-        text = editor.version_text(visit.workspace, version)
-        return _kept(visit, Edited(name=name, text=text, base=now), text)
-    unsaved(visit).keep(name, None, None)
-    return read(visit, wanted) if now is not None or visit.store.rubrics.versions(name) else {}
+        version = context.workspace.rubric(f"{name}@{wanted.version}")
+        text = editor.version_text(context.workspace, version)
+        return _kept(context, Edited(name=name, text=text, base=now), text)
+    unsaved(context).keep(name, None, None)
+    return read(context, wanted) if now is not None or context.store.rubrics.versions(name) else {}
 
 
-def begin(visit: Visit, new: Named) -> Json:
+def begin(context: RequestContext, new: Named) -> Json:
     text = editor.blank(new.name)
-    known = (*visit.workspace.rubric_names(), *visit.store.rubrics.names(), *unsaved(visit).names())
+    known = (
+        *context.workspace.rubric_names(),
+        *context.store.rubrics.names(),
+        *unsaved(context).names(),
+    )
     for name in known:
         if name.casefold() == new.name.casefold():
             raise InputError(f"There is a rubric called {name} already.")
-    unsaved(visit).keep(new.name, text, None)
+    unsaved(context).keep(new.name, text, None)
     return {}
 
 
-def add_note(visit: Visit, sent: Note) -> Json:
-    draft = _draft(visit, sent.name)
-    return _kept(visit, draft, editor.with_note(draft.text, sent.name, sent.note))
+def add_note(context: RequestContext, sent: NoteMessage) -> Json:
+    draft = _draft(context, sent.name)
+    return _kept(context, draft, editor.with_note(draft.text, sent.name, sent.note))
 
 
-def example_form(visit: Visit, about: OnTrace) -> Json:
+def example_form(context: RequestContext, about: OnTrace) -> Json:
     """For each question of the draft that applies, the trace's texts that an example would have."""
-    rubric = parse_rubric(_draft(visit, about.name).text, about.name)
-    trace = visit.store.traces.get(about.trace)
+    rubric = parse_rubric(_draft(context, about.name).text, about.name)
+    trace = context.store.traces.get(about.trace)
     questions = [
         {
             "name": name,
@@ -131,23 +135,23 @@ def example_form(visit: Visit, about: OnTrace) -> Json:
     return {"questions": questions}
 
 
-def add_example(visit: Visit, sent: NewExample) -> Json:
-    draft, trace = _draft(visit, sent.name), visit.store.traces.get(sent.trace)
+def add_example(context: RequestContext, sent: NewExample) -> Json:
+    draft, trace = _draft(context, sent.name), context.store.traces.get(sent.trace)
     texts = {str(name): text for name, text in sent.texts.items()}
     text = editor.with_example(
         draft.text, sent.name, trace, texts=texts, labels=sent.labels, why=sent.why
     )
-    return _kept(visit, draft, text)
+    return _kept(context, draft, text)
 
 
-def carry(visit: Visit, about: Named) -> Json:
-    carried = rubric_carry(visit.workspace, editor.check_name(about.name)).carried
+def carry(context: RequestContext, about: Named) -> Json:
+    carried = rubric_carry(context.workspace, editor.check_name(about.name)).carried
     return {"carried": sum(carried.values())}
 
 
-def flags(visit: Visit, about: Named) -> Json:
+def flags(context: RequestContext, about: Named) -> Json:
     """Not those of test groups, nor others' on traces that await this person's answer."""
-    store, person = visit.store, visit.person
+    store, person = context.store, context.person
     every, awaiting = store.flags.all(about.name), Blindness(store, [about.name], person).awaiting
     test, raters = store.traces.in_split([f.trace for f in every], "test"), store.raters.all()
     shown = [

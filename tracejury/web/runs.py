@@ -15,8 +15,8 @@ from tracejury.core.records import LEARNED
 from tracejury.core.workspace import Workspace
 from tracejury.judge.interface import Judge
 from tracejury.models.interface import backend_of
-from tracejury.models.model_pool import Lent, Residence, Stopped
-from tracejury.web.context import Site, Visit
+from tracejury.models.model_pool import Cancelled, ModelPool, PooledModel
+from tracejury.web.context import RequestContext, Site
 from tracejury.web.messages import Message
 from tracejury.web.views import Json
 
@@ -24,7 +24,9 @@ from tracejury.web.views import Json
 class Job(logging.Handler):
     """One run, as it stands. It hears what its own thread and its model log."""
 
-    def __init__(self, kind: str, title: str, person: str, judge: Judge, model: Lent) -> None:
+    def __init__(
+        self, kind: str, title: str, person: str, judge: Judge, model: PooledModel
+    ) -> None:
         super().__init__()
         self.kind, self.title, self.person, self.model = kind, title, person, model
         self.judge = copy.copy(judge)
@@ -47,7 +49,7 @@ class Job(logging.Handler):
     def advance(self, done: int, total: int) -> None:
         self.done, self.total, self.doing = done, total, ""
         if self.model.stopped and self.model.is_idle:  # cached replies never reach the model
-            raise Stopped
+            raise Cancelled
 
     def view(self) -> Json:
         names = ("kind", "title", "person", "ended", "done", "total", "outcome", "error")
@@ -65,7 +67,7 @@ class Runs:
     """Runs take turns, so each can be given all that is left of the limit."""
 
     def __init__(self, site: Site) -> None:
-        self._site, self._residence = site, Residence()
+        self._site, self._pool = site, ModelPool()
         self._judges: dict[str, Judge] = {}
         self._opening, self._starting = threading.Lock(), threading.Lock()
         self.latest: Job | None = None
@@ -100,7 +102,7 @@ class Runs:
         """What `count` makes of a dry run, or the `problem` that would stop a real one."""
         try:
             judge = copy.copy(self.judge(workspace, name))
-            judge.model = Lent(judge.model, self._residence)
+            judge.model = PooledModel(judge.model, self._pool)
             with watched(lambda *_: None):
                 return count(judge) | {"limit": self.limit()}
         except (InputError, MachineryError) as error:
@@ -112,14 +114,19 @@ class Runs:
         return {"most": bill.max_cost, "spent": spent}
 
     def start(
-        self, visit: Visit, name: str, kind: str, title: str, work: Callable[[Workspace, Job], str]
+        self,
+        context: RequestContext,
+        name: str,
+        kind: str,
+        title: str,
+        work: Callable[[Workspace, Job], str],
     ) -> Job:
         """`work` asks `job.judge` within `job.max_cost`, and says in words what came of it."""
         with self._starting:
             if (last := self.latest) and not last.ended:
                 raise InputError(f"A run by {last.person} is under way. Wait, or cancel it.")
-            judge = self.judge(visit.workspace, name, to_run=True)
-            job = Job(kind, title, visit.person.name, judge, Lent(judge.model, self._residence))
+            judge = self.judge(context.workspace, name, to_run=True)
+            job = Job(kind, title, context.person.name, judge, PooledModel(judge.model, self._pool))
             job.max_cost = self._site.bill.left
             job.thread = threading.Thread(target=self._run, args=(job, work), daemon=True)
             job.thread.start()
@@ -129,7 +136,7 @@ class Runs:
     def _run(self, job: Job, work: Callable[[Workspace, Job], str]) -> None:
         log.addHandler(job)
         try:
-            with Workspace(self._site.path) as workspace, watched(job.advance), suppress(Stopped):
+            with Workspace(self._site.path) as workspace, watched(job.advance), suppress(Cancelled):
                 job.outcome = work(workspace, job)
         except Exception as error:  # a judge's function may raise anything
             known = isinstance(error, TracejuryError | sqlite3.DatabaseError)
@@ -137,7 +144,7 @@ class Runs:
             if not known:
                 log.exception("the run failed")
             if not isinstance(error, InputError):
-                self._residence.empty()  # a server that failed to start is started anew
+                self._pool.empty()  # a server that failed to start is started anew
         finally:
             log.removeHandler(job)
             self._site.bill.add(job.model.calls, job.model.cost, failed=0, paused=False)
@@ -149,16 +156,16 @@ class Runs:
             job.thread.join(2)
             job.model.drop()
             job.thread.join(5)
-        self._residence.close()
+        self._pool.close()
 
 
-def state(visit: Visit, _: Message) -> Json:
-    runs = visit.site.kept(Runs)
+def state(context: RequestContext, _: Message) -> Json:
+    runs = context.site.kept(Runs)
     return {"run": runs.latest and runs.latest.view(), "limit": runs.limit()}
 
 
-def cancel(visit: Visit, message: Message) -> Json:
+def cancel(context: RequestContext, message: Message) -> Json:
     """Any lead can. Replies that have come are kept, so running it again goes on from there."""
-    if (job := visit.site.kept(Runs).latest) and not job.ended:
+    if (job := context.site.kept(Runs).latest) and not job.ended:
         job.model.stop()
-    return state(visit, message)
+    return state(context, message)

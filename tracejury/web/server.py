@@ -9,7 +9,7 @@ from threading import Thread
 import uvicorn
 
 from tracejury.annotate.review.links import LOOPBACK
-from tracejury.api.server import Serving, begin_serving, listen, running
+from tracejury.api.server import ServerInfo, begin_serving, listen, running
 from tracejury.core.progress import log
 from tracejury.core.records import Batch
 from tracejury.core.workspace import Workspace
@@ -22,7 +22,7 @@ def serve(
     workspace: Workspace,
     batch: Batch | None,
     *,
-    ready: Callable[[Serving], None],
+    ready: Callable[[ServerInfo], None],
     name: str | None = None,
     answers: float | None = None,
     max_cost: float | None = None,

@@ -9,7 +9,7 @@ from tracejury.annotate.review.text_index import name_of
 from tracejury.annotate.rubrics.changes import Compared
 from tracejury.annotate.rubrics.editor import file_text, parsed
 from tracejury.annotate.rubrics.trial import flipped
-from tracejury.annotate.rubrics.trial_sample import Reviews, effect_of, pick_handful
+from tracejury.annotate.rubrics.trial_sample import TrialReviews, effect_of, pick_handful
 from tracejury.core.errors import InputError
 from tracejury.core.records import Selection, Trace
 from tracejury.core.rubric import Rubric, parse_rubric
@@ -18,8 +18,8 @@ from tracejury.judge.interface import Judge
 from tracejury.judge.trial import Verdicts, try_rubrics
 from tracejury.models.caller import Caller
 from tracejury.web import views
-from tracejury.web.context import Site, Visit
-from tracejury.web.messages import Asking, OnTrace, Since, Try
+from tracejury.web.context import RequestContext, Site
+from tracejury.web.messages import JudgeChoice, OnTrace, Since, Try
 from tracejury.web.rubric_editor import unsaved
 from tracejury.web.runs import Job, Runs
 from tracejury.web.views import Json, passages
@@ -42,11 +42,11 @@ class _Attempt:
     reviewed: dict[int, dict[str, str]] = field(default_factory=dict)
     score: Json | None = None
 
-    def reviews(self, workspace: Workspace) -> Reviews | None:
+    def reviews(self, workspace: Workspace) -> TrialReviews | None:
         if self.is_new:
             return None
         asked, draft = self.asked, self.rubrics[-1]
-        return Reviews(
+        return TrialReviews(
             workspace, asked.name, draft, reference=asked.reference, selection=selection_of(asked)
         )
 
@@ -56,19 +56,19 @@ def _last_tries(_: Site) -> dict[tuple[int, str], _Attempt]:
     return {}
 
 
-def selection_of(asked: Asking) -> Selection:
+def selection_of(asked: JudgeChoice) -> Selection:
     return Selection((asked.set,) if asked.set else ())
 
 
-def _prepared(visit: Visit, asked: Try) -> _Attempt:
-    workspace, name, size = visit.workspace, asked.name, asked.size
+def _prepared(context: RequestContext, asked: Try) -> _Attempt:
+    workspace, name, size = context.workspace, asked.name, asked.size
     saved, draft = parsed(file_text(workspace, name), name), parse_rubric(asked.text, name)
     rubrics = [saved, draft] if saved and saved.content != draft.content else [draft]
     if asked.reference == asked.judge:
         raise InputError("A judge cannot be scored against itself. Choose another reference.")
     attempt, selection = _Attempt(asked, rubrics, is_new=not saved), selection_of(asked)
-    barred = Blindness(visit.store, [name], visit.person).awaiting
-    kept = [] if asked.anew else unsaved(visit).get(name).handful
+    barred = Blindness(context.store, [name], context.person).awaiting
+    kept = [] if asked.anew else unsaved(context).get(name).handful
     with suppress(InputError):  # they may all be gone, or of another set
         among = replace(selection, keys=tuple(kept))
         fit = pick_handful(workspace, rubrics, len(kept), selection=among, barred=barred)
@@ -88,22 +88,25 @@ def _prepared(visit: Visit, asked: Try) -> _Attempt:
     return attempt
 
 
-def plan(visit: Visit, asked: Try) -> Json:
+def plan(context: RequestContext, asked: Try) -> Json:
     """What a try would cost. It keeps the person's settings too."""
     settings = asked.model_dump(include={"judge", "size", "set", "reference"})
-    unsaved(visit).update(asked.name, **settings)
+    unsaved(context).update(asked.name, **settings)
 
     def count(judge: Judge) -> Json:
-        attempt, caller = _prepared(visit, asked), Caller(judge.model, visit.store, dry_run=True)
+        attempt, caller = (
+            _prepared(context, asked),
+            Caller(judge.model, context.store, dry_run=True),
+        )
         dry = try_rubrics(judge, caller, attempt.rubrics, attempt.keys)
         asks = {"calls": dry.calls, "cost": dry.cost}
         return {"traces": len(attempt.keys), "awaiting": len(attempt.barred), **asks}
 
-    return visit.site.kept(Runs).estimate(visit.workspace, asked.judge, count)
+    return context.site.kept(Runs).estimate(context.workspace, asked.judge, count)
 
 
-def start(visit: Visit, asked: Try) -> Json:
-    attempt = _prepared(visit, asked)
+def start(context: RequestContext, asked: Try) -> Json:
+    attempt = _prepared(context, asked)
 
     def arrived(trace: Trace, sides: list[Verdicts]) -> None:
         attempt.answers[trace.key] = sides
@@ -119,14 +122,14 @@ def start(visit: Visit, asked: Try) -> Json:
         return ""
 
     title = f"Trying {asked.name} with {asked.judge}"
-    attempt.job = visit.site.kept(Runs).start(visit, asked.judge, "try", title, work)
-    visit.site.kept(_last_tries)[visit.person.key, asked.name] = attempt
-    earlier = [] if asked.anew else unsaved(visit).get(asked.name).handful
-    unsaved(visit).update(asked.name, handful=list(dict.fromkeys([*attempt.keys, *earlier])))
+    attempt.job = context.site.kept(Runs).start(context, asked.judge, "try", title, work)
+    context.site.kept(_last_tries)[context.person.key, asked.name] = attempt
+    earlier = [] if asked.anew else unsaved(context).get(asked.name).handful
+    unsaved(context).update(asked.name, handful=list(dict.fromkeys([*attempt.keys, *earlier])))
     return {"run": attempt.job.view()}
 
 
-def _score(attempt: _Attempt, reviews: Reviews) -> Json:
+def _score(attempt: _Attempt, reviews: TrialReviews) -> Json:
     tried = set(attempt.keys)
     scores = reviews.score(attempt.asked.judge, attempt.answers, with_kappa=False)
     return {
@@ -155,22 +158,24 @@ def change_of(found: Compared) -> Json:
     }
 
 
-def results(visit: Visit, since: Since) -> Json:
+def results(context: RequestContext, since: Since) -> Json:
     """Of this person's last try, as far as it has come. None if the page has them already."""
-    attempt = visit.site.kept(_last_tries).get((visit.person.key, since.name))
+    attempt = context.site.kept(_last_tries).get((context.person.key, since.name))
     if not (attempt and attempt.job):
         return {"tried": None}
     ended, answers = attempt.job.ended, attempt.answers.copy()
     if (stamp := f"{attempt.job.started} {len(answers)} {ended}") == since.stamp:
         return {"tried": None}
     if fresh := answers.keys() - attempt.shown:
-        blindness = Blindness(visit.store, [since.name], visit.person)
-        fresh = visit.store.traces.in_split(fresh - blindness.awaiting, "train", "dev")
+        blindness = Blindness(context.store, [since.name], context.person)
+        fresh = context.store.traces.in_split(fresh - blindness.awaiting, "train", "dev")
         blindness.lose(fresh)
         attempt.shown |= fresh
-    present = visit.store.traces.in_split(attempt.shown, "train", "dev")
-    traces = visit.store.traces.read(key for key in attempt.keys if key in present & answers.keys())
-    own = _own_labels(visit, attempt, present)
+    present = context.store.traces.in_split(attempt.shown, "train", "dev")
+    traces = context.store.traces.read(
+        key for key in attempt.keys if key in present & answers.keys()
+    )
+    own = _own_labels(context, attempt, present)
     tried = {
         "stamp": stamp,
         "text": attempt.asked.text,
@@ -186,7 +191,9 @@ def results(visit: Visit, since: Since) -> Json:
     return {"tried": tried}
 
 
-def _own_labels(visit: Visit, attempt: _Attempt, keys: set[int]) -> dict[int, dict[str, str]]:
+def _own_labels(
+    context: RequestContext, attempt: _Attempt, keys: set[int]
+) -> dict[int, dict[str, str]]:
     """This person's latest, however they were given, on questions that keep their labels."""
     first, last = attempt.rubrics[0], attempt.rubrics[-1]
     same = {
@@ -194,12 +201,12 @@ def _own_labels(visit: Visit, attempt: _Attempt, keys: set[int]) -> dict[int, di
         for name, old in first.questions.items()
         if name in last.questions and old.labels.keys() == last.questions[name].labels.keys()
     }
-    current = CurrentLabels(visit.store, visit.store.rubrics.preview(first))
+    current = CurrentLabels(context.store, context.store.rubrics.preview(first))
     return {
         key: {
             x.question: x.verdict.label
             for x in labels
-            if x.rater == visit.person.key and x.verdict.label and x.question in same
+            if x.rater == context.person.key and x.verdict.label and x.question in same
         }
         for key, labels in current.on(list(keys)).items()
     }
@@ -226,10 +233,10 @@ def _row(attempt: _Attempt, trace: Trace, sides: list[Verdicts], own: dict[str, 
     }
 
 
-def text(visit: Visit, about: OnTrace) -> Json:
+def text(context: RequestContext, about: OnTrace) -> Json:
     """A tried trace's steps."""
-    attempt = visit.site.kept(_last_tries).get((visit.person.key, about.name))
+    attempt = context.site.kept(_last_tries).get((context.person.key, about.name))
     if not (attempt and about.trace in attempt.shown):
         raise InputError("This trace was not in your last try.")
-    trace = visit.store.traces.get(about.trace)
+    trace = context.store.traces.get(about.trace)
     return {"passages": passages(attempt.rubrics[-1], trace, whole=True)}

@@ -5,10 +5,10 @@ from typing import Any
 
 from tracejury.annotate.review.adjudication import unsaved
 from tracejury.annotate.review.layout import condition, spoken
-from tracejury.annotate.review.session import Desk
+from tracejury.annotate.review.session import ReviewSession
 from tracejury.annotate.review.submissions import verdicts_of
 from tracejury.annotate.review.viewer import Viewer
-from tracejury.core.question import Member, Shown, shown_steps
+from tracejury.core.question import Member, ShownStep, shown_steps
 from tracejury.core.reading import pieces_of, reads_name
 from tracejury.core.records import WITHDRAWN, Label, Trace, Verdict
 from tracejury.core.rubric import Rubric
@@ -32,7 +32,9 @@ def passages(rubric: Rubric, trace: Trace, *, whole: bool = False) -> list[Json]
         for name, question in questions.items()
     }
     shown = [
-        Shown(n, steps[n], part, text, {name: len(text) for name in offsets if n in offsets[name]})
+        ShownStep(
+            n, steps[n], part, text, {name: len(text) for name in offsets if n in offsets[name]}
+        )
         for n, part, text, *_ in pieces
     ]
     shown = shown if whole else shown_steps(trace, questions)
@@ -98,8 +100,8 @@ def _family(member: Member) -> Json:
     return {"title": spoken(member.label), "family": member.family, "whole": asked}
 
 
-def progress(desk: Desk) -> Json:
-    return desk.turns.progress() | {"unsaved": [trace for trace, _ in unsaved(desk)]}
+def progress(session: ReviewSession) -> Json:
+    return session.turns.progress() | {"unsaved": [trace for trace, _ in unsaved(session)]}
 
 
 def choices(viewer: Viewer, trace: Trace, labels: Iterable[Label]) -> Json:

@@ -8,7 +8,7 @@ import pytest
 from tests.support.argilla import add_label, labels_by, make_batch, mark, path_of
 from tracejury.annotate.argilla import connection, push
 from tracejury.annotate.argilla.connection import Connection
-from tracejury.annotate.review.queue import Turns
+from tracejury.annotate.review.queue import ReviewQueue
 from tracejury.core.records import Span, Verdict
 from tracejury.core.workspace import Workspace
 
@@ -363,7 +363,7 @@ def test_the_number_of_answers_is_the_batchs_own(workspace, cli, argilla):
     argilla.submit(pushed, "ana", {"t0": YES, "t1": YES})
     argilla.submit(pushed, "bo", {"t0": NO})
     cli.json("review", "pull")
-    turns = Turns(workspace.store, batch, workspace.store.raters.named("bo").key, ())
+    turns = ReviewQueue(workspace.store, batch, workspace.store.raters.named("bo").key, ())
     assert turns.progress() == {"mine": 1, "left": 1, "complete": 1, "size": 2}
 
     for on_the_page, in_argilla in ((1, 1), (1.2, 2)):

@@ -19,7 +19,7 @@ import tracejury as tj
 from tests.support.argilla import make_batch, need_conda, path_of
 from tracejury.annotate.argilla import server
 from tracejury.annotate.argilla.connection import check
-from tracejury.annotate.argilla.folder import Folder, Running
+from tracejury.annotate.argilla.folder import Folder, ServerState
 from tracejury.core.errors import InputError
 from tracejury.core.processes import Launch, Process, start
 from tracejury.core.workspace import Workspace
@@ -94,9 +94,9 @@ def test_down_stops_only_its_own_processes(workspace, cli, tmp_path):
     sleeper = start(Launch(["sleep", "600"], tmp_path), tmp_path / "log")
     try:
         reused = Process(sleeper.pid, sleeper.started - 1)
-        folder.save_running(Running("127.0.0.1", 0, None, {"Redis": reused}))
+        folder.save_running(ServerState("127.0.0.1", 0, None, {"Redis": reused}))
         assert cli.json("argilla", "down") == {"stopped": []}
-        folder.save_running(Running("127.0.0.1", 0, None, {"Redis": sleeper}))
+        folder.save_running(ServerState("127.0.0.1", 0, None, {"Redis": sleeper}))
         with Workspace(shutil.copytree(workspace.path, tmp_path / "copy")) as copy:
             assert server.argilla_down(copy).stopped == []
         assert sleeper.find()

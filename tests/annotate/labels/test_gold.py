@@ -5,13 +5,13 @@ import pytest
 
 from tests.support.argilla import add_label
 from tests.support.review_page import ANSWER, gold_rows, refusals, say
-from tracejury.core.records import Member, Span, Verdict
+from tracejury.core.records import BatchMember, Span, Verdict
 
 
 def tell(workspace, story):
     """Each step is a rater, a stage, a label and spans. The stage "check" is a check of spans."""
     refusals(workspace)
-    version, members = workspace.rubric("refusal"), [Member(1, "all", 1.0, 0)]
+    version, members = workspace.rubric("refusal"), [BatchMember(1, "all", 1.0, 0)]
     checks = workspace.store.batches.add(version, members, seed=0, blind=False, purpose="spans")
     for step in story:
         rater, stage, label, *spans = step if isinstance(step, tuple) else step.split()

@@ -5,7 +5,7 @@ from collections import Counter
 from tests.support.review_page import ANSWER, FIRST, refusals, say
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
-from tracejury.core.records import Member, Trace
+from tracejury.core.records import BatchMember, Trace
 
 SAMPLE = ("review", "sample", "--rubric", "refusal")
 
@@ -58,7 +58,7 @@ def test_by_covers_each_value(workspace, cli):
 def test_stale_labels_are_redone_and_measure_the_judges_again(workspace, cli, site):
     refusals(workspace, 3)
     workspace.store.traces.add([Trace(set="s", id="picked", answer=ANSWER)])
-    members = [Member(4, "picked", 1.0, 0)]
+    members = [BatchMember(4, "picked", 1.0, 0)]
     version = workspace.rubric("refusal")
     picked = workspace.store.batches.add(version, members, seed=0, method="hand-picked")
     say(workspace, "picked", "ana", "Yes", batch=picked.key)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.imports import dump, stored_traces, write_jsonl
-from tracejury.core.records import Member, Span
+from tracejury.core.records import BatchMember, Span
 
 HUMAN = ("--rubric", "refusal", "--kind", "human")
 
@@ -167,8 +167,8 @@ def test_a_batchs_answers(cli, workspace, command, tmp_path, blind, stage):
     cli.json("import", "traces", tmp_path / "runs.jsonl", "--set", "more")
     version, find = workspace.rubric("refusal"), workspace.store.traces.find
     members = [
-        Member(find("more", "t2"), "all", 0.5, 0),
-        Member(find("more", "t3"), "all", 0.5, None),
+        BatchMember(find("more", "t2"), "all", 0.5, 0),
+        BatchMember(find("more", "t3"), "all", 0.5, None),
     ]
     batch = workspace.store.batches.add(version, members, seed=0, blind=blind)
     edit_rubric(workspace, "decline the request", "refuse")

@@ -29,7 +29,7 @@ class Credentials:
 
 
 @dataclass(slots=True)
-class Running:
+class ServerState:
     """The last start of the services. The port outlasts it, so that bookmarks go on working."""
 
     host: str
@@ -75,16 +75,16 @@ class Folder:
         self.make()
         _write(self.credentials_file, asdict(credentials))
 
-    def running(self) -> Running | None:
+    def running(self) -> ServerState | None:
         if not self._running_file.exists():
             return None
         saved = _read(self._running_file)
         if saved["folder"] != self.path.stat().st_ino:  # a copy: the processes are the original's
             return None
         processes = {name: Process(*process) for name, process in saved["processes"].items()}
-        return Running(saved["host"], saved["port"], saved["scratch"], processes)
+        return ServerState(saved["host"], saved["port"], saved["scratch"], processes)
 
-    def save_running(self, running: Running) -> None:
+    def save_running(self, running: ServerState) -> None:
         processes = {name: (each.pid, each.started) for name, each in running.processes.items()}
         saved = {"host": running.host, "port": running.port, "scratch": running.scratch}
         _write(

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import count
 
 from tracejury.annotate.review.layout import (
-    Reading,
+    ReadField,
     Script,
 )
 from tracejury.core.reading import ReadText
@@ -53,7 +53,7 @@ def from_units(text: str, start: int, end: int) -> tuple[int, int]:
 class FieldText:
     """A single turn's reasoning or answer, with the methods of a `Script`."""
 
-    def __init__(self, trace: Trace, reading: Reading) -> None:
+    def __init__(self, trace: Trace, reading: ReadField) -> None:
         self.text, self._read = reading.text(trace), ReadText(trace, reading.field, reading.tokens)
 
     def spans(self, _question: str, start: int, end: int) -> list[Span]:
@@ -68,7 +68,7 @@ class FieldText:
 class Passage:
     """Argilla allows one span question a field, so its questions share one, with a label each."""
 
-    reading: Reading | None
+    reading: ReadField | None
     """None for the field that has all the steps."""
     questions: Mapping[str, Question]
     name: str

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import httpx
 
-from tracejury.annotate.argilla.folder import OWNER, SERVICES, Folder, Running, new_secret
+from tracejury.annotate.argilla.folder import OWNER, SERVICES, Folder, ServerState, new_secret
 from tracejury.core.errors import MachineryError
 from tracejury.core.locks import locked
 from tracejury.core.processes import Launch, listen_on, start, tail
@@ -139,24 +139,24 @@ def argilla_down(workspace: Workspace) -> Stopped:
         return Stopped(_stop(folder, running) if running else [])
 
 
-def _stop(folder: Folder, running: Running) -> list[str]:
+def _stop(folder: Folder, running: ServerState) -> list[str]:
     alive = [name for name, process in running.processes.items() if process.find()]
     for name in reversed(alive):
         running.processes[name].stop()
     if running.scratch and Path(running.scratch).name.startswith(_SCRATCH):
         shutil.rmtree(running.scratch, ignore_errors=True)
-    folder.save_running(Running(running.host, running.port))
+    folder.save_running(ServerState(running.host, running.port))
     return alive
 
 
-def _restart(folder: Folder, earlier: Running | None, host: str) -> Running:
+def _restart(folder: Folder, earlier: ServerState | None, host: str) -> ServerState:
     if earlier:
         for name in earlier.dead():
             log.warning("%s had stopped. %s", name, tail(folder.log(name)))
         _stop(folder, earlier)
     prefix = install()
     log.info("starting Argilla and Redis")
-    running = Running(host, earlier.port if earlier else 0)
+    running = ServerState(host, earlier.port if earlier else 0)
     try:
         running.scratch = tempfile.mkdtemp(prefix=_SCRATCH, dir=folder.path)
         folder.save_running(running)
@@ -171,7 +171,7 @@ def _restart(folder: Folder, earlier: Running | None, host: str) -> Running:
     return running
 
 
-def _launches(folder: Folder, running: Running, prefix: Path) -> tuple[Launch, Launch]:
+def _launches(folder: Folder, running: ServerState, prefix: Path) -> tuple[Launch, Launch]:
     """Chooses the ports, and writes the services' settings."""
     private = Path(running.scratch or "")
     credentials = folder.credentials()
@@ -209,7 +209,7 @@ def _hold_port(held: ExitStack, host: str, preferred: int = 0) -> int:
     return int(held.enter_context(listen_on(host, (preferred, 0))).getsockname()[1])
 
 
-def _wait(folder: Folder, running: Running) -> None:
+def _wait(folder: Folder, running: ServerState) -> None:
     deadline = time.monotonic() + _SECONDS_TO_START
     while not _serves(folder, running):
         for name in running.dead():
@@ -219,7 +219,7 @@ def _wait(folder: Folder, running: Running) -> None:
         time.sleep(0.3)
 
 
-def _serves(folder: Folder, running: Running) -> bool:
+def _serves(folder: Folder, running: ServerState) -> bool:
     if tuple(running.processes) != SERVICES or running.dead():
         return False
     key = {"X-Argilla-Api-Key": folder.credentials().api_key}

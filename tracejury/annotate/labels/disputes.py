@@ -14,7 +14,7 @@ _NOT_ASKED = ""  # no label is empty
 
 
 @dataclass(frozen=True)
-class Dispute:
+class DisputeState:
     questions: list[str]
     settled: dict[str, str | None]
     """The other questions' labels, agreed or decided before."""
@@ -30,17 +30,19 @@ class Dispute:
     """False with no open question, or only scores so close that their median will do."""
 
 
-def disputes(store: Store, version: RubricVersion, traces: Sequence[int]) -> dict[int, Dispute]:
+def disputes(
+    store: Store, version: RubricVersion, traces: Sequence[int]
+) -> dict[int, DisputeState]:
     """Those that need a lead, in the order of `traces`."""
     return {key: each for key, each in _states(store, version, traces).items() if each.needs_lead}
 
 
-def state(store: Store, version: RubricVersion, trace: int) -> Dispute:
+def state(store: Store, version: RubricVersion, trace: int) -> DisputeState:
     """Also of a trace with no open question. What is settled goes by the blind answers first."""
     return _states(store, version, [trace])[trace]
 
 
-def _states(store: Store, version: RubricVersion, traces: Sequence[int]) -> dict[int, Dispute]:
+def _states(store: Store, version: RubricVersion, traces: Sequence[int]) -> dict[int, DisputeState]:
     current = CurrentLabels(store, version)
     said: dict[int, list[Said]] = defaultdict(list)
     for each in store.reviews.said(traces):
@@ -49,7 +51,7 @@ def _states(store: Store, version: RubricVersion, traces: Sequence[int]) -> dict
     return {trace: _dispute(version.rubric, said[trace]) for trace in traces}
 
 
-def _dispute(rubric: Rubric, said: list[Said]) -> Dispute:
+def _dispute(rubric: Rubric, said: list[Said]) -> DisputeState:
     decisions = _standing(each for each in said if each.ruling)
     answers = [each for each in said if not each.ruling]
     corrected = _corrected(decisions, answers)
@@ -76,7 +78,7 @@ def _dispute(rubric: Rubric, said: list[Said]) -> Dispute:
         serious += states[-1:] * needs_lead
     first = next((state for state in (*serious, *states) if state[0]), states[0])
     newest = max((each.key for each in answers), default=0)
-    return Dispute(*first, {each.question for each in said}, agreed, newest, bool(serious))
+    return DisputeState(*first, {each.question for each in said}, agreed, newest, bool(serious))
 
 
 def _close(question: Question, given: set[str | None]) -> bool:

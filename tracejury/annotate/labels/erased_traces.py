@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tracejury.annotate.labels.columns import UNSURE, Column
-from tracejury.core.records import Member, Selection, uniform
+from tracejury.core.records import BatchMember, Selection, uniform
 from tracejury.core.store import Store
 from tracejury.stats.estimate import Ints, Mask
 
@@ -57,7 +57,7 @@ def fill_empty_places(
 
 def places_as_members(
     store: Store, rubric: str, traces: Ints, strata: Sequence[str]
-) -> Iterator[Member]:
+) -> Iterator[BatchMember]:
     """The places in a new round, which has put these `traces` in these `strata`.
 
     A place left out of it would stand for itself alone, and the traces that were drawn beside it
@@ -80,4 +80,4 @@ def places_as_members(
             names = sorted(others[cell]) or [""]
             for number, key in enumerate(sorted(keys)):
                 if name := names[int((number + 0.5) * len(names) / len(keys))]:
-                    yield Member(key, name, 0.0, None)
+                    yield BatchMember(key, name, 0.0, None)

@@ -11,7 +11,7 @@ from tracejury.annotate.labels.columns import UNASKED, Column
 from tracejury.annotate.labels.disputes import disputes
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
-from tracejury.annotate.measure.answers import Answer
+from tracejury.annotate.measure.answers import Headline
 from tracejury.annotate.measure.grades import VERY_GOOD
 from tracejury.annotate.measure.review_plan import MARGIN, Need
 from tracejury.annotate.review.requeue import lacks_answer
@@ -64,7 +64,9 @@ class Advice:
             or self._export()
         )
 
-    def improvements(self, answers: Sequence[Answer], needs: Sequence[Need]) -> Iterator[NextStep]:
+    def improvements(
+        self, answers: Sequence[Headline], needs: Sequence[Need]
+    ) -> Iterator[NextStep]:
         """What is worth doing once no step is open: more review, and a better rubric."""
         version = self._ratings.version
         if need := max((n for n in needs if n.more), key=lambda n: n.more or 0, default=None):

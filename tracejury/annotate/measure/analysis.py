@@ -19,7 +19,7 @@ from tracejury.annotate.measure import notes, review_plan
 from tracejury.annotate.measure.advice import Advice
 from tracejury.annotate.measure.agreement import Comparisons, Minimum, check_minimum, compare_raters
 from tracejury.annotate.measure.alt_test import AltTest
-from tracejury.annotate.measure.answers import Answer, answer_to
+from tracejury.annotate.measure.answers import Headline, answer_to
 from tracejury.annotate.measure.grades import Grader, JudgeGrade
 from tracejury.annotate.measure.pairs import Pair
 from tracejury.annotate.measure.panels import Panel
@@ -57,7 +57,7 @@ class RateTable(Measured):
     differences: list[Difference]
     distributions: list[Rate]
     """For each mean score in `rates`, the share of each point."""
-    answers: list[Answer]
+    answers: list[Headline]
     notes: list[Note]
 
 
@@ -71,7 +71,7 @@ class Agreement(Measured):
     minimum: Minimum | None
     kinds: dict[str, Kind]
     """Of each question."""
-    answers: list[Answer]
+    answers: list[Headline]
     notes: list[Note]
 
 
@@ -120,7 +120,7 @@ class Analysis:
         self.own_reference = replace(self.reference, ratings=self.ratings)
         """The same on the selected traces alone."""
         self._is_named = reference is not None
-        self._answers: dict[str, Answer] = {}
+        self._answers: dict[str, Headline] = {}
         self._whole: dict[str, RateRows] = {}
 
     @property
@@ -226,7 +226,7 @@ class Analysis:
             stale=ratings.stale.total() + ratings.partly_read.total(),
         )
 
-    def answers(self, questions: Sequence[str] = ()) -> list[Answer]:
+    def answers(self, questions: Sequence[str] = ()) -> list[Headline]:
         """For all selected traces together. Each label of a pick-all is a question of its own."""
         names = [name for name in self.ratings.named(questions) if name in self.labelled]
         for name in names:
@@ -296,7 +296,7 @@ class Analysis:
         domains = Domains(design, source, values)
         return [values[each] for each in reviewable.tolist() if domains.lacks_review(each)]
 
-    def _answer(self, name: str) -> Answer:
+    def _answer(self, name: str) -> Headline:
         rates = self.rows(name).rates
         grades, ranking = list[JudgeGrade](), ""
         if not self.subset.by_review:

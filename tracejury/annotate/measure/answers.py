@@ -17,7 +17,7 @@ _MOST_SHARES = 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class Answer:
+class Headline:
     """`figure` and `text` make one sentence."""
 
     question: str
@@ -43,7 +43,7 @@ def answer_to(
     by_set: Sequence[Rate],
     judges: list[JudgeGrade],
     ranking: str,
-) -> Answer:
+) -> Headline:
     """`by_set` is for where only some sets have a corrected figure."""
     question = reference.ratings.questions[name]
     corrected = [rate for rate in rates if rate.source == "corrected"]
@@ -54,7 +54,7 @@ def answer_to(
         what = {"score": "mean", "category": "shares"}.get(question.kind, "rate")
         figure = f"No corrected {what}"
         text = f"yet, because {corrected[0].rate.reason}.{_in_sets(question, by_set)}"
-    return Answer(
+    return Headline(
         question=name,
         ask=question.ask,
         figure=figure,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tracejury.annotate.labels.disputes import state
 from tracejury.annotate.review.layout import askable
-from tracejury.annotate.review.session import Desk
+from tracejury.annotate.review.session import ReviewSession
 from tracejury.annotate.review.submissions import (
     Answer,
     ConflictError,
@@ -24,7 +24,7 @@ class OutdatedError(InputError):
 
 
 @dataclass(frozen=True)
-class Agenda:
+class Dispute:
     asked: list[str]
     disputed: list[str]
     settled: dict[str, str | None]
@@ -43,59 +43,59 @@ class Agenda:
         return [x for x in last if x.rater == lead and x.question not in self.disputed]
 
 
-def agenda(desk: Desk, trace: Trace) -> Agenda:
+def dispute_of(session: ReviewSession, trace: Trace) -> Dispute:
     """The questions that someone answered, and follow-ups that a decision may bring into play.
 
     Where people agreed blind and then all changed their minds, a lead who has not seen the judges
     may not see the new label and must not be shown the old one, so that question is left out.
     """
-    found = state(desk.store, desk.version, trace.key)
-    disputed = found.questions if found.people != {desk.person.key} else []
+    found = state(session.store, session.version, trace.key)
+    disputed = found.questions if found.people != {session.person.key} else []
     changed = {n: x for n, x in found.last.items() if (n, x) not in found.settled.items()}
     changed = {name: label for name, label in changed.items() if name not in disputed}
-    helped = desk.ruling_stage(trace.key) == "assisted"
+    helped = session.ruling_stage(trace.key) == "assisted"
     left_out, asked = set() if helped else set(changed), list[str]()
-    for name in askable(desk.rubric, trace):
-        parents = set(desk.rubric.questions[name].when)
-        follows = desk.batch.purpose != "spans" and parents and parents <= set(asked)
+    for name in askable(session.rubric, trace):
+        parents = set(session.rubric.questions[name].when)
+        follows = session.batch.purpose != "spans" and parents and parents <= set(asked)
         if name not in disputed and (name in left_out or parents & left_out):
             left_out.add(name)
         elif name in found.answered or follows:
             asked.append(name)
     settled = {name: x for name, x in (found.settled | changed).items() if name in asked}
-    return Agenda(asked, disputed, settled, found.newest_answer, rulings(desk, trace.key))
+    return Dispute(asked, disputed, settled, found.newest_answer, rulings(session, trace.key))
 
 
-def rulings(desk: Desk, trace: int) -> list[Label]:
-    said = desk.store.reviews.said([trace])
-    holding = (x for x in said if x.ruling and desk.current.holds(x.question, x.rubric))
-    return [desk.store.labels.get(each.key) for each in holding]
+def rulings(session: ReviewSession, trace: int) -> list[Label]:
+    said = session.store.reviews.said([trace])
+    holding = (x for x in said if x.ruling and session.current.holds(x.question, x.rubric))
+    return [session.store.labels.get(each.key) for each in holding]
 
 
-def own_rulings(desk: Desk, trace: int) -> list[Label]:
+def own_rulings(session: ReviewSession, trace: int) -> list[Label]:
     """Those that no other lead has replaced."""
-    last = {label.question: label for label in rulings(desk, trace)}.values()
-    return [label for label in last if label.rater == desk.person.key]
+    last = {label.question: label for label in rulings(session, trace)}.values()
+    return [label for label in last if label.rater == session.person.key]
 
 
-def can_decide(desk: Desk, trace: int) -> bool:
+def can_decide(session: ReviewSession, trace: int) -> bool:
     """Whether this is a lead who may decide the trace now, or change a decision."""
-    ready = desk.person.lead and trace in desk.turns and desk.turns.complete(trace)
-    return ready and bool(rulings(desk, trace) or desk.disputed([trace]))
+    ready = session.person.lead and trace in session.turns and session.turns.complete(trace)
+    return ready and bool(rulings(session, trace) or session.disputed([trace]))
 
 
-def unsaved(desk: Desk) -> list[tuple[int, Form]]:
+def unsaved(session: ReviewSession) -> list[tuple[int, Form]]:
     """The person's drafts, but for decisions that are no longer needed."""
-    drafts = desk.drafts.all()
-    return [(key, form) for key, form in drafts if form != "decide" or can_decide(desk, key)]
+    drafts = session.drafts.all()
+    return [(key, form) for key, form in drafts if form != "decide" or can_decide(session, key)]
 
 
-def decide(desk: Desk, answer: Answer) -> Receipt:
+def decide(session: ReviewSession, answer: Answer) -> Receipt:
     """Stores a ruling on each question that was open, or that the lead changes."""
-    trace = desk.drawn(answer.trace)
-    desk.dispute(trace.key)
-    now, stage = agenda(desk, trace), desk.ruling_stage(trace.key)
-    own = verdicts_of(now.made_by(desk.person.key))
+    trace = session.drawn(answer.trace)
+    session.dispute(trace.key)
+    now, stage = dispute_of(session, trace), session.ruling_stage(trace.key)
+    own = verdicts_of(now.made_by(session.person.key))
     if answer.basis is not None and answer.basis < now.newest_answer:
         raise OutdatedError(
             "Not saved: someone changed their answer meanwhile. Read their new one first."
@@ -106,7 +106,7 @@ def decide(desk: Desk, answer: Answer) -> Receipt:
         raise InputError("Another lead has decided this trace meanwhile. Put it off to go on.")
     if not answer.comment.strip():
         raise InputError("A decision needs a reason.")
-    given = checked_verdicts(desk, trace, answer, now.asked, conditional=True)
+    given = checked_verdicts(session, trace, answer, now.asked, conditional=True)
     verdicts = {
         name: verdict
         for name, verdict in given.items()
@@ -119,14 +119,14 @@ def decide(desk: Desk, answer: Answer) -> Receipt:
             raise ConflictError(what, now.rulings, now.basis)
         ruled_out = verdicts_of(now.rulings).keys() & set(now.asked) - given.keys()
         verdicts |= dict.fromkeys(ruled_out, WITHDRAWN)
-        _rule(desk, labels_for(desk, answer, verdicts, stage))
-    desk.drafts.drop(trace.key, "decide")
-    return Receipt(stage, bool(verdicts), max(now.basis, basis_of(rulings(desk, trace.key))))
+        _rule(session, labels_for(session, answer, verdicts, stage))
+    session.drafts.drop(trace.key, "decide")
+    return Receipt(stage, bool(verdicts), max(now.basis, basis_of(rulings(session, trace.key))))
 
 
-def _rule(desk: Desk, labels: list[Label]) -> None:
+def _rule(session: ReviewSession, labels: list[Label]) -> None:
     """The newest ruling stands, so one is stored again if another's came in between."""
-    desk.store.labels.add(labels, again=True)
+    session.store.labels.add(labels, again=True)
     for label in labels:
-        if label.stage == "assisted" and (stored := desk.store.labels.in_slot(label)):
-            desk.store.reviews.note_assisted_ruling(stored.key)
+        if label.stage == "assisted" and (stored := session.store.labels.in_slot(label)):
+            session.store.reviews.note_assisted_ruling(stored.key)

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Self
 
 from tracejury.annotate.review.links import login
-from tracejury.annotate.review.session import Desk
+from tracejury.annotate.review.session import ReviewSession
 from tracejury.core.store import Store
 from tracejury.core.store.links import Person
 from tracejury.formats.cells import as_name, caseless
@@ -26,27 +26,32 @@ class Blindness:
         return cls(store, rubrics, next(known, Person(0, name, True)))
 
     @cached_property
-    def _desks(self) -> list[Desk]:
+    def _desks(self) -> list[ReviewSession]:
         batches = (batch for rubric in self._rubrics for batch in self._store.batches.all(rubric))
-        return [Desk(self._store, batch, self.person) for batch in batches if batch.blind]
+        return [ReviewSession(self._store, batch, self.person) for batch in batches if batch.blind]
 
     @cached_property
     def awaiting(self) -> set[int]:
         """The traces that may yet need this person's blind answer or decision, with copies."""
         store, found = self._store, set[int]()
-        for desk in self._desks:
-            due, seen = desk.queued, store.reviews.seen_by_name(desk.rubric.name, self.person.name)
+        for session in self._desks:
+            due, seen = (
+                session.queued,
+                store.reviews.seen_by_name(session.rubric.name, self.person.name),
+            )
             if self.person.lead:
-                unfinished = (key for key in desk.turns.traces if not desk.turns.complete(key))
-                due = due | store.copies.of({*unfinished, *desk.in_dispute})
-            found.update(key for key in due - seen if not desk.saw_judges(key))
+                unfinished = (
+                    key for key in session.turns.traces if not session.turns.complete(key)
+                )
+                due = due | store.copies.of({*unfinished, *session.in_dispute})
+            found.update(key for key in due - seen if not session.saw_judges(key))
         return found
 
     def withhold(self, traces: Collection[int]) -> None:
         """Must precede saying that these are `awaiting`, which tells a lead of any dispute."""
         if self.person.lead:
-            for desk in self._desks:
-                desk.disputed(traces)
+            for session in self._desks:
+                session.disputed(traces)
 
     def lose(self, traces: Collection[int]) -> None:
         """Must precede showing their labels."""

@@ -15,7 +15,7 @@ from tracejury.annotate.review.sampling import ReviewSample, check_size, freeze
 from tracejury.core.errors import InputError, listing
 from tracejury.core.hints import command, flag
 from tracejury.core.question import Question
-from tracejury.core.records import EVERYTHING, Member, RaterKind, Selection, uniform
+from tracejury.core.records import EVERYTHING, BatchMember, RaterKind, Selection, uniform
 from tracejury.core.workspace import Workspace
 from tracejury.stats.estimate import Floats, Ints
 from tracejury.stats.jury import dawid_skene
@@ -155,7 +155,7 @@ def _freeze(ratings: Ratings, keys: Sequence[int]) -> ReviewSample:
     # The order must tell nothing. It goes by names, since keys differ after an undo.
     luck = {t.key: uniform("pick", t.set, t.id) for t in ratings.store.traces.read(set(keys))}
     queue = sorted(luck, key=luck.__getitem__)
-    members = [Member(key, _STRATUM, 1.0, position) for position, key in enumerate(queue)]
+    members = [BatchMember(key, _STRATUM, 1.0, position) for position, key in enumerate(queue)]
     return freeze(ratings, members, {_STRATUM: len(queue)}, method=_STRATUM)
 
 
@@ -189,7 +189,7 @@ def pick_likely(
         if not left.any():
             raise InputError(f"every selected trace that {judge} has judged is reviewed or queued")
         likeliest = ratings.keys[left][np.argsort(-probability[left], kind="stable")[:size]]
-        members = [Member(key, _LIKELY, 1.0, at) for at, key in enumerate(likeliest.tolist())]
+        members = [BatchMember(key, _LIKELY, 1.0, at) for at, key in enumerate(likeliest.tolist())]
         return freeze(ratings, members, {_LIKELY: int(left.sum())}, method="hand-picked")
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tracejury.core.question import YES, Shown, shown_steps
+from tracejury.core.question import YES, ShownStep, shown_steps
 from tracejury.core.reading import has_text, pieces_of
 from tracejury.core.records import FIELDS, Field, Span, Trace
 from tracejury.core.rubric import Question, Rubric
@@ -55,7 +55,7 @@ class Script:
         return None
 
 
-def _heading(shown: Shown, *, several: bool) -> str:
+def _heading(shown: ShownStep, *, several: bool) -> str:
     title = step_title(shown.number, shown.step)
     if not shown.read_by:
         return title
@@ -67,7 +67,7 @@ def _heading(shown: Shown, *, several: bool) -> str:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadField:
     """What some questions read: a single turn's field, or its beginning."""
 
     field: Field
@@ -100,14 +100,14 @@ def step_title(number: int, step: Step) -> str:
     return f"step {number}: {what[step.kind]}"
 
 
-def readings(rubric: Rubric) -> list[Reading]:
+def readings(rubric: Rubric) -> list[ReadField]:
     """In the order of the trace, and a field's beginning before the whole of it."""
     readers: dict[tuple[Field, int | None], list[str]] = {}
     for name, question in rubric.questions.items():
         if question.reads == "reasoning" or question.reads == "answer":
             readers.setdefault((question.reads, question.first_tokens), []).append(name)
     order = sorted(readers, key=lambda key: (FIELDS.index(key[0]), not key[1], key[1]))
-    return [Reading(field, tokens, tuple(readers[field, tokens])) for field, tokens in order]
+    return [ReadField(field, tokens, tuple(readers[field, tokens])) for field, tokens in order]
 
 
 def askable(rubric: Rubric, trace: Trace) -> list[str]:

@@ -9,7 +9,7 @@ from tracejury.core.store import Store
 _SECONDS_HELD = 30 * 60
 
 
-class Turns:
+class ReviewQueue:
     """One person's view of a batch. Answers from Argilla and from spreadsheets count too."""
 
     def __init__(self, store: Store, batch: Batch, rater: int, informed: Container[int]) -> None:

@@ -16,7 +16,7 @@ from tracejury.annotate.labels.subsets import breakdown, read_ratings
 from tracejury.annotate.review.sampling import ReviewSample, check_size, freeze
 from tracejury.core.errors import InputError
 from tracejury.core.hints import flag
-from tracejury.core.records import EVERYTHING, Batch, Member, Selection
+from tracejury.core.records import EVERYTHING, Batch, BatchMember, Selection
 from tracejury.core.store import Store
 from tracejury.core.store.reviews import Proposal
 from tracejury.core.workspace import Workspace
@@ -144,7 +144,9 @@ def _draw(
     drawn = rng.permutation([trace for trace in turns if trace is not None][:size]).tolist()
     taken = Counter(strata[trace] for trace in drawn)
     members = [
-        Member(trace, strata[trace], taken[strata[trace]] / len(piles[strata[trace]]), position)
+        BatchMember(
+            trace, strata[trace], taken[strata[trace]] / len(piles[strata[trace]]), position
+        )
         for position, trace in enumerate(drawn)
     ]
     sizes = {name: len(pile) for name, pile in sorted(piles.items())}

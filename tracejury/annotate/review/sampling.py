@@ -14,7 +14,7 @@ from tracejury.annotate.labels.subsets import subset_of
 from tracejury.annotate.review.population import Forecast, Population
 from tracejury.core.errors import InputError
 from tracejury.core.progress import log
-from tracejury.core.records import EVERYTHING, Member, Purpose, SamplingPlan, Selection, digest
+from tracejury.core.records import EVERYTHING, BatchMember, Purpose, SamplingPlan, Selection, digest
 from tracejury.core.workspace import Workspace
 
 
@@ -53,7 +53,7 @@ def check_size(size: int) -> None:
 
 def freeze(
     ratings: Ratings,
-    members: Iterable[Member],
+    members: Iterable[BatchMember],
     sizes: Mapping[str, int],
     *,
     seed: int = 0,
@@ -121,7 +121,9 @@ def sample_for_review(
         keys, chances = ratings.keys[population.eligible], population.chances(size).tolist()
         names = [strata.names[code] for code in strata.code.tolist()]
         # Traces drawn before are members too, with no chance: estimates need their new stratum.
-        members = map(Member, keys.tolist(), names, chances, map(position.get, range(len(keys))))
+        members = map(
+            BatchMember, keys.tolist(), names, chances, map(position.get, range(len(keys)))
+        )
         places = list(places_as_members(workspace.store, ratings.version.rubric.name, keys, names))
         sizes = Counter(compress(names, chances))
         bands = {name: sizes[name] for name in strata.names if name in sizes}

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from tracejury.annotate.labels.disputes import Dispute, disputes
+from tracejury.annotate.labels.disputes import DisputeState, disputes
 from tracejury.annotate.review.layout import askable
-from tracejury.annotate.review.queue import Turns
+from tracejury.annotate.review.queue import ReviewQueue
 from tracejury.annotate.review.viewer import ForbiddenError, Viewer
 from tracejury.core.errors import InputError
 from tracejury.core.records import Batch, Label, Stage, Trace
@@ -13,7 +13,7 @@ from tracejury.core.store import Store
 from tracejury.core.store.links import Person
 
 
-class Desk(Viewer):
+class ReviewSession(Viewer):
     def __init__(
         self, store: Store, batch: Batch, person: Person, offered: Sequence[Batch] = ()
     ) -> None:
@@ -22,7 +22,7 @@ class Desk(Viewer):
         self.batch, self.drafts = batch, store.drafts(batch, person.key)
 
     @property
-    def turns(self) -> Turns:
+    def turns(self) -> ReviewQueue:
         return self.batches[self.batch.key]
 
     def _undecided(self) -> set[int]:
@@ -34,11 +34,11 @@ class Desk(Viewer):
         )
 
     @cached_property
-    def disputes(self) -> dict[int, Dispute]:
+    def disputes(self) -> dict[int, DisputeState]:
         """What this lead can decide now: other people's part is in, and is not theirs to add to."""
         return self.disputed(self.turns.traces)
 
-    def disputed(self, traces: Iterable[int]) -> dict[int, Dispute]:
+    def disputed(self, traces: Iterable[int]) -> dict[int, DisputeState]:
         """Those of `disputes` that are among these traces of the batch."""
         if not self.person.lead:
             raise ForbiddenError("Only a lead can adjudicate.")
@@ -60,7 +60,7 @@ class Desk(Viewer):
         turns = self.turns
         return [t for t in traces if t in turns and turns.complete(t) and t not in self.queued]
 
-    def _differing(self, ready: list[int]) -> dict[int, Dispute]:
+    def _differing(self, ready: list[int]) -> dict[int, DisputeState]:
         found = disputes(self.store, self.version, ready)
         return {t: dispute for t, dispute in found.items() if dispute.people != {self.person.key}}
 

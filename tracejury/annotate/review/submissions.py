@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tracejury.annotate.review.layout import askable, spoken
-from tracejury.annotate.review.session import Desk
+from tracejury.annotate.review.session import ReviewSession
 from tracejury.annotate.review.viewer import Viewer
 from tracejury.core.errors import InputError
 from tracejury.core.question import YES, Member
@@ -55,16 +55,16 @@ class Receipt:
     basis: int
 
 
-def asked(desk: Desk, trace: Trace) -> list[str]:
-    proposals = desk.store.reviews.proposals(desk.batch, trace.key)
+def asked(session: ReviewSession, trace: Trace) -> list[str]:
+    proposals = session.store.reviews.proposals(session.batch, trace.key)
     checked = {proposal.question for proposal in proposals}
-    return [n for n in desk.rubric.questions if n in checked] or askable(desk.rubric, trace)
+    return [n for n in session.rubric.questions if n in checked] or askable(session.rubric, trace)
 
 
-def own_answers(desk: Desk, trace: int) -> list[Label]:
+def own_answers(session: ReviewSession, trace: int) -> list[Label]:
     """This person's own in this batch, without their decisions as a lead."""
-    rulings = {said.key for said in desk.store.reviews.said([trace]) if said.ruling}
-    own = (x for x in desk.own(trace) if x.batch == desk.batch.key and not x.partly_read)
+    rulings = {said.key for said in session.store.reviews.said([trace]) if said.ruling}
+    own = (x for x in session.own(trace) if x.batch == session.batch.key and not x.partly_read)
     return [x for x in own if x.key not in rulings]
 
 
@@ -78,20 +78,22 @@ def basis_of(labels: Iterable[Label]) -> int:
     return max((label.key for label in labels), default=0)
 
 
-def save(desk: Desk, answer: Answer) -> Receipt:
+def save(session: ReviewSession, answer: Answer) -> Receipt:
     """Sending the same answer again stores nothing, so a lost reply is safe to retry."""
-    trace, checking = desk.drawn(answer.trace), desk.batch.purpose == "spans"
-    verdicts = checked_verdicts(desk, trace, answer, asked(desk, trace), conditional=not checking)
-    own, stage = own_answers(desk, trace.key), desk.stage(trace.key)
+    trace, checking = session.drawn(answer.trace), session.batch.purpose == "spans"
+    verdicts = checked_verdicts(
+        session, trace, answer, asked(session, trace), conditional=not checking
+    )
+    own, stage = own_answers(session, trace.key), session.stage(trace.key)
     before = verdicts_of(own)
     if changed := verdicts != before:
         if answer.basis not in (None, basis_of(own)):
             what = "You have saved another answer to this trace elsewhere"
             raise ConflictError(what, own, basis_of(own))
         withdrawn = dict.fromkeys(before.keys() - verdicts.keys(), WITHDRAWN)
-        desk.store.labels.add(labels_for(desk, answer, verdicts | withdrawn, stage))
-    desk.drafts.drop(trace.key, "answer")
-    return Receipt(stage, changed, basis_of(own_answers(desk, trace.key)))
+        session.store.labels.add(labels_for(session, answer, verdicts | withdrawn, stage))
+    session.drafts.drop(trace.key, "answer")
+    return Receipt(stage, changed, basis_of(own_answers(session, trace.key)))
 
 
 def flag(viewer: Viewer, trace: int, question: str, comment: str) -> None:
@@ -101,7 +103,7 @@ def flag(viewer: Viewer, trace: int, question: str, comment: str) -> None:
         raise InputError("Say what is unclear.")
     version = viewer.store.rubrics.record(viewer.rubric)
     raised = Flag(viewer.trace(trace).key, version.key, question, viewer.person.key, comment)
-    viewer.store.flags.add(raised, viewer.batch.key if isinstance(viewer, Desk) else None)
+    viewer.store.flags.add(raised, viewer.batch.key if isinstance(viewer, ReviewSession) else None)
 
 
 def checked_verdicts(
@@ -140,18 +142,18 @@ def _spans(name: str, question: Question, trace: Trace, choice: Choice) -> tuple
 
 
 def labels_for(
-    desk: Desk, answer: Answer, verdicts: Mapping[str, Verdict], stage: Stage
+    session: ReviewSession, answer: Answer, verdicts: Mapping[str, Verdict], stage: Stage
 ) -> list[Label]:
     return [
         Label(
             trace=answer.trace,
-            rubric=desk.version.key,
+            rubric=session.version.key,
             question=name,
-            rater=desk.person.key,
+            rater=session.person.key,
             verdict=verdict,
             origin="review",
             stage=stage,
-            batch=desk.batch.key,
+            batch=session.batch.key,
             seconds=answer.seconds,
         )
         for name, verdict in verdicts.items()

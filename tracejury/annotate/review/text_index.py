@@ -104,7 +104,7 @@ _QUESTIONS_KEPT, _RUBRICS_KEPT = 64, 8
 
 
 @dataclass(frozen=True)
-class Listing:
+class TraceList:
     """Every trace, in the order stored."""
 
     keys: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -123,7 +123,7 @@ class Catalogue:
 
     def __init__(self) -> None:
         self._listing, self._texts, self._remarks, self._next_remark = (
-            Listing(),
+            TraceList(),
             Texts(),
             Texts(),
             0,
@@ -132,13 +132,13 @@ class Catalogue:
         self._answers: dict[Hashable, tuple[int, Answers]] = {}
         self._listing_lock, self._text_lock, self._answer_lock = Lock(), Lock(), Lock()
 
-    def listing(self, store: Store) -> Listing:
+    def listing(self, store: Store) -> TraceList:
         with self._listing_lock:
             old = self._listing
             if new := store.changes.traces_after(int(old.keys.max(initial=0))):
                 (keys, names, is_test), numbers = zip(*new, strict=True), dict(old.set_numbers)
                 sets = [numbers.setdefault(name, len(numbers)) for name in names]
-                self._listing = Listing(
+                self._listing = TraceList(
                     np.append(old.keys, keys),
                     np.append(old.sets, sets),
                     np.append(old.is_test, np.array(is_test, bool)),

@@ -53,7 +53,7 @@ class Filters:
 
 
 @dataclass(frozen=True)
-class Found:
+class Match:
     trace: int
     name: str | None
     """None for a hidden trace, whose id may give a label away."""
@@ -112,12 +112,12 @@ class Finder:
         """Whether this page would show something of labels that the person has not seen yet."""
         return self._viewer.would_tell(self._telling(self._places(after)[:size]), self._unrevealed)
 
-    def page(self, after: int, size: int) -> tuple[list[Found], bool]:
+    def page(self, after: int, size: int) -> tuple[list[Match], bool]:
         """In the order stored, and whether there are more."""
         places = self._places(after)
         self._viewer.sift(self._telling(places[:size]), self._unrevealed)
         found = [
-            Found(
+            Match(
                 trace.key,
                 None if trace.key in self._hidden else name_of(trace),
                 self._excerpt(trace),

@@ -33,7 +33,7 @@ from tracejury.core.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ShownEvidence:
     """`start` and `end` count code points of that step's text."""
 
     step: int
@@ -54,7 +54,7 @@ class Opinion:
     label: str | None
     probability: float | None
     rationale: str
-    evidence: list[Evidence]
+    evidence: list[ShownEvidence]
     unplaced: tuple[str, ...]
 
 
@@ -78,7 +78,7 @@ class ShownTrace:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Showing:
+class ShownTraces:
     rubric: str
     name: str
     """Whose blindness this counts for."""
@@ -99,7 +99,7 @@ def show(
     limit: PositiveInt = 20,
     name: str | None = None,
     yes: bool = False,
-) -> Showing:
+) -> ShownTraces:
     """The trace with this id, or else the first that have labels, with what every rater said.
 
     `name`, by default your login, is no longer blind on them, and test groups count as a look.
@@ -143,7 +143,7 @@ def show(
         if any(row.split == "test" for row in told):
             store.tuning.add_look(version.rubric.name, f"labels under {version}")
     texts = store.traces.read(row.key for row, _ in shown)
-    return Showing(
+    return ShownTraces(
         rubric=str(version),
         name=blindness.person.name,
         traces=[
@@ -218,7 +218,7 @@ def _opinion(label: Label, rater: Rater, trace: Trace) -> Opinion:
         probability=verdict.probability,
         rationale=verdict.rationale,
         evidence=[
-            Evidence(step_of(trace, span), span.start, span.end, trace.quote(span), span.flags)
+            ShownEvidence(step_of(trace, span), span.start, span.end, trace.quote(span), span.flags)
             for span in verdict.spans
         ],
         unplaced=verdict.unplaced,

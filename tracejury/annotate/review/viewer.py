@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from tracejury.annotate.labels.rule import CurrentLabels
-from tracejury.annotate.review.queue import Turns
+from tracejury.annotate.review.queue import ReviewQueue
 from tracejury.core.errors import InputError
 from tracejury.core.records import Batch, Label, Stage, Trace
 from tracejury.core.rubric import RubricVersion
@@ -56,15 +56,15 @@ class Viewer:
         return {*self._saw_judges, *self.store.reviews.seen(self.rubric.name, self.person.key)}
 
     @cached_property
-    def batches(self) -> dict[int, Turns]:
+    def batches(self) -> dict[int, ReviewQueue]:
         """This person's turns in each batch of the rubric, by its key."""
         return {
-            batch.key: Turns(self.store, batch, self.person.key, self._informed)
+            batch.key: ReviewQueue(self.store, batch, self.person.key, self._informed)
             for batch in self.store.batches.all(self.rubric.name)
         }
 
     @cached_property
-    def _blind_batches(self) -> list[Turns]:
+    def _blind_batches(self) -> list[ReviewQueue]:
         return [turns for turns in self.batches.values() if turns.batch.blind]
 
     @cached_property

@@ -56,7 +56,9 @@ def compare_rubrics(
     max_cost: float | None = None,
 ) -> Comparison:
     """On train and dev groups; or, if `final`, on test groups alone, which counts as a look."""
-    trial = Trial(workspace, a, b, reference=reference, selection=selection, questions=questions)
+    trial = VersionPair(
+        workspace, a, b, reference=reference, selection=selection, questions=questions
+    )
     if str(trial.old_version) == str(trial.new_version):
         raise InputError(f"{a} and {b} are both {trial.new_version}; edit the rubric first")
     result = trial.run(judges, ["test"] if final else ["train", "dev"], Bill(max_cost))
@@ -78,7 +80,7 @@ def stored_comparison(
     workspace: Workspace, a: str, b: str, *, reference: str | None, selection: Selection
 ) -> Comparison:
     """On train and dev groups, for every judge that has labels under both. It calls no model."""
-    trial = Trial(workspace, a, b, reference=reference, selection=selection, questions=())
+    trial = VersionPair(workspace, a, b, reference=reference, selection=selection, questions=())
     splits: list[Split] = ["train", "dev"]
     compared = [
         change
@@ -90,7 +92,7 @@ def stored_comparison(
     return trial.result(compared, splits, Bill())
 
 
-class Trial:
+class VersionPair:
     """Two versions, with one reference for each question that they share."""
 
     def __init__(

@@ -203,7 +203,7 @@ def _checked(text: str, name: str) -> str:
     return text
 
 
-class Work(BaseModel):
+class EditorState(BaseModel):
     text: str | None = None
     """None while the file has it all."""
     base: str | None = None
@@ -230,10 +230,10 @@ class Unsaved:
         names = (path.stem for path in self._folder.glob("*.json"))
         return [name for name in names if self.get(name).text is not None]
 
-    def get(self, name: str) -> Work:
+    def get(self, name: str) -> EditorState:
         with suppress(FileNotFoundError, ValidationError):
-            return Work.model_validate_json(self._path(name).read_bytes())
-        return Work()
+            return EditorState.model_validate_json(self._path(name).read_bytes())
+        return EditorState()
 
     def update(self, name: str, **changes: Any) -> None:
         with turn(self._root, "keeping a rubric's draft"):

@@ -17,7 +17,7 @@ import tomlkit
 from jinja2 import Environment, StrictUndefined
 
 from tracejury.annotate.rubrics.changes import Compared, QuotedVerdict
-from tracejury.annotate.rubrics.comparison import Trial
+from tracejury.annotate.rubrics.comparison import VersionPair
 from tracejury.core.errors import InputError
 from tracejury.core.files import replacing
 from tracejury.core.hints import flag
@@ -58,7 +58,7 @@ class Lesson:
     """What the reviewers marked."""
 
 
-def lessons(trial: Trial, judge: Judge) -> list[Lesson]:
+def lessons(trial: VersionPair, judge: Judge) -> list[Lesson]:
     store, found = trial.before.ratings.store, []
     flags: dict[tuple[str, int], list[str]] = defaultdict(list)
     for case in store.flags.all(trial.old_version.rubric.name):
@@ -224,7 +224,7 @@ def suggested_notes(workspace: Workspace, rubric: Rubric) -> dict[str, list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Draft:
+class SuggestedRubric:
     rubric: str
     """The version that the file becomes when it is copied over the rubric's own."""
     path: Path
@@ -239,7 +239,7 @@ class Suggestions:
     model_labelled: bool
     cases: int
     """The errors and flagged traces of train groups that drafts could learn from."""
-    drafts: list[Draft]
+    drafts: list[SuggestedRubric]
     bill: Bill
 
 
@@ -257,8 +257,8 @@ def suggest_notes(
     """`writer` writes the drafts. The rubric's file is not changed."""
     store, bill = workspace.store, Bill(max_cost)
 
-    def trial_of(other: str) -> Trial:
-        return Trial(
+    def trial_of(other: str) -> VersionPair:
+        return VersionPair(
             workspace, rubric, other, reference=reference, selection=selection, questions=()
         )
 
@@ -288,7 +288,9 @@ def suggest_notes(
                 break
             path = _write(workspace, draft)
             written.append(
-                Draft(rubric=str(draft), path=path, notes=notes, comparisons=scored.comparisons)
+                SuggestedRubric(
+                    rubric=str(draft), path=path, notes=notes, comparisons=scored.comparisons
+                )
             )
     trusted = next(iter(base.trusted.values()))
     return Suggestions(

@@ -9,7 +9,7 @@ from tracejury.annotate.labels.subsets import with_labels
 from tracejury.annotate.review.blindness import Blindness
 from tracejury.annotate.rubrics.changes import QuotedVerdict
 from tracejury.annotate.rubrics.comparison import Comparison
-from tracejury.annotate.rubrics.trial_sample import Reviews, pick_handful
+from tracejury.annotate.rubrics.trial_sample import TrialReviews, pick_handful
 from tracejury.core.errors import InputError
 from tracejury.core.records import Selection, Trace
 from tracejury.core.rubric import Rubric
@@ -91,7 +91,7 @@ def try_versions(
     for judge in judges:
         bill.check(judge.model)
     blindness = Blindness.named(store, [each.name for each in rubrics], name)
-    reviews = Reviews(workspace, a, new.rubric, reference=reference, selection=selection)
+    reviews = TrialReviews(workspace, a, new.rubric, reference=reference, selection=selection)
     barred, reviewed = blindness.awaiting, reviews.reviewed
     keys = pick_handful(
         workspace, rubrics, size, selection=selection, barred=barred, reviewed=reviewed

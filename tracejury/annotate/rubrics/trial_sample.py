@@ -80,7 +80,7 @@ class _Among(Reference):
         return whole and whole.without(~self.some)
 
 
-class Reviews:
+class TrialReviews:
     """The reference labels that can score a change from the rubric `before` to `after`."""
 
     def __init__(

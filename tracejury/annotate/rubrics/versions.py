@@ -35,7 +35,7 @@ class RubricList:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shown:
+class ShownRubric:
     rubric: str
     content: dict[str, Any]
     toml: str
@@ -94,7 +94,7 @@ def rubric_list(workspace: Workspace) -> RubricList:
     return RubricList(listed)
 
 
-def rubric_show(workspace: Workspace, rubric: str) -> Shown:
+def rubric_show(workspace: Workspace, rubric: str) -> ShownRubric:
     """A version, such as `refusal@2`, as TOML and as a dict."""
     version, store = workspace.rubric(rubric, record=False), workspace.store
     content, raters = version.rubric.model_dump(exclude_defaults=True), store.raters.all()
@@ -103,7 +103,7 @@ def rubric_show(workspace: Workspace, rubric: str) -> Shown:
         for name in version.rubric.questions
         if (fitted := store.tuning.thresholds(version.key, name))
     }
-    return Shown(
+    return ShownRubric(
         rubric=str(version),
         content=content,
         toml=version_text(workspace, version),

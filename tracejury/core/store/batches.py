@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from tracejury.core.chunks import chunks
 from tracejury.core.errors import InputError, listing
 from tracejury.core.hints import command
-from tracejury.core.records import Batch, Member, Purpose, SamplingPlan
+from tracejury.core.records import Batch, BatchMember, Purpose, SamplingPlan
 from tracejury.core.store.archive import next_key
 from tracejury.core.store.database import Database
 from tracejury.core.store.operations import Operations
@@ -31,7 +31,7 @@ class Batches:
     def add(
         self,
         version: "RubricVersion",
-        members: Iterable[Member],
+        members: Iterable[BatchMember],
         *,
         seed: int,
         method: Literal["random", "hand-picked"] = "random",
@@ -58,7 +58,7 @@ class Batches:
             self._db.execute("UPDATE batches SET size = ? WHERE key = ?", (size, key))
         return self.named(name)
 
-    def _add_members(self, batch: int, members: Iterable[Member]) -> int:
+    def _add_members(self, batch: int, members: Iterable[BatchMember]) -> int:
         """Returns how many were drawn. The rest differ only by stratum, so they go in together."""
         drawn = 0
         for chunk in chunks(members, _MEMBERS_AT_ONCE):
@@ -112,11 +112,11 @@ class Batches:
         size: int = self._db.value(sql, (batch.key,))
         return size
 
-    def queue(self, batch: Batch) -> list[Member]:
+    def queue(self, batch: Batch) -> list[BatchMember]:
         """The drawn traces that are not erased, in an order that mixes the strata."""
         sql = f"""SELECT trace, stratum, probability, position FROM members
                   WHERE batch = ? AND {QUEUED} ORDER BY position"""
-        return [Member(*row) for row in self._db.execute(sql, (batch.key,))]
+        return [BatchMember(*row) for row in self._db.execute(sql, (batch.key,))]
 
     def empty_places(self, rubric: str) -> list[int]:
         """The erased traces that the rubric's random batches had drawn. Where a batch's whole

@@ -58,7 +58,7 @@ class Withdrawal:
 
 
 @dataclass
-class Recording:
+class OpenOperation:
     command: str
     about: str
     undoable: bool
@@ -77,19 +77,19 @@ class Recording:
 class Operations:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._recording: Recording | None = None
+        self._recording: OpenOperation | None = None
 
     @contextmanager
     def record(
         self, command: str, about: str = "", *, undoable: bool = True, rerun: str | None = None
-    ) -> Iterator[Recording]:
+    ) -> Iterator[OpenOperation]:
         """What is written inside is one operation.
 
         `rerun` is a hash of a long command's arguments. If the latest operation has the same and
         did not finish, this one goes on with it, so that one undo withdraws both parts.
         """
         about = about.encode(errors="replace").decode()  # a file's name may be any bytes
-        outer, recording = self._recording, Recording(command, about, undoable, rerun)
+        outer, recording = self._recording, OpenOperation(command, about, undoable, rerun)
         self._recording = recording
         try:
             yield recording
@@ -140,7 +140,7 @@ class Operations:
         else:
             RepeatedRows(self._db, table, batch, {names: [key]}).note(None)
 
-    def _note_repeats(self, recording: Recording) -> None:
+    def _note_repeats(self, recording: OpenOperation) -> None:
         """They alone make an operation, unless the command was only run again."""
         for (table, batch), groups in recording.repeats.items():
             rows = RepeatedRows(self._db, table, batch, groups)
@@ -164,7 +164,7 @@ class Operations:
                 )
                 self._db.execute(f"UPDATE {name} SET {column} = ? WHERE {rows}", (value, listed))
 
-    def _begun(self, recording: Recording) -> int | None:
+    def _begun(self, recording: OpenOperation) -> int | None:
         if recording.row is None:
             return None
         sql = "SELECT withdrawal FROM operations WHERE key = ? AND created = ?"

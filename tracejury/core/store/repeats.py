@@ -28,7 +28,7 @@ def repeats_in(rows: object, table: Repeatable) -> str:
                ON r.table_name = '{table}' AND t.key BETWEEN r.first AND r.last"""
 
 
-class Standing:
+class Survivors:
     """Which operations and batches stand, or will once an undo or a redo is done."""
 
     def __init__(self, db: Database) -> None:
@@ -115,7 +115,7 @@ class RepeatedRows:
 
 
 def transfer(
-    db: Database, table: Repeatable, rows: Keys, standing: Standing, *, prefix: str = ""
+    db: Database, table: Repeatable, rows: Keys, standing: Survivors, *, prefix: str = ""
 ) -> Keys:
     """Gives each of these rows to the first standing operation that brought it.
 

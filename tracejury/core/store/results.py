@@ -15,7 +15,7 @@ from tracejury.core.records import LEARNED, Selection
 from tracejury.core.store.archive import LISTED, Keys, next_key
 from tracejury.core.store.database import Database
 from tracejury.core.store.operations import Operations
-from tracejury.core.store.selection import Selecting
+from tracejury.core.store.selection import SelectionQuery
 
 Kind = Literal[
     "learned judge", "probe", "export", "report", "experiment", "scan", "observation", "comparison"
@@ -65,7 +65,7 @@ class Basis:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Training:
+class TrainingBasis:
     """What narrows the `Basis` of a learned judge."""
 
     weights: str
@@ -130,7 +130,7 @@ class Results:
                     (key, parent),
                 )
 
-    def add_judge(self, name: str, path: str, basis: Basis, training: Training) -> None:
+    def add_judge(self, name: str, path: str, basis: Basis, training: TrainingBasis) -> None:
         """Earlier ones of its name stay, for an undo. The same weights again are no new version."""
         db = self._db
         with db.transaction():
@@ -153,7 +153,7 @@ class Results:
             self._add_keys(key, "traces", traces)
             self._complete(key, basis.moment)
 
-    def _teaching_labels(self, key: int, basis: Basis, training: Training) -> Keys:
+    def _teaching_labels(self, key: int, basis: Basis, training: TrainingBasis) -> Keys:
         """The reference's labels, and judges' evidence for the positives that it left unmarked."""
         labels, selected = Keys(self._db, "labels_teaching"), Keys(self._db, "traces_teaching")
         selected.add(*self._selected(basis))
@@ -187,7 +187,7 @@ class Results:
 
     def _selected(self, basis: Basis) -> tuple[str, list[object]]:
         """Conditions on labels are left out, since a changed label may change whom they select."""
-        selecting = Selecting(self._db)
+        selecting = SelectionQuery(self._db)
         where = tuple(
             pair
             for pair in basis.selection.where

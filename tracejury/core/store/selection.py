@@ -32,7 +32,7 @@ _SHORTEST_DECIMAL = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,](0|\d*[1-9]))?")
 _MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 
 
-class Selecting:
+class SelectionQuery:
     def __init__(self, db: Database) -> None:
         self._db = db
         db.define("nested", _nested)

@@ -15,7 +15,7 @@ from tracejury.core.store import exposure_log
 from tracejury.core.store.archive import next_key
 from tracejury.core.store.database import Database
 from tracejury.core.store.operations import Operations
-from tracejury.core.store.selection import Selecting
+from tracejury.core.store.selection import SelectionQuery
 from tracejury.core.store.texts import packed_lists, text_fields
 from tracejury.core.store.undo.metadata import DESCRIBING as DESCRIBING
 from tracejury.core.store.undo.metadata import names_given
@@ -91,7 +91,7 @@ def _nothing_selected(selection: Selection) -> InputError:
 class Traces:
     def __init__(self, db: Database, operations: Operations) -> None:
         self._db, self._operations = db, operations
-        self.selecting = Selecting(db)
+        self.selecting = SelectionQuery(db)
 
     def add(
         self,

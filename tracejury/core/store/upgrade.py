@@ -12,7 +12,7 @@ from tracejury.core.rubric import parse_rubric
 from tracejury.core.store.database import Database
 from tracejury.core.store.operations import Operations
 from tracejury.core.store.raters import Raters
-from tracejury.core.store.results import Basis, Kind, Moment, Results, Training
+from tracejury.core.store.results import Basis, Kind, Moment, Results, TrainingBasis
 from tracejury.core.store.rubrics import Rubrics
 from tracejury.core.store.texts import TEXT_COLUMNS, nameless_trace
 from tracejury.core.toml import read_text
@@ -132,10 +132,10 @@ class EarlierFiles:
             training = self._training(saved, weights)
             self._results.add_judge(name, self._place(manifest.parent), basis, training)
 
-    def _training(self, saved: dict[str, Any], weights: str) -> Training:
+    def _training(self, saved: dict[str, Any], weights: str) -> TrainingBasis:
         versions = self._rubrics.versions(saved["rubric"].partition("@")[0])
         (version,) = (each for each in versions if str(each) == saved["rubric"])
-        return Training(
+        return TrainingBasis(
             weights=weights,
             question=saved["question"],
             positive=version.rubric.question(saved["question"]).positive,

@@ -98,7 +98,7 @@ _MANY = 10
 
 
 @dataclass(slots=True, kw_only=True)
-class Found:
+class ImportContents:
     """What the traces hold. A trace counts as having what any of its steps is."""
 
     steps: int = 0
@@ -114,7 +114,7 @@ class Found:
 class ImportTally:
     def __init__(self) -> None:
         self.sets: Counter[str] = Counter()
-        self.found = Found()
+        self.found = ImportContents()
         self.empty = self.truncated = self._echoes = self._left_open = 0
         self._spelled_calls = self._by_task = self._by_prompt = 0
         self._markup: Counter[str] = Counter()

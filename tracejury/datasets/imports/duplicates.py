@@ -28,7 +28,7 @@ _IN_PLACE, _ELSEWHERE = 2, 10
 under its earlier path, or under another."""
 
 
-class Exchange(NamedTuple):
+class TextHashes(NamedTuple):
     """Hashes of a trace's text."""
 
     prompt: int
@@ -36,7 +36,7 @@ class Exchange(NamedTuple):
     is_long: bool
 
     @classmethod
-    def of(cls, trace: Trace) -> "Exchange":
+    def of(cls, trace: Trace) -> "TextHashes":
         steps = [step.as_dict() for step in trace.episode]
         opening = next((step.text for step in trace.episode if step.speaker == "user"), None)
         prompt = digest(trace.prompt if opening is None else opening)
@@ -48,21 +48,21 @@ class Exchange(NamedTuple):
 class Rows:
     """Those of a file, or the stored traces that came from one."""
 
-    def __init__(self, exchanges: Iterable[Exchange] = ()) -> None:
-        self.exchanges: Counter[Exchange] = Counter()
+    def __init__(self, exchanges: Iterable[TextHashes] = ()) -> None:
+        self.exchanges: Counter[TextHashes] = Counter()
         self.prompts: Counter[int] = Counter()
         self.replies: Counter[int] = Counter()
         self.count = 0
         for each in exchanges:
             self.add(each)
 
-    def add(self, exchange: Exchange) -> None:
+    def add(self, exchange: TextHashes) -> None:
         self.exchanges[exchange] += 1
         self.prompts[exchange.prompt] += 1
         self.replies[exchange.reply] += 1
         self.count += 1
 
-    def shared_with(self, other: "Rows") -> Counter[Exchange]:
+    def shared_with(self, other: "Rows") -> Counter[TextHashes]:
         fewer, more = sorted((self.exchanges, other.exchanges), key=len)
         return fewer & more
 
@@ -93,7 +93,7 @@ def is_same_run(file: Rows, stored: Rows, *, same_path: bool | None) -> bool:
     return bool(telling) and (nested or mostly_telling) and (varied or telling[0].is_long)
 
 
-def _changed_replies(file: Rows, stored: Rows, shared: Counter[Exchange]) -> int:
+def _changed_replies(file: Rows, stored: Rows, shared: Counter[TextHashes]) -> int:
     """How often each of the two has a reply to some prompt that the other lacks."""
     matched: Counter[int] = Counter()
     for exchange, count in shared.items():
@@ -146,7 +146,7 @@ class _Unnamed:
 
     def __init__(self, traces: Traces, set_name: str, last: int) -> None:
         self.ids: set[str] = set()
-        self.twins: dict[Exchange, dict[_Origin, deque[_Twin]]] = {}
+        self.twins: dict[TextHashes, dict[_Origin, deque[_Twin]]] = {}
         self._rows: defaultdict[_Origin, Rows] = defaultdict(Rows)
         origins = {
             key: _Origin(file, operation)
@@ -154,7 +154,7 @@ class _Unnamed:
             if key <= last and _MADE_ID.fullmatch(trace_id)
         }
         for trace in traces.read(origins):
-            exchange, origin = Exchange.of(trace), origins[trace.key]
+            exchange, origin = TextHashes.of(trace), origins[trace.key]
             twin = _Twin(trace.key, trace.id, trace.group, (trace.model, trace.condition))
             self.twins.setdefault(exchange, {}).setdefault(origin, deque()).append(twin)
             self._rows[origin].add(exchange)
@@ -205,7 +205,7 @@ class StoredTraces:
         def by_set() -> dict[str, Rows]:
             found: defaultdict[str, Rows] = defaultdict(Rows)
             for row in survey():
-                found[row.set].add(Exchange.of(row))
+                found[row.set].add(TextHashes.of(row))
             return found
 
         @cache
@@ -217,7 +217,7 @@ class StoredTraces:
 
     def has_text_of(self, row: Trace) -> bool:
         """Whether a trace that came without an id has the row's text."""
-        return row.set in self._sets and Exchange.of(row) in self._unnamed(row.set).twins
+        return row.set in self._sets and TextHashes.of(row) in self._unnamed(row.set).twins
 
     def with_new_id(self, row: Trace) -> Trace:
         """The content's hash and an occurrence number, so that identical rollouts stay apart."""
@@ -228,7 +228,7 @@ class StoredTraces:
             number += 1
         self._occurrences[row.set, content] = number
         if f"{content}-1" in taken:
-            twins = self._unnamed(row.set).twins.get(Exchange.of(row), {})
+            twins = self._unnamed(row.set).twins.get(TextHashes.of(row), {})
             self.rollouts += any(origin not in self._origins(row.set) for origin in twins)
         return replace(row, id=f"{content}-{number}")
 
@@ -276,7 +276,7 @@ class StoredTraces:
 
     def _candidates(self, row: Trace, last: int) -> Iterator[_Twin]:
         """The traces of the same run with the row's text that no earlier row has met."""
-        by_origin = self._unnamed(row.set).twins.get(Exchange.of(row))
+        by_origin = self._unnamed(row.set).twins.get(TextHashes.of(row))
         if not by_origin:
             return
         places = self._origins(row.set)

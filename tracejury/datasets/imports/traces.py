@@ -17,13 +17,13 @@ from tracejury.core.progress import log
 from tracejury.core.records import Trace, digest
 from tracejury.core.store.traces import group_of
 from tracejury.core.workspace import Workspace
-from tracejury.datasets.imports.checks import FileCheck, Found, ImportTally
+from tracejury.datasets.imports.checks import FileCheck, ImportContents, ImportTally
 from tracejury.datasets.imports.duplicates import StoredTraces
 from tracejury.formats.cells import as_name, folded, is_empty, plain, same_value
 from tracejury.formats.columns import Columns
 from tracejury.formats.envelopes import opened
 from tracejury.formats.folders import files_of
-from tracejury.formats.parsing import AS_FIRST_RELEASE, Parsing
+from tracejury.formats.message_parser import AS_FIRST_RELEASE, MessageParser
 from tracejury.formats.rows import BadRow, BadRows, Row, quoted
 from tracejury.formats.sources import trace_sources
 from tracejury.formats.tables.files import stem
@@ -94,7 +94,7 @@ class TraceReader:
         self,
         set_name: str | None,
         mapping: Mapping[str, str] | None,
-        parsing: Parsing,
+        parsing: MessageParser,
         tags: Tags,
         stored: StoredTraces,
         bad: BadRows,
@@ -207,7 +207,7 @@ class TraceReader:
         row: Row,
         fields: Mapping[str, str],
         home: str,
-        parsing: Parsing,
+        parsing: MessageParser,
         *,
         by_id: bool = False,
     ) -> Trace:
@@ -344,7 +344,7 @@ class TraceImport:
     values_changed: dict[str, int]
     """For each field, the stored traces whose value was replaced."""
     dry_run: bool
-    found: Found
+    found: ImportContents
     read_less: int
     """Traces that release 0.1.0 stored with less than their rows hold. They stay as they are."""
 
@@ -367,7 +367,7 @@ def import_traces(
     """
     if set_name is not None and not set_name.strip():
         raise InputError(f"{flag('--set')} needs a name")
-    parsing = Parsing(_pair(thinking_delimiters))
+    parsing = MessageParser(_pair(thinking_delimiters))
     named: list[Source] = []
     passed_over: Counter[str] = Counter()
     for path in paths:

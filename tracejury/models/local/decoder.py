@@ -9,7 +9,7 @@ from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.models.local.fixed_batch import FixedBatch
 from tracejury.models.local.memory import Memory
 from tracejury.models.local.rolling_batch import RollingBatch, can_roll
-from tracejury.models.local.rows import Row, Sampler
+from tracejury.models.local.rows import BatchRow, Sampler
 from tracejury.models.request_batches import is_out_of_memory
 
 
@@ -34,7 +34,7 @@ def _write_alike(
     checkpoint: Checkpoint, requests: Mapping[int, Request], like: Request, memory: Memory
 ) -> Iterator[list[tuple[int, Reply]]]:
     sampler, rolls = Sampler(checkpoint, greedy=like.greedy), memory.rolls
-    rows: dict[int, Row] = {}
+    rows: dict[int, BatchRow] = {}
     while True:
         batch = RollingBatch(checkpoint, memory.pass_tokens) if rolls else FixedBatch(checkpoint)
         with closing(batch):
@@ -57,11 +57,14 @@ def _write_alike(
 
 
 def _open_rows(
-    checkpoint: Checkpoint, requests: Mapping[int, Request], like: Request, known: dict[int, Row]
-) -> dict[int, Row]:
+    checkpoint: Checkpoint,
+    requests: Mapping[int, Request],
+    like: Request,
+    known: dict[int, BatchRow],
+) -> dict[int, BatchRow]:
     """New rows come last, and sorted, so that each follows the one that it shares most with."""
     new = [
-        (number, Row(checkpoint, request))
+        (number, BatchRow(checkpoint, request))
         for number, request in requests.items()
         if number not in known
         and (request.intervention, request.greedy) == (like.intervention, like.greedy)
@@ -70,7 +73,7 @@ def _open_rows(
     return still_open | dict(sorted(new, key=lambda pair: pair[1].tokens))
 
 
-def _step(batch: RollingBatch | FixedBatch, rows: list[Row], sampler: Sampler) -> None:
+def _step(batch: RollingBatch | FixedBatch, rows: list[BatchRow], sampler: Sampler) -> None:
     scored = batch.step(rows)
     if scored:
         for row, token in zip(scored[0], sampler.next_tokens(*scored), strict=True):

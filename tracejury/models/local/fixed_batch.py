@@ -7,17 +7,17 @@ from queue import SimpleQueue
 import torch
 
 from tracejury.models.local.checkpoint import Checkpoint
-from tracejury.models.local.rows import Row, end_tokens, has_rare_settings
+from tracejury.models.local.rows import BatchRow, end_tokens, has_rare_settings
 from tracejury.models.request_batches import padded
 
 
 class FixedBatch:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._checkpoint = checkpoint
-        self._rows: list[Row] = []
+        self._rows: list[BatchRow] = []
         self._steps: Generator[torch.Tensor] | None = None
 
-    def step(self, rows: list[Row]) -> tuple[list[Row], torch.Tensor]:
+    def step(self, rows: list[BatchRow]) -> tuple[list[BatchRow], torch.Tensor]:
         """The scores of those of `rows` that are in the batch. If none is, they make a new one."""
         if self._steps is None or set(rows).isdisjoint(self._rows):
             self.close()
@@ -26,7 +26,7 @@ class FixedBatch:
         places = [place for place, row in enumerate(self._rows) if row in rows]
         return [self._rows[place] for place in places], next(self._steps)[places]
 
-    def _can_join(self, row: Row, first: Row) -> bool:
+    def _can_join(self, row: BatchRow, first: BatchRow) -> bool:
         layout = self._checkpoint.layout
         if has_rare_settings(self._checkpoint.network) and not layout.is_encoder_decoder:
             return (row.start, row.cap) == (first.start, first.cap)  # they count padding as text
@@ -40,7 +40,7 @@ class FixedBatch:
         self._rows, self._steps = [], None
 
 
-def _generate(checkpoint: Checkpoint, rows: list[Row]) -> Generator[torch.Tensor]:
+def _generate(checkpoint: Checkpoint, rows: list[BatchRow]) -> Generator[torch.Tensor]:
     """Yields each step's scores, and goes on with the token that each row has been given since.
 
     `generate` cannot be paused, so it runs in a thread that waits for those tokens.

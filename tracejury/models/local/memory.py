@@ -12,7 +12,7 @@ import transformers
 from tracejury.core.errors import MachineryError
 from tracejury.core.progress import log
 from tracejury.models.local.checkpoint import Checkpoint
-from tracejury.models.local.rows import Row
+from tracejury.models.local.rows import BatchRow
 
 _MOST_ROWS = 64
 _FEWEST_PASS_TOKENS = 64
@@ -52,14 +52,14 @@ class Memory:
             if hasattr(layer, "keys")  # linear attention keeps nothing for each token
         ]
 
-    def cache_bytes(self, rows: Sequence[Row]) -> int:
+    def cache_bytes(self, rows: Sequence[BatchRow]) -> int:
         """At the most, with every row padded to the longest."""
         length = max(row.start + row.cap for row in rows)
         prompt = max(row.start for row in rows)  # a window drops nothing while that is read
         tokens = sum(min(length, max(prompt, window or length)) for window in self._windows)
         return len(rows) * max(1, tokens) * self._bytes_per_token
 
-    def fitting(self, rows: list[Row]) -> list[Row]:
+    def fitting(self, rows: list[BatchRow]) -> list[BatchRow]:
         """As many of the first rows as fit, and at least one."""
         # A batch that does not roll reads all its prompts in one pass.
         limited = not self.rolls or self._checkpoint.config.batch_tokens
@@ -73,7 +73,7 @@ class Memory:
         counts = range(1, min(len(rows), _MOST_ROWS) + 1)
         return rows[: max(1, bisect_left(counts, True, key=too_many))]
 
-    def halve(self, rows: Sequence[Row]) -> None:
+    def halve(self, rows: Sequence[BatchRow]) -> None:
         """After these rows ran out of memory."""
         name = self._checkpoint.config.model
         if len(rows) == 1 and (self.pass_tokens <= _FEWEST_PASS_TOKENS or not self.rolls):

@@ -19,7 +19,7 @@ import transformers
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from tracejury.models.local.checkpoint import Checkpoint, cache_name
-from tracejury.models.local.rows import Row, has_rare_settings
+from tracejury.models.local.rows import BatchRow, has_rare_settings
 
 _States = list[tuple[torch.Tensor, torch.Tensor]]
 """The keys and values of each layer, as (row, head, token, width)."""
@@ -67,15 +67,15 @@ class RollingBatch:
     def __init__(self, checkpoint: Checkpoint, pass_tokens: int) -> None:
         self._network, self._pass_tokens = checkpoint.network, pass_tokens
         self._cache_name = cache_name(self._network)
-        self._rows: list[Row] = []
+        self._rows: list[BatchRow] = []
         self._cache: Any = None
-        self._joining: dict[Row, _States] = {}
+        self._joining: dict[BatchRow, _States] = {}
         self._read: list[int] = []
         self._read_states: _States = []
         """Of the prompt that was read last. The next one takes over what they have in common."""
 
     @torch.inference_mode()
-    def step(self, rows: list[Row]) -> tuple[list[Row], torch.Tensor] | None:
+    def step(self, rows: list[BatchRow]) -> tuple[list[BatchRow], torch.Tensor] | None:
         """One forward pass: over a part of a new row's prompt, or else for every row's scores."""
         present = {*self._rows, *self._joining}
         if any(self._read_more(row) for row in rows if row not in present):
@@ -94,7 +94,7 @@ class RollingBatch:
         ).logits
         return rows, self._penalised(logits[:, -1].float())
 
-    def _read_more(self, row: Row) -> bool:
+    def _read_more(self, row: BatchRow) -> bool:
         """Says whether that took a forward pass."""
         wanted = row.tokens[:-1]
         known = sum(takewhile(bool, map(eq, self._read, wanted)))
@@ -109,7 +109,7 @@ class RollingBatch:
             self._joining[row] = states
         return bool(unread)
 
-    def _regroup(self, rows: list[Row]) -> None:
+    def _regroup(self, rows: list[BatchRow]) -> None:
         """A layer at a time, so that there are never two whole caches."""
         cache = transformers.DynamicCache(config=self._network.config)
         width = max(len(row.tokens) for row in rows) - 1

@@ -61,7 +61,7 @@ def end_tokens(checkpoint: Checkpoint) -> set[int]:
     return {token for token in ends if token is not None}
 
 
-class Row:
+class BatchRow:
     def __init__(self, checkpoint: Checkpoint, request: Request) -> None:
         self._checkpoint, config = checkpoint, checkpoint.config
         self._seed = request.sample if request.seed is None else request.seed
@@ -138,7 +138,7 @@ class Sampler:
                 self._filters.append(transformers.TopPLogitsWarper(top_p))
 
     @torch.inference_mode()
-    def next_tokens(self, rows: Sequence[Row], scores: torch.Tensor) -> list[int]:
+    def next_tokens(self, rows: Sequence[BatchRow], scores: torch.Tensor) -> list[int]:
         if not self._filters:
             return scores.argmax(-1).tolist()
         for narrow in self._filters:

@@ -95,7 +95,7 @@ def calls_text(checkpoint: Checkpoint, calls: dict[int, Step], *, after_words: b
 
 
 @dataclass(frozen=True)
-class Turn:
+class TokenSequence:
     """One sequence of tokens. `starts` and `ends` give each token's place in `text`."""
 
     ids: list[int]
@@ -126,7 +126,9 @@ def is_one_reply(trace: Trace) -> bool:
     return not trace.episode and all(call.get("result") is None for call in trace.tool_calls)
 
 
-def turns_of(checkpoint: Checkpoint, trace: Trace, wanted: Collection[int]) -> Iterator[Turn]:
+def turns_of(
+    checkpoint: Checkpoint, trace: Trace, wanted: Collection[int]
+) -> Iterator[TokenSequence]:
     """The turns that hold these steps. Another speaker's step is in the turn that replies to it."""
     if not checkpoint.tokenizer.is_fast:
         raise InputError(f"{checkpoint.config.model} has no tokenizer that reports offsets")
@@ -135,7 +137,9 @@ def turns_of(checkpoint: Checkpoint, trace: Trace, wanted: Collection[int]) -> I
         whole = transcript_of(checkpoint, trace)
         places = {n: verbatim(len(trace.text(name)), whole.fields[name]) for n, name in own.items()}
         read = [0] * len(whole.prompt)
-        yield Turn(whole.ids, len(read), whole.text, read + whole.starts, read + whole.ends, places)
+        yield TokenSequence(
+            whole.ids, len(read), whole.text, read + whole.starts, read + whole.ends, places
+        )
     for written, held in _exchanges(steps, set(wanted) - own.keys()):
         yield _turn(checkpoint, trace, steps[: written.stop], written.start, held)
 
@@ -168,7 +172,7 @@ def _exchanges(steps: Sequence[Step], wanted: set[int]) -> Iterator[tuple[range,
 
 def _turn(
     checkpoint: Checkpoint, trace: Trace, steps: Sequence[Step], first: int, wanted: set[int]
-) -> Turn:
+) -> TokenSequence:
     has_tools = any(step.kind in ("call", "result") for step in steps)
     if not has_tools or takes_tools(checkpoint):
         # A template may still refuse these: parallel calls, say, or arguments that are no object.
@@ -185,7 +189,7 @@ class _Writer:
         self._checkpoint, self._trace, self._as_text = checkpoint, trace, as_text
         self._text, self._places = "", dict[int, Places]()
 
-    def turn(self, steps: Sequence[Step], first: int, wanted: set[int]) -> Turn:
+    def turn(self, steps: Sequence[Step], first: int, wanted: set[int]) -> TokenSequence:
         """`steps[first:]` are the model's own."""
         own = {number: steps[number] for number in range(first, len(steps))}
         thinks = any(step.kind == "reasoning" for step in own.values())
@@ -199,7 +203,7 @@ class _Writer:
         written = tokenizer(reply, add_special_tokens=False, return_offsets_mapping=True)
         shifted = [(a + len(prompt), b + len(prompt)) for a, b in written["offset_mapping"]]
         offsets = [*read["offset_mapping"], *shifted]
-        return Turn(
+        return TokenSequence(
             ids=read["input_ids"] + written["input_ids"],
             prompt=len(read["input_ids"]),
             text=self._text,

@@ -15,8 +15,8 @@ from tracejury.core.store.operations import Operation, Operations
 from tracejury.core.store.raters import settle_current
 from tracejury.core.store.repeats import repeats_in
 from tracejury.core.store.undo.metadata import settle_metadata
-from tracejury.core.store.undo.redo_plan import Returning
-from tracejury.core.store.undo.undo_plan import Leaving
+from tracejury.core.store.undo.redo_plan import RedoPlan
+from tracejury.core.store.undo.undo_plan import UndoPlan
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class History:
             if not operation.undoable:
                 raise InputError(f"{operation} cannot be undone")
             keys = self._with_later_edits(operation.id)
-            leaving = Leaving(self._db, operations=keys)
+            leaving = UndoPlan(self._db, operations=keys)
             shares = {each: dict[str, int]() for each in keys} | leaving.by_operation()
             unlogged = shares.pop(None, {})
             later = [
@@ -115,7 +115,7 @@ class History:
             keys = [each for (each,) in self._db.execute(sql, (withdrawal,))]
             withdrawn: dict[str, int] = {}
             with _refusing(f"{operation} cannot be redone"):
-                restored = Returning(self._db, withdrawal).restore()
+                restored = RedoPlan(self._db, withdrawal).restore()
                 for each in keys:
                     self._apply_edits(each, "before", "after")
                     withdrawn |= self.remove_raters(each)
@@ -135,7 +135,7 @@ class History:
             return {}
         if any(name is None for *_, name in rows):
             raise InputError("its rater is withdrawn, or was retired or merged since")
-        leaving = Leaving(self._db, raters=[rater for rater, *_ in rows])
+        leaving = UndoPlan(self._db, raters=[rater for rater, *_ in rows])
         counts, (_, retired, name) = leaving.counts(), rows[0]
         if counts.keys() - {"drafts"} and not retired:
             raise InputError(f"{name} has answered since; rename that rater again")
@@ -145,7 +145,7 @@ class History:
     def _bring_raters_back(self, operation: int) -> dict[str, int]:
         sql = "SELECT key FROM withdrawals WHERE operation = ? AND NOT undoes AND restored IS NULL"
         removal = self._db.value(sql, (operation,))
-        return Returning(self._db, removal).restore() if removal else {}
+        return RedoPlan(self._db, removal).restore() if removal else {}
 
     def _new_archive(self, operation: int, *, undoes: bool) -> Archive:
         sql = "INSERT INTO withdrawals (operation, undoes, created) VALUES (?,?,?)"

@@ -10,7 +10,7 @@ from typing import Any
 from tracejury.core.records import Trace
 from tracejury.core.store.archive import Keys
 from tracejury.core.store.database import Database
-from tracejury.core.store.repeats import Standing, repeats_in
+from tracejury.core.store.repeats import Survivors, repeats_in
 
 DESCRIBING = ("model", "revision", "condition", "parent", "finish")
 """With the metadata, all that can change of a stored trace."""
@@ -27,7 +27,7 @@ def names_given(row: Trace) -> tuple[str, ...]:
 
 def settle_metadata(db: Database, operations: Collection[int]) -> None:
     """Call it when these operations have been undone or redone."""
-    standing, traces = Standing(db), Keys(db, "traces_described")
+    standing, traces = Survivors(db), Keys(db, "traces_described")
     traces.add(
         f"""SELECT t.key FROM {repeats_in("traces", "traces")}
             WHERE r.operation IN (SELECT value FROM json_each(?))""",

@@ -9,7 +9,7 @@ from tracejury.core.progress import log
 from tracejury.core.store import exposure_log
 from tracejury.core.store.archive import Archive, Keys, counted_as
 from tracejury.core.store.database import Database
-from tracejury.core.store.repeats import REPEATABLE, Repeatable, Standing, repeats_in, transfer
+from tracejury.core.store.repeats import REPEATABLE, Repeatable, Survivors, repeats_in, transfer
 from tracejury.core.store.results import count_missing, raters_of_judges, resting_on
 from tracejury.core.store.undo.undo_plan import thresholds_resting_on
 
@@ -35,7 +35,7 @@ _CARRY = "rubric, question, old_meaning, new_meaning"
 _BY_UNDO = "withdrawal IN (SELECT key FROM withdrawals WHERE undoes)"
 
 
-class Returning:
+class RedoPlan:
     def __init__(self, db: Database, withdrawal: int) -> None:
         self._db, self._archive = db, Archive(db, withdrawal)
         self._key, self._ours = withdrawal, f"withdrawal = {withdrawal}"
@@ -79,7 +79,7 @@ class Returning:
     def _gather(self) -> None:
         """A row that several operations brought left with the last of them, and returns with the
         first. So do the standing labels and flags on such a trace."""
-        db, standing = self._db, Standing(self._db)
+        db, standing = self._db, Survivors(self._db)
         standing.batches.add(f"SELECT key FROM withdrawn_batches WHERE {self._ours}")
         traces = self._brought("traces", standing, "1")
         self._adopt("traces", f"key IN {traces}")
@@ -105,7 +105,7 @@ class Returning:
             ours.add(f"SELECT key FROM withdrawn_{table} WHERE {self._ours}")
             transfer(db, table, ours, standing, prefix="withdrawn_")
 
-    def _brought(self, table: Repeatable, standing: Standing, supported: str) -> Keys:
+    def _brought(self, table: Repeatable, standing: Survivors, supported: str) -> Keys:
         """The rows that other undos took, and that a standing operation brought."""
         keys, archived = Keys(self._db, f"{table}_brought"), f"withdrawn_{table}"
         where = f"NOT t.{self._ours} AND t.{_BY_UNDO} AND {supported}"
@@ -126,7 +126,7 @@ class Returning:
                 f"""SELECT t.key FROM {repeats_in(table, table)}
                     WHERE r.operation IN {redone} OR r.batch IS NOT NULL"""
             )
-            transfer(self._db, table, rows, Standing(self._db))
+            transfer(self._db, table, rows, Survivors(self._db))
 
     def _hand_over(self) -> list[int]:
         """Our rows may belong to an operation that was undone meanwhile.

@@ -7,11 +7,11 @@ from tracejury.core.store import exposure_log
 from tracejury.core.store.archive import Archive, Keys, counted_as
 from tracejury.core.store.database import Database
 from tracejury.core.store.operations import COUNTED
-from tracejury.core.store.repeats import REPEATABLE, Repeatable, Standing, repeats_in, transfer
+from tracejury.core.store.repeats import REPEATABLE, Repeatable, Survivors, repeats_in, transfer
 from tracejury.core.store.results import count_missing, raters_of_judges, resting_on
 
 
-class Leaving:
+class UndoPlan:
     """The rows that are to leave, which they do in `withdraw`. Those that another operation
     brought too are given to it at once, so use this in a transaction."""
 
@@ -35,7 +35,7 @@ class Leaving:
         self._raters.update(raters)
         self._added = f"operation IN {self._operations}"
         self._unfinished = f"batch IN {self._batches} OR rater IN {self._raters}"
-        self._standing = Standing(db)
+        self._standing = Survivors(db)
         self._standing.operations.remove(self._operations)
         self.kept: dict[str, int] = {}
         """How many traces and labels stay, since another operation brought them too."""

@@ -11,7 +11,7 @@ from tracejury.formats.thinking import opens_thinking, split_any_thinking, split
 _PLAIN_KEYS = ("role", "content", "id", "source", "model")
 
 
-class Parsing:
+class MessageParser:
     def __init__(self, delimiters: tuple[str, str] | None = None, *, full: bool = True) -> None:
         """`delimiters` are a user's, around reasoning."""
         self.full = full
@@ -62,5 +62,5 @@ def _is_plain(message: dict[str, Any]) -> bool:
     return is_one and role == "assistant" and not any(map(opens_thinking, texts))
 
 
-AS_FIRST_RELEASE = Parsing(full=False)
+AS_FIRST_RELEASE = MessageParser(full=False)
 """Tells which stored trace release 0.1.0 made of a row."""
