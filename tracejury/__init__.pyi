@@ -70,6 +70,8 @@ from .core.errors import InputError as InputError
 from .core.errors import MachineryError as MachineryError
 from .core.errors import TracejuryError as TracejuryError
 from .core.records import Selection as Selection
+from .formats.logs.interface import LogFile as LogFile
+from .formats.logs.interface import LogFormat as LogFormat
 from .models.functions.judgement import Judgement as Judgement
 from .models.interface import Backend as Backend
 from .models.interface import Model as Model

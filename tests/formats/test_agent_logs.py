@@ -180,7 +180,7 @@ def test_claude_code_with_a_subagent(cli, workspace, tmp_path):
     (folder := tmp_path / "project").mkdir()
     write_jsonl(folder / "s.jsonl", events)
     write_jsonl(folder / "title.jsonl", [title])
-    assert "title.jsonl is a session without messages" in cli("import", "traces", folder).err
+    assert "title.jsonl is a log without traces" in cli("import", "traces", folder).err
     main, sub = stored_traces(workspace)
     assert told(main) == [("user", "Tidy up."), ("reasoning", "Hm."), ("model", "Done.")]
     assert (main.id, sub.id, sub.parent, sub.answer) == ("s", "s-agent-u8", "s", "None.")

@@ -204,3 +204,17 @@ def test_the_same_label_given_again_counts(root, then, tmp_path):
     options = ("--rater", "ana", "--kind", "human", "--batch", then["batch"]["batch"])
     assert command(root, "import", "labels", file, *RUBRIC, *options)["added"] == 1
     assert advice(root)["ana"]["labels"] == before - 1
+
+
+def test_answers_that_were_never_asked_for_stay_owed_through_a_merge(root, then, tmp_path):
+    given = tmp_path / "labels.jsonl"
+    given.write_text(json.dumps({"trace": "plain-0", "question": "early", "label": "No"}))
+    command(root, "import", "labels", given, *RUBRIC, "--rater", "anna", "--kind", "human")
+    command(root, "rater", "rename", "ana", "anna")
+    with Workspace(root) as workspace:
+        raters = workspace.store.raters.all()
+        people = [each for each in workspace.store.stale_labels.unasked("aware") if not each.ran]
+    assert [raters[each.rater].name for each in people] == ["anna"] * kinds_in(then["batch"])[
+        "unread"
+    ]
+    assert people

@@ -67,3 +67,18 @@ def test_a_trace_that_was_read_in_full_never_stands_for_a_row_with_more(cli, tmp
 def test_their_metadata_can_be_updated(cli, tmp_path, name):
     result = cli.json("import", "traces", tmp_path / name, "--tag=site=lab", "--update-metadata")
     assert (result["added"], result["updated"]) == (0, len(ROWS))
+
+
+def test_a_longer_answer_to_the_same_prompt_is_a_new_rollout(cli, tmp_path):
+    row = {"prompt": "A weed?", "response": "<think>Hm.</think>Dock."}
+    longer = {"prompt": "A weed?", "reasoning": "Hm.", "response": "Dock. Or nettle."}
+    path = write_jsonl(tmp_path / "plain.jsonl", [longer])
+    result = cli.json("import", "traces", path)
+    assert (result["added"], result["read_less"]) == (1, 0)
+    assert cli.json("import", "traces", write_jsonl(path, [row]))["added"] == 0
+
+
+def test_rows_are_recognised_in_any_order(cli, tmp_path):
+    path = write_jsonl(tmp_path / "moved.jsonl", ROWS[::-1])
+    result = cli.json("import", "traces", path, "--set", "plain")
+    assert (result["added"], result["traces"]) == (0, len(ROWS))

@@ -6,8 +6,7 @@ Each backend has its own kind of `ModelConfig`, which is found through the backe
 import re
 from collections.abc import Set
 from contextlib import suppress
-from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     BeforeValidator,
@@ -18,15 +17,10 @@ from pydantic import (
     model_validator,
 )
 
-from tracejury.core.errors import InputError, MachineryError, first_line, listing
+from tracejury.core.errors import InputError, MachineryError, listing
+from tracejury.core.plugins import BACKENDS, load_plugin, plugin_names
 from tracejury.core.records import RESERVED_RATERS
 from tracejury.core.toml import Mistake, Section
-
-if TYPE_CHECKING:
-    from importlib.metadata import EntryPoints
-
-BACKENDS_GROUP = "tracejury.backends"
-_LISTED_FIRST = ("openai", "vllm", "transformers", "entailment", "python")  # in messages
 
 
 class ModelConfig(Section):
@@ -111,46 +105,18 @@ class ModelConfig(Section):
         return [self]
 
 
-@cache
 def load_backend(name: str) -> Any:
-    """The installed `Backend` of this name. Only its own module is imported."""
-    targets = {each.value: each for each in _entry_points().select(name=name)}
-    if not targets:
-        raise LookupError(name)
-    if len(targets) > 1:
-        rivals = " and ".join(sorted(targets))
-        raise MachineryError(f"{rivals} both register the backend {name}; uninstall one")
-    (entry_point,) = targets.values()
-    source = f"the backend {name} ({entry_point.value})"
-    try:
-        backend = entry_point.load()
-    except Exception as error:  # importing a plugin can raise anything
-        cause = f"{type(error).__name__}: {first_line(error)}"
-        raise MachineryError(f"{source} cannot be loaded: {cause}") from error
+    """The installed `Backend` of this name."""
+    backend = load_plugin(BACKENDS, name)
     config = getattr(backend, "config", None)
     if not (isinstance(config, type) and issubclass(config, ModelConfig)):
-        raise MachineryError(f"{source} must be a tracejury.Backend whose config is a ModelConfig")
+        raise MachineryError(f"the plugin {name} must be a tracejury.Backend with a ModelConfig")
     return backend
-
-
-def _entry_points() -> "EntryPoints":
-    from importlib.metadata import entry_points  # slow to import
-
-    found = entry_points(group=BACKENDS_GROUP)
-    if not found:
-        raise MachineryError("no backend is installed; install tracejury again, with pip")
-    return found
-
-
-def _backend_names() -> list[str]:
-    installed = _entry_points().names
-    first = [name for name in _LISTED_FIRST if name in installed]
-    return first + sorted(installed.difference(first))
 
 
 def _backends_accepting(key: str) -> list[str]:
     names = []
-    for name in _backend_names():
+    for name in plugin_names(BACKENDS):
         with suppress(MachineryError):  # a broken plugin is reported where it is used
             if key in load_backend(name).config.accepted_keys():
                 names.append(name)
@@ -163,7 +129,7 @@ def _config_class(backend: object) -> type[ModelConfig]:
     try:
         found: type[ModelConfig] = load_backend(str(backend)).config
     except LookupError:
-        *others, last = map(repr, _backend_names())
+        *others, last = map(repr, plugin_names(BACKENDS))
         raise Mistake(
             f"Input should be {', '.join(others)} or {last}, not {backend!r:.80}; "
             "any other backend needs its plugin installed",

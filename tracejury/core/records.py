@@ -129,12 +129,6 @@ class Span:
     """An index in `trace.steps`. It is None just for `trace.reasoning` and `trace.answer` of a
     trace without an `episode`; JSON then leaves it out. `reading.py` makes spans by that rule."""
 
-    def __repr__(self) -> str:
-        """The store keeps a hash of it for each imported file, so without a step it names none."""
-        names = ["field", "start", "end", "located", "checked", "flags"]
-        names += ["step"] * (self.step is not None)
-        return f"Span({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Verdict:
@@ -195,10 +189,9 @@ class Label:
     """How long a person took, where that was timed."""
     key: int = field(default=0, compare=False)
     created: float = field(default=0.0, compare=False)
-    # Not in the repr, of which the store keeps a hash for each imported file.
-    rank: int = field(default=0, compare=False, repr=False)
+    rank: int = field(default=0, compare=False)
     """Of several stored labels the highest stands: the newest, but no failure over an answer."""
-    partly_read: bool = field(default=False, repr=False)
+    partly_read: bool = False
     """It was given with some of the question's text hidden, and so is stale."""
 
     @property

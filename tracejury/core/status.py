@@ -9,7 +9,7 @@ from tracejury.core.hints import Hint, command
 from tracejury.core.provenance import StaleResult, stale_results
 from tracejury.core.records import Batch
 from tracejury.core.store import Store
-from tracejury.core.store.hidden import PartlyRead
+from tracejury.core.store.stale_labels import PartlyRead
 from tracejury.core.workspace import Workspace
 
 StepKind = Literal[
@@ -111,7 +111,7 @@ def status_of(workspace: Workspace) -> Status:
     tallies = store.labels.tallies()
     answered = {batch.name: store.batches.answered(batch) for batch in batches}
     complete = {b.name: answered[b.name] - store.reviews.awaiting_more(b) for b in batches}
-    stale = store.hidden.partly_read()
+    stale = store.stale_labels.partly_read()
     unfinished = [b for b in batches if b.purpose == "stale" and answered[b.name] < b.size]
     usual = {each.name for each in sets if not each.experiment}  # what no --set selects
 

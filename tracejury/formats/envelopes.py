@@ -75,7 +75,7 @@ def envelope_rows(rows: Iterable[Row], bad: BadRows) -> Iterator[Row]:
     """Rows that are themselves responses, or Gemini's requests."""
     for row in rows:
         try:
-            yield row._replace(cells=_outer(row.cells), earlier=row.cells)
+            yield row._replace(cells=_outer(row.cells), source=row.cells)
         except BadRow as problem:
             bad.add(row.place, problem)
 
@@ -130,5 +130,5 @@ def opened(row: Row, columns: Mapping[str, str]) -> list[Row] | None:
                 own[column] = value
         if len(replies) > 1 and (name := as_name(own.get(columns.get("id", "")), "id")):
             own[columns["id"]] = f"{name}-choice-{number}"
-        rows.append(row._replace(cells=own, earlier=row.earlier or row.cells))
+        rows.append(row._replace(cells=own, source=row.source or row.cells))
     return rows

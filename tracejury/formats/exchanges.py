@@ -29,7 +29,7 @@ class Exchange(NamedTuple):
 
 def read_exchange(given: Mapping[str, Any], parsing: MessageParser) -> Exchange:
     """`given` has the cell of each field."""
-    given = _continued(given) if parsing.full else given
+    given = _continued(given)
     exchange = _exchange(given, parsing)
     beside = {"tool_calls": unpacked(given["tool_calls"])} if "tool_calls" in given else {}
     if "messages" in given and "prompt" in given and not is_empty(given["messages"]):

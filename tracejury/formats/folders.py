@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tracejury.core.errors import InputError, listing
 from tracejury.core.progress import log
+from tracejury.formats.logs.interface import log_formats
 from tracejury.formats.tables.files import EXTENSIONS, extension
 
 
@@ -26,17 +27,18 @@ def files_of(path: Path) -> Files:
         return Files([path], {})
     visible = [each for each in _matches(pattern) if not each.name.startswith("~$")]
     files = [each for each in visible if os.path.isfile(each)]  # noqa: PTH113
-    known = [each for each in files if extension(each) in EXTENSIONS]
-    left_out = _out_of_reach(pattern, visible)
+    extensions = [*EXTENSIONS, *(e for each in log_formats().values() for e in each.extensions)]
+    known = [each for each in files if extension(each) in extensions]
+    left_out = _out_of_reach(pattern, visible, extensions)
     for kind, paths in left_out.items():
         names = listing(list(map(str, paths)), most=5)
         log.warning("%s: passed over %s (%d): %s", path, kind, len(paths), names)
     if not path.is_dir() and not files:
         raise InputError(f"no file matches {path}")
     if not known and path.is_dir():
-        raise InputError(f"the folder {path} has no file that ends in {', '.join(EXTENSIONS)}")
+        raise InputError(f"the folder {path} has no file that ends in {', '.join(extensions)}")
     if known and len(known) < len(files):
-        left_out["other files"] = [each for each in files if extension(each) not in EXTENSIONS]
+        left_out["other files"] = [each for each in files if extension(each) not in extensions]
         others = list(dict.fromkeys(each.name for each in left_out["other files"]))
         log.warning("%s: left out what is no table or log: %s", path, listing(others, most=5))
     return Files(known or files, {kind: len(paths) for kind, paths in left_out.items()})
@@ -46,13 +48,15 @@ def _matches(pattern: str, *, hidden: bool = False) -> list[Path]:
     return sorted(map(Path, glob.glob(pattern, recursive=True, include_hidden=hidden)))  # noqa: PTH207
 
 
-def _out_of_reach(pattern: str, visible: list[Path]) -> dict[str, list[Path]]:
+def _out_of_reach(
+    pattern: str, visible: list[Path], extensions: list[str]
+) -> dict[str, list[Path]]:
     """What is, or may hold, a table or a log. A hidden folder that holds none is no loss."""
     seen = {*visible, *(above for each in visible for above in each.parents)}
     hidden = {
         _outermost_hidden(each, seen)
         for each in _matches(pattern, hidden=True)
-        if each not in seen and extension(each) in EXTENSIONS
+        if each not in seen and extension(each) in extensions
     }
     folders = [each for each in visible if os.path.isdir(each)]  # noqa: PTH112
     found = {

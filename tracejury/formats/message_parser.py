@@ -1,4 +1,4 @@
-"""How messages and inline reasoning are read: in full, or as far as release 0.1.0 read them."""
+"""Reads the messages of one import, and counts the text that ends up in no step."""
 
 from collections import Counter
 from functools import partial
@@ -6,23 +6,22 @@ from typing import Any
 
 from tracejury.formats.chat import REASONING_KEYS, Split, Turn, read_turn, unread_keys
 from tracejury.formats.dialects import standard
-from tracejury.formats.thinking import opens_thinking, split_any_thinking, split_thinking
+from tracejury.formats.thinking import opens_thinking, split_any_thinking
 
 _PLAIN_KEYS = ("role", "content", "id", "source", "model")
 
 
 class MessageParser:
-    def __init__(self, delimiters: tuple[str, str] | None = None, *, full: bool = True) -> None:
+    def __init__(self, delimiters: tuple[str, str] | None = None) -> None:
         """`delimiters` are a user's, around reasoning."""
-        self.full = full
-        self.split: Split = split_any_thinking if full else split_thinking
+        self.split: Split = split_any_thinking
         if delimiters:
             self.split = partial(split_any_thinking, own=delimiters)
         self.unread: Counter[str] = Counter()
         """For each key whose text is in no step, the messages that have it."""
 
     def turns(self, message: dict[str, Any], default_role: str = "") -> list[Turn]:
-        if not self.full or _is_plain(message):
+        if _is_plain(message):
             return [read_turn(message, default_role, self.split)]
         turns = [read_turn(each, "", self.split) for each in standard(message, default_role)]
         self.note_unread(message, turns)
@@ -30,9 +29,8 @@ class MessageParser:
 
     def note_unread(self, given: dict[str, Any], turns: list[Turn]) -> None:
         """Counts the keys of a message, or the columns of a row, whose text these turns lack."""
-        if self.full:
-            kept = "\n".join(step.text for turn in turns for step in turn.steps())
-            self.unread.update(dict.fromkeys(unread_keys(given, kept), 1))
+        kept = "\n".join(step.text for turn in turns for step in turn.steps())
+        self.unread.update(dict.fromkeys(unread_keys(given, kept), 1))
 
 
 def _is_plain(message: dict[str, Any]) -> bool:
@@ -60,7 +58,3 @@ def _is_plain(message: dict[str, Any]) -> bool:
         return True
     is_one = len(thoughts) == 1 and isinstance(thoughts[0], str)
     return is_one and role == "assistant" and not any(map(opens_thinking, texts))
-
-
-AS_FIRST_RELEASE = MessageParser(full=False)
-"""Tells which stored trace release 0.1.0 made of a row."""

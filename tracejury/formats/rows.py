@@ -16,8 +16,8 @@ class Row(NamedTuple):
     """By column. An empty cell is `""` or None; NaN and lone surrogates never occur."""
     typed: bool = True
     """False for CSV and spreadsheets, where every cell is text."""
-    earlier: dict[str, Any] | None = None
-    """The cells that release 0.1.0 made of this row, where they are not these."""
+    source: dict[str, Any] | None = None
+    """The file's own record, if the cells hold only part of it."""
 
 
 class BadRow(InputError):

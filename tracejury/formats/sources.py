@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from tracejury.core.errors import InputError
-from tracejury.formats.cells import folded, plain
+from tracejury.core.progress import log
+from tracejury.formats.cells import folded
 from tracejury.formats.columns import find_column
 from tracejury.formats.envelopes import envelope_rows, is_envelope, is_gemini_request
 from tracejury.formats.label_tools import (
@@ -18,20 +19,13 @@ from tracejury.formats.label_tools import (
     label_studio_cells,
     prodigy_cells,
 )
-from tracejury.formats.logs.atif import atif_cells, is_atif
-from tracejury.formats.logs.claude_code import claude_code_rows, is_claude_code
-from tracejury.formats.logs.inspect import inspect_rows, is_inspect_log
-from tracejury.formats.logs.lm_eval import is_lm_eval, lm_eval_rows
+from tracejury.formats.logs.interface import LogFile, LogFormat, format_of_file, format_of_record
 from tracejury.formats.logs.openai_batch import Requests, is_request, is_response
-from tracejury.formats.logs.swe_agent import is_swe_agent, swe_agent_cells
-from tracejury.formats.logs.tau_bench import is_tau_bench, tau_bench_rows
-from tracejury.formats.logs.triggers import is_trigger, trigger_labels, trigger_traces
+from tracejury.formats.logs.triggers import is_trigger, trigger_labels
 from tracejury.formats.rows import BadRow, BadRows, Row, quoted
-from tracejury.formats.tables.files import read_rows, stem
+from tracejury.formats.tables.files import read_rows
 from tracejury.formats.tables.frames import Source
-from tracejury.formats.traces import REPLY_FIELDS, USUAL_COLUMNS
-
-_REPLY_COLUMNS = {folded(name) for field in REPLY_FIELDS for name in (field, *USUAL_COLUMNS[field])}
+from tracejury.formats.traces import REPLY_COLUMNS
 
 
 def trace_sources(
@@ -44,8 +38,8 @@ def trace_sources(
     """
     requests, inputs, outputs = Requests(), [], []
     for path in paths:
-        if isinstance(path, Path) and is_inspect_log(path):
-            yield path, inspect_rows(path, bad)
+        if isinstance(path, Path) and (log_format := format_of_file(path)):
+            yield from _traces_of(log_format, LogFile(path, iter(()), bad))
             continue
         first, rows = _peek(read_rows(path, expected=expected, bad=bad))
         if is_request(first):
@@ -53,19 +47,14 @@ def trace_sources(
             requests.add(rows, bad)
         elif is_response(first):
             outputs.append((path, rows))
-        elif is_trigger(first) and not first.keys() & {"answer", "reasoning"}:
-            yield path, trigger_traces(rows, bad)
         elif any(find_column(name, first) for name in mapped):
             yield path, rows
+        elif log_format := format_of_record(path, first):
+            yield from _traces_of(log_format, LogFile(path, rows, bad))
         elif _is_api_object(first):
             yield path, envelope_rows(rows, bad)
-        elif not _REPLY_COLUMNS.isdisjoint(map(folded, first)):
-            yield path, rows
-        elif is_claude_code(first):
-            if sessions := list(claude_code_rows(path, rows, bad)):
-                yield path, iter(sessions)
         else:
-            yield path, _log_rows(path, first, rows, bad)
+            yield path, rows
     if bool(inputs) != bool(outputs):
         path, missing = (inputs[0], "output") if inputs else (outputs[0][0], "input")
         raise InputError(f"{path} is half of an OpenAI batch; give its {missing} file with it")
@@ -74,40 +63,21 @@ def trace_sources(
     requests.warn_of_unanswered()
 
 
-def _log_rows(
-    path: Source, first: dict[str, Any], rows: Iterator[Row], bad: BadRows
-) -> Iterator[Row]:
-    if is_tau_bench(first):
-        return tau_bench_rows(rows, bad)
-    if is_lm_eval(first):
-        return lm_eval_rows(rows, bad)
-    if is_atif(first):
-        return _each(rows, bad, atif_cells)
-    if is_swe_agent(first):
-        return _each(rows, bad, lambda run: swe_agent_cells(run, plain(stem(path))), "history")
-    return rows
+def _traces_of(log_format: LogFormat, file: LogFile) -> Iterator[tuple[Source, Iterator[Row]]]:
+    """A log without traces is passed over, so that it does not stop its folder's import."""
+    refused = file.bad.count
+    first, rows = _peek(iter(log_format.read(file)))
+    if first:
+        yield file.path, rows
+    elif file.bad.count == refused:
+        log.warning("%s is a log without traces", file.path)
 
 
 def _is_api_object(first: dict[str, Any]) -> bool:
-    others = _REPLY_COLUMNS.intersection(map(folded, first)) - {"messages", "reasoning"}
+    others = REPLY_COLUMNS.intersection(map(folded, first)) - {"messages", "reasoning"}
     if first.get("object") == "response":
         others -= {"output", "conversation"}
     return (is_envelope(first) and not others) or is_gemini_request(first)
-
-
-def _each(
-    rows: Iterator[Row],
-    bad: BadRows,
-    cells_of: Callable[[dict[str, Any]], dict[str, Any]],
-    messages: str = "",
-) -> Iterator[Row]:
-    """Release 0.1.0 read the log if `--map` named its column of `messages`."""
-    for place, cells, *_ in rows:
-        earlier = {"messages" if name == messages else name: v for name, v in cells.items()}
-        try:
-            yield Row(place, cells_of(cells), earlier=earlier)
-        except BadRow as problem:
-            bad.add(place, problem)
 
 
 def label_rows(

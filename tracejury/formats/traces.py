@@ -11,7 +11,7 @@ from tracejury.core.reading import with_steps
 from tracejury.core.records import Split, Trace, digest
 from tracejury.core.steps import Step
 from tracejury.core.store.traces import split_of
-from tracejury.formats.cells import as_list, as_name, as_text, is_empty, unpacked
+from tracejury.formats.cells import as_list, as_name, as_text, folded, is_empty, unpacked
 from tracejury.formats.chat import Turn
 from tracejury.formats.columns import find_column
 from tracejury.formats.exchanges import Exchange, read_exchange
@@ -97,6 +97,7 @@ USUAL_COLUMNS = {
     "metadata": (),
 }
 REPLY_FIELDS = {"reasoning", "answer", "messages"}
+REPLY_COLUMNS = {folded(name) for field in REPLY_FIELDS for name in (field, *USUAL_COLUMNS[field])}
 _SPELLED_OUT_MESSAGES = ('[{"role":', "[{'role':", '[{"content":', "[{'content':")
 _NAMES = ("model", "revision", "condition", "parent")
 _STOPPED = (
@@ -110,6 +111,11 @@ _CUT_OFF = (
 _FINISHES: dict[str, Literal["stop", "truncated"]] = {
     name: "stop" if name in _STOPPED else "truncated" for name in (*_STOPPED, *_CUT_OFF)
 }
+
+
+def has_reply_column(cells: Mapping[str, Any]) -> bool:
+    """Such a file is a table of traces, whichever tool's other columns it has."""
+    return not REPLY_COLUMNS.isdisjoint(map(folded, cells))
 
 
 def read_trace(
@@ -163,7 +169,7 @@ def read_trace(
     )
     if episode:
         return replace(trace, episode=episode)
-    if turns and parsing.full and not _is_short(turns):
+    if turns and not _is_short(turns):
         return with_steps(trace, [step for turn in turns for step in turn.steps()])
     return trace
 

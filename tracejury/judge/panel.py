@@ -116,7 +116,8 @@ def judge_traces(
 
     summaries = []
     about = f"{listing([judge.model.name for judge in panel])} on {version.rubric.name}"
-    rerun = digest(about, version.rubric.content, fingerprints, asked, repr(selection), batch)
+    selected = (selection.sets, selection.where)
+    rerun = digest(about, version.rubric.content, fingerprints, asked, selected, batch)
     with joined(ray) as cluster, store.operations.record("judge", about, rerun=rerun) as operation:
         models = [spread(judge.model, cluster) for judge in panel]
         for judge, model, names in zip(panel, models, asked, strict=True):

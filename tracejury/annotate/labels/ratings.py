@@ -12,7 +12,6 @@ from tracejury.annotate.labels.erased_traces import KEPT_FIELDS, donors_of, fill
 from tracejury.annotate.labels.examples import example_traces
 from tracejury.annotate.labels.follow_ups import FollowUps
 from tracejury.annotate.labels.rule import CurrentLabels, LabelRule
-from tracejury.annotate.labels.unread import owe_unread
 from tracejury.annotate.labels.votes import VoteReader
 from tracejury.core.errors import InputError, listing
 from tracejury.core.hints import Note, command, flag
@@ -66,7 +65,7 @@ class Ratings:
         """For each question that is loaded, the labels from before it was reworded."""
         self.partly_read: Counter[str] = Counter()
         """Likewise, those that are stale because some of its text was hidden."""
-        self._unread = 0
+        self._unasked = 0
         self._columns: dict[str, list[Column]] = {}
         self._applies: dict[str, Mask] = {}
 
@@ -306,7 +305,7 @@ class Ratings:
                 "were not shown all that the question reads.",
                 f"{command('status')} says how to redo them.",
             )
-        if self._unread:
+        if self._unasked:
             yield Note(
                 "A judge skipped traces whose reasoning is all in earlier turns.",
                 f"Run {command('judge')} again.",
@@ -370,16 +369,7 @@ class Ratings:
         self.stale += Counter({name: votes.stale})
         self.partly_read += Counter({name: votes.partly_read})
         self.unused += votes.unused
-        if rule.question.reads == "reasoning":
-            owe_unread(
-                self.store,
-                votes,
-                batches=self.batches,
-                places=self.places,
-                sets=self.set,
-                drawn=self.drawn,
-            )
-        self._unread += votes.unread
+        self._unasked += votes.unasked
         for (rater, _, _), column in votes.columns.items():
             if rater in votes.ran:
                 column.code[~self.has(rule.question.reads) & ~column.answered] = EXEMPT

@@ -35,8 +35,8 @@ class Votes:
     stale: int = 0
     """Labels whose question was reworded."""
     partly_read: int = 0
-    unread: int = 0
-    """Answers that judges owe; see `unread.py`."""
+    unasked: int = 0
+    """Answers that a judge's run left out."""
     unused: int = 0
     """Labels of hand-picked batches that were left out."""
 
@@ -80,7 +80,24 @@ class VoteReader:
         for slot, places in self._partly_read.items():
             votes.partly_read += len(places)
             _take_back(votes.columns[slot], places)
+        self._mark_unasked()
         return votes
+
+    def _mark_unasked(self) -> None:
+        """Such traces are untypical, so their answers are non-response, not missing at random."""
+        columns = self._votes.columns
+        for each in self._store.stale_labels.unasked(self._rule.name):
+            at = self._place_of[min(each.trace, len(self._place_of) - 1)]
+            if at < 0 or not self._rule.holds(each.rubric, each.ran):
+                continue
+            slot: Slot = (each.rater, "blind", each.sample)
+            if slot not in columns and not each.ran and each.rater in self._raters:
+                rater = self._raters[each.rater]
+                columns[slot] = replace(Column.blank(str(rater), len(self._drawn)), rater=rater)
+            if slot in columns and not columns[slot].answered[at]:
+                columns[slot].code[at] = UNASKED
+                columns[slot].sampled[at] = each.in_batch and self._drawn[at]
+                self._votes.unasked += each.ran
 
     def _mark_batches(self, hand_picked: bool) -> None:
         """From the history, so that correcting a label later does not take it out of its batch."""

@@ -11,7 +11,6 @@ from tracejury.core.store.changes import Changes
 from tracejury.core.store.copies import Copies
 from tracejury.core.store.database import Database
 from tracejury.core.store.erasure import Erasure, erasing
-from tracejury.core.store.hidden import Hidden
 from tracejury.core.store.labels import Labels
 from tracejury.core.store.links import Links
 from tracejury.core.store.operations import Operations
@@ -21,6 +20,7 @@ from tracejury.core.store.results import Results
 from tracejury.core.store.reviews import Drafts, Flags, Reviews
 from tracejury.core.store.roster import Roster
 from tracejury.core.store.rubrics import Rubrics
+from tracejury.core.store.stale_labels import StaleLabels
 from tracejury.core.store.traces import Traces
 from tracejury.core.store.tuning import Tuning
 from tracejury.core.store.undo.history import History
@@ -35,7 +35,7 @@ class Store:
         self.traces = Traces(self._db, self.operations)
         self.rubrics = Rubrics(self._db, self.operations)
         self.raters = Raters(self._db, self.operations)
-        self.hidden = Hidden(self._db)
+        self.stale_labels = StaleLabels(self._db)
         self.labels = Labels(self._db, self.operations)
         self.batches = Batches(self._db, self.operations)
         self.calls = Calls(self._db)

@@ -106,12 +106,9 @@ class Roster:
 
     def _merge(self, operation: int, versions: Sequence[Rater], new: str) -> tuple[int, int]:
         """Versions of a judge never pool: one that the new name lacks becomes its next version."""
-        edit, hashes, both, disagreed = (
-            self._operations.edit,
-            self._raters.fingerprint_hashes(),
-            0,
-            0,
-        )
+        edit = self._operations.edit
+        hashes = self._raters.fingerprint_hashes()
+        both = disagreed = 0
         for rater in versions:
             theirs = [each for each in self._raters.all().values() if each.name == new]
             twin = next((each for each in theirs if hashes[each.key] == hashes[rater.key]), None)
@@ -126,6 +123,8 @@ class Roster:
                           UNION ALL SELECT key FROM withdrawn_{table} WHERE rater = :key"""
                 keys = self._db.execute(sql.replace(":key", "?"), (rater.key, rater.key))
                 edit(table, "rater", twin.key, (key for (key,) in keys))
+            keys = self._db.execute("SELECT key FROM unasked WHERE rater = ?", (rater.key,))
+            edit("unasked", "rater", twin.key, (key for (key,) in keys))
             self._db.execute(
                 """INSERT INTO sightings (rubric, rater, trace, sight, created)
                    SELECT rubric, ?, trace, sight, created FROM sightings WHERE rater = ?

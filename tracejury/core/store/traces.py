@@ -175,10 +175,9 @@ class Traces:
         """Traces that are added from now on have higher keys."""
         return int(self._db.value("SELECT max(key) FROM traces") or 0)
 
-    def last_unlogged(self, set_name: str) -> int:
-        """The highest key of the set's traces from before there was a log: release 0.1.0's."""
-        sql = "SELECT max(key) FROM traces WHERE set_name = ? AND operation IS NULL"
-        return int(self._db.value(sql, (set_name,)) or 0)
+    def last_of_earlier_releases(self) -> int:
+        """Traces with keys up to this one were stored before the last upgrade."""
+        return int(self._db.value("SELECT max(last_trace) FROM upgrades"))
 
     def sources(self, set_name: str) -> Iterator[tuple[int, str, int | None, int | None]]:
         """The key, the id, the `source` and the operation of each trace of the set, in order."""

@@ -27,6 +27,7 @@ def upgrade_data(db: Database, old_format: int) -> None:
     if old_format < 2:
         _upgrade_traces(db)
     if old_format < 3:
+        _list_unasked(db)
         EarlierFiles(db, db.path.parent).record()
 
 
@@ -48,6 +49,41 @@ def _upgrade_traces(db: Database) -> None:
     )
     db.execute("DELETE FROM unlocked")
     _move_proposals(db)
+
+
+def _list_unasked(db: Database) -> None:
+    """Release 0.1.0 took a trace whose reasoning is all in earlier turns for one without any."""
+    skipped = "SELECT * FROM traces WHERE hidden_until IS NOT NULL AND NOT has_reasoning"
+    last_label = db.value(f"SELECT max(hidden_until) FROM ({skipped})")
+    if not last_label:
+        return
+    db.execute(
+        f"""WITH skipped AS ({skipped}),
+            on_reasoning (rubric, question) AS {_ON_REASONING},
+            drawn AS (
+                SELECT batch, trace FROM members JOIN batches b ON b.key = batch
+                WHERE position IS NOT NULL
+                AND (b.purpose = 'stale' OR (b.purpose, b.method) = ('labels', 'random'))),
+            runs AS (
+                SELECT DISTINCT question, rubric, rater, sample, batch, set_name
+                FROM labels l JOIN on_reasoning USING (rubric, question)
+                JOIN traces t ON t.key = l.trace WHERE origin = 'run' AND l.key <= :last),
+            owed AS (
+                SELECT question, rubric, rater, sample, t.key AS trace, TRUE AS ran,
+                       batch IS NOT NULL AS in_batch
+                FROM runs JOIN skipped t USING (set_name)
+                WHERE batch IS NULL OR (batch, t.key) IN drawn
+                UNION ALL
+                -- A person who answered the trace's other questions.
+                SELECT q.question, l.rubric, l.rater, 0, l.trace, FALSE, TRUE
+                FROM skipped t JOIN labels l ON l.trace = t.key JOIN on_reasoning q USING (rubric)
+                WHERE l.key <= :last AND l.stage = 'blind' AND l.origin != 'run'
+                AND (l.batch, l.trace) IN drawn)
+            INSERT INTO unasked (question, rubric, rater, sample, trace, ran, in_batch)
+            SELECT question, rubric, rater, sample, trace, ran, min(in_batch) FROM owed
+            GROUP BY question, rubric, rater, sample, trace, ran""",
+        {"last": last_label},
+    )
 
 
 def _move_proposals(db: Database) -> None:

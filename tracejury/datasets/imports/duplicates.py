@@ -17,8 +17,9 @@ from tracejury.core.hints import flag
 from tracejury.core.records import Trace, digest
 from tracejury.core.store.traces import Traces, group_of, id_taken
 from tracejury.core.store.undo.metadata import DESCRIBING
+from tracejury.datasets.imports.earlier_releases import RowText, WordIndex
 from tracejury.formats.cells import same_value
-from tracejury.formats.rows import BadRow
+from tracejury.formats.rows import BadRow, Row
 from tracejury.formats.traces import grouped
 
 _LONG = 200
@@ -133,6 +134,11 @@ class _Twin(NamedTuple):
     source: tuple[str | None, str | None]
     """Its model and condition."""
 
+    def fits(self, row: Trace) -> bool:
+        """Whether neither contradicts the other's model or condition."""
+        pairs = zip(self.source, (row.model, row.condition), strict=True)
+        return all(None in pair or pair[0] == pair[1] for pair in pairs)
+
 
 class _Origin(NamedTuple):
     """Where stored traces came from: an operation, and the file if that is known."""
@@ -153,6 +159,7 @@ class _Unnamed:
             for key, trace_id, file, operation in traces.sources(set_name)
             if key <= last and _MADE_ID.fullmatch(trace_id)
         }
+        self.keys = list(origins)
         for trace in traces.read(origins):
             exchange, origin = TextHashes.of(trace), origins[trace.key]
             twin = _Twin(trace.key, trace.id, trace.group, (trace.model, trace.condition))
@@ -188,7 +195,8 @@ class StoredTraces:
         self._traces, self.updates, self._last = traces, update, traces.last_key()
         self._sets = {each.name for each in traces.sets() if each.traces}
         self._unnamed = cache(lambda name: _Unnamed(traces, name, self._last))
-        self._earliest = cache(traces.last_unlogged)
+        self._last_earlier = traces.last_of_earlier_releases()
+        self._word_index = cache(self._index_earlier)
         self._occurrences: Counter[tuple[str, str]] = Counter()
         self._origins: Callable[[str], dict[_Origin, int]] = lambda _: {}
         self.met: set[int] = set()
@@ -215,10 +223,6 @@ class StoredTraces:
 
         self._origins = origins
 
-    def has_text_of(self, row: Trace) -> bool:
-        """Whether a trace that came without an id has the row's text."""
-        return row.set in self._sets and TextHashes.of(row) in self._unnamed(row.set).twins
-
     def with_new_id(self, row: Trace) -> Trace:
         """The content's hash and an occurrence number, so that identical rollouts stay apart."""
         content = content_hash(row)
@@ -232,40 +236,60 @@ class StoredTraces:
             self.rollouts += any(origin not in self._origins(row.set) for origin in twins)
         return replace(row, id=f"{content}-{number}")
 
-    def has_earlier(self, set_name: str) -> bool:
-        """Whether release 0.1.0 stored traces in this set."""
-        return set_name in self._sets and self._earliest(set_name) > 0
-
-    def has_in_full(self, row: Trace) -> bool:
-        """Whether a later release stored this very trace under its id."""
-        key = self._traces.find(row.set, row.id) if row.id else self._identical(row, self._last)
-        if not key:
-            return False
-        return key > self._earliest(row.set) and _exchange(self._traces.get(key)) == _exchange(row)
-
-    def meet_earlier(self, row: Trace) -> Trace | None:
-        """`meet` for a row as release 0.1.0 read it, and only with a trace that it stored.
-
-        A later trace was read in full, so a row that has more than it is another trace.
-        """
-        key = self._key(row, self._earliest(row.set))
-        if key is None or self._differences(row, self._traces.get(key)):
+    def read_differently(self, trace: Trace, row: Row) -> Trace | None:
+        """A trace that an earlier release may have made of the row, which now gives `trace`."""
+        if not self._last_earlier or trace.set not in self._sets:
             return None
-        return self._meet(row, key, has_text=True)
+        key = self._traces.find(trace.set, trace.id) if trace.id else self._with_text_of(trace)
+        if key is None:
+            index = self._word_index(trace.set)
+            stored = index and index.best_match(RowText(row, trace))
+            return stored if stored and self._is_other_reading(trace, stored) else None
+        if key > self._last_earlier:
+            return None
+        stored = self._traces.get(key)
+        if self._is_other_reading(trace, stored) and RowText(row, trace).may_have_given(stored):
+            return stored
+        return None
 
-    def _key(self, row: Trace, last: int) -> int | None:
-        """Of the row's trace, among those up to `last`."""
+    def _is_other_reading(self, row: Trace, stored: Trace) -> bool:
+        other_finish = row.finish != stored.finish and not self.updates
+        return other_finish or bool(self._differences(row, stored))
+
+    def _with_text_of(self, row: Trace) -> int | None:
+        """The newest of the unmet traces without an id that have the row's text."""
+        by_origin = self._unnamed(row.set).twins.get(TextHashes.of(row), {})
+        return max((twins[-1].key for twins in by_origin.values() if twins), default=None)
+
+    def _index_earlier(self, set_name: str) -> WordIndex | None:
+        keys = [key for key in self._unnamed(set_name).keys if key <= self._last_earlier]
+        return WordIndex(self._traces, keys) if keys else None
+
+    def meet_as_stored(self, row: Trace, earlier: Trace) -> Trace | None:
+        """`meet` for a row that was `read_differently`. None if it is a further rollout."""
+        key: int | None = earlier.key
+        if earlier.id != row.id:
+            twins = self._candidates(earlier, self._last_earlier)
+            key = next((twin.key for twin in twins if twin.fits(row)), None)
+        if key is None:
+            return None
+        stored = self._traces.get(key)
+        merged = self._merged(row, stored) if self.updates else stored
+        self.met.add(key)
+        self._traces.repeat(key, row)
+        return merged
+
+    def _key(self, row: Trace) -> int | None:
         if not row.id:
-            return self._identical(row, last) or self._twin(row, last)
+            return self._identical(row) or self._twin(row)
         key = self._traces.find(row.set, row.id)
-        return key if key and key <= last else None
+        return key if key and key <= self._last else None
 
     def meet(self, row: Trace, *, has_text: bool = True) -> Trace | None:
         """The stored trace as it is after this row, or None if the row is a new trace."""
-        key = self._key(row, self._last) if row.set in self._sets else None
-        return None if key is None else self._meet(row, key, has_text=has_text)
-
-    def _meet(self, row: Trace, key: int, *, has_text: bool) -> Trace:
+        key = self._key(row) if row.set in self._sets else None
+        if key is None:
+            return None
         stored = self._traces.get(key)
         self._check_text(row, stored)
         merged = self._merged(row, stored)
@@ -286,24 +310,20 @@ class StoredTraces:
                 twins.popleft()
             yield from (twin for twin in twins if twin.key not in self.met and twin.key <= last)
 
-    def _identical(self, row: Trace, last: int) -> int | None:
+    def _identical(self, row: Trace) -> int | None:
         content = content_hash(row)
-        return next((t.key for t in self._candidates(row, last) if t.id.startswith(content)), None)
+        return next(
+            (t.key for t in self._candidates(row, self._last) if t.id.startswith(content)), None
+        )
 
-    def _twin(self, row: Trace, last: int) -> int | None:
+    def _twin(self, row: Trace) -> int | None:
         """A made id hashes the model, condition and group, and the row's may be other ones."""
-        twins = list(self._candidates(row, last))
+        twins = list(self._candidates(row, self._last))
         alike = [twin for twin in twins if twin.group == _group(row, twin.id)]
         twins = alike or (twins if self.updates else [])
         source = (row.model, row.condition)
         same = [twin for twin in twins if twin.source == source]
-        fitting = [
-            twin
-            for twin in twins
-            if all(
-                None in pair or pair[0] == pair[1] for pair in zip(twin.source, source, strict=True)
-            )
-        ]
+        fitting = [twin for twin in twins if twin.fits(row)]
         found = same or fitting or (twins if self.updates else [])
         if len({(twin.source, twin.group if not alike else "") for twin in found}) > 1:
             raise BadRow(
@@ -329,9 +349,9 @@ class StoredTraces:
         if other and not self.updates:
             raise BadRow(id_taken(stored))
         if other:
-            advice = f"; to keep its column as metadata, use {flag('--map', 'group=')}" * (
-                other == ["group"]
-            )
+            advice = ""
+            if other == ["group"]:
+                advice = f"; to keep its column as metadata, use {flag('--map', 'group=')}"
             raise BadRow(
                 f'the stored trace "{stored.id}" differs in its {listing(other)}, which an '
                 f"update never changes{advice}"
@@ -353,7 +373,7 @@ class StoredTraces:
         if changed and stored.key in self.met:
             raise BadRow(f'an earlier row is about "{stored.id}" too; they differ in {changed[0]}')
         merged = replace(stored, metadata=stored.metadata | metadata, **fields)
-        self._traces.describe(merged, [*fields, *["metadata"] * bool(metadata)])
+        self._traces.describe(merged, [*fields, "metadata"] if metadata else [*fields])
         self.updated.add(stored.key)
         self.values_added.update(added)
         self.values_changed.update(changed)

@@ -367,13 +367,34 @@ def _read(
     return [label for slot, (_, label) in found.items() if slot not in contested]
 
 
+def _hashed_form(label: Label) -> str:
+    """Stores know an imported file by a hash of these texts, so their form must never change."""
+    verdict = label.verdict
+    spans = []
+    for span in verdict.spans:
+        step = "" if span.step is None else f", step={span.step}"
+        spans.append(
+            f"Span(field={span.field!r}, start={span.start}, end={span.end}, "
+            f"located={span.located!r}, checked={span.checked}, flags={span.flags}{step})"
+        )
+    listed = f"{spans[0]}," if len(spans) == 1 else ", ".join(spans)
+    return (
+        f"Label(trace={label.trace}, rubric=0, question={label.question!r}, rater={label.rater}, "
+        f"verdict=Verdict(status={verdict.status!r}, label={verdict.label!r}, "
+        f"probability={verdict.probability}, probabilities={verdict.probabilities}, "
+        f"spans=({listed}), unplaced={verdict.unplaced}, rationale={verdict.rationale!r}), "
+        f"origin={label.origin!r}, sample={label.sample}, stage={label.stage!r}, "
+        f"batch={label.batch}, seconds={label.seconds}, key=0, created=0.0)"
+    )
+
+
 def _store(store: Store, version: RubricVersion, labels: list[Label]) -> tuple[int, int]:
     """Returns how many labels say something new, and how many of those replace an answer.
 
     A label that was given before and corrected since is new only if its file is: an old file must
     not undo a correction, and a new one may.
     """
-    content = digest(version.rubric.name, sorted(repr(replace(x, rubric=0)) for x in labels))
+    content = digest(version.rubric.name, sorted(map(_hashed_form, labels)))
     repeated = not store.labels.note_import(content)
     current, new, changed, corrected = CurrentLabels(store, version), [], 0, []
     known: list[tuple[Label, Label]] = []

@@ -15,7 +15,6 @@ from tracejury.core.errors import InputError, listing
 from tracejury.core.hints import flag
 from tracejury.core.progress import log
 from tracejury.core.records import Trace, digest
-from tracejury.core.store.traces import group_of
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.imports.checks import FileCheck, ImportContents, ImportTally
 from tracejury.datasets.imports.duplicates import StoredTraces
@@ -23,7 +22,7 @@ from tracejury.formats.cells import as_name, folded, is_empty, plain, same_value
 from tracejury.formats.columns import Columns
 from tracejury.formats.envelopes import opened
 from tracejury.formats.folders import files_of
-from tracejury.formats.message_parser import AS_FIRST_RELEASE, MessageParser
+from tracejury.formats.message_parser import MessageParser
 from tracejury.formats.rows import BadRow, BadRows, Row, quoted
 from tracejury.formats.sources import trace_sources
 from tracejury.formats.tables.files import stem
@@ -108,11 +107,10 @@ class TraceReader:
         self.tally = ImportTally()
         self.mappings: dict[str, dict[str, str]] = {}
         self.read_less: Counter[str] = Counter()
-        """For each set, the traces of which release 0.1.0 stored less than their rows hold."""
+        """For each set, the traces that an earlier release read differently."""
 
     def files(self, files: Sequence[Source]) -> Iterator[tuple[int | None, Iterator[Trace]]]:
         """For each file, a hash of its path and its new traces."""
-        self._earlier_columns = Columns(files[0], USUAL_COLUMNS, self._mapping, warns=False)
         for path, rows in self._sources(files, self.bad):
             source = int(digest(str(path.resolve()))[:15], 16) if isinstance(path, Path) else None
             self._stored.begin_file(source, partial(self._survey, path))
@@ -121,8 +119,8 @@ class TraceReader:
     def _sources(
         self, files: Sequence[Source], bad: BadRows
     ) -> Iterator[tuple[Source, Iterator[Row]]]:
-        expected, mapped = self._earlier_columns.expected, self._earlier_columns.named(REPLY_FIELDS)
-        return trace_sources(files, expected, bad, mapped=mapped)
+        columns = Columns(files[0], USUAL_COLUMNS, self._mapping, warns=False)
+        return trace_sources(files, columns.expected, bad, mapped=columns.named(REPLY_FIELDS))
 
     def _survey(self, path: Source) -> Iterator[Trace]:
         """The file's traces that have no id, each as it may be stored. It reports nothing."""
@@ -133,16 +131,12 @@ class TraceReader:
             rows = (row for _, rows in self._sources([path], bad) for row in rows)
             for row, fields in _matched(rows, columns, bad):
                 with suppress(BadRow):
-                    trace = self._as_stored(row, self._parsed(row, fields, home, parsing))
-                    if not trace.id:
+                    trace = self._parsed(row, fields, home, parsing)
+                    earlier = self._stored.read_differently(trace, row)
+                    if earlier and earlier.id != trace.id:
+                        yield earlier
+                    elif not trace.id:
                         yield trace
-
-    def _as_stored(self, row: Row, full: Trace) -> Trace:
-        if self._stored.has_earlier(full.set) and (full.id or not self._stored.has_text_of(full)):
-            earlier = self._as_first_release(row, full.set)
-            if earlier and self._stored.has_text_of(earlier):
-                return earlier
-        return full
 
     def _file(self, path: Source, rows: Iterator[Row], *, several: bool) -> Iterator[Trace]:
         columns, check = Columns(path, USUAL_COLUMNS, self._mapping), FileCheck(path)
@@ -175,7 +169,8 @@ class TraceReader:
                 f". Name one with {flag('--map', 'answer=COLUMN')} or "
                 f"{flag('--map', 'reasoning=COLUMN')}"
             )
-            advice += ", or leave the file out by naming the others with a pattern" * several
+            if several:
+                advice += ", or leave the file out by naming the others with a pattern"
             raise columns.lacks("column of reasoning or answers", advice)
         if not columns.is_switched_off("reasoning"):
             check.refuse_cut_off_reasoning(columns.used)
@@ -190,8 +185,10 @@ class TraceReader:
         """The row's trace, which has a key if it was stored before."""
         by_id = self._is_by_id(fields)
         trace = self._parsed(row, fields, default_set, self._parsing, by_id=by_id)
-        if not by_id and self._stored.has_earlier(trace.set) and (old := self._earlier(row, trace)):
-            return old
+        earlier = None if by_id else self._stored.read_differently(trace, row)
+        if earlier and (stored := self._stored.meet_as_stored(trace, earlier)):
+            self.read_less[stored.set] += 1
+            return stored
         if by_id and not trace.id:
             raise BadRow("it has neither an id nor a reply")
         if stored := self._stored.meet(trace, has_text=not by_id):
@@ -216,27 +213,6 @@ class TraceReader:
         if self._set_name and trace.set != self._set_name:
             return replace(trace, set=self._set_name)
         return trace
-
-    def _as_first_release(self, row: Row, set_name: str) -> Trace | None:
-        """None if release 0.1.0 refused the row."""
-        if row.earlier is not None:
-            row = self._earlier_columns.widened(Row(row.place, row.earlier, row.typed))
-        try:
-            fields = self._earlier_columns.match(row.cells)
-            return self._parsed(row, fields, set_name, AS_FIRST_RELEASE)
-        except InputError:
-            return None
-
-    def _earlier(self, row: Row, full: Trace) -> Trace | None:
-        """The trace that release 0.1.0 stored for this row, if it did."""
-        trace = self._as_first_release(row, full.set)
-        if trace is None or self._stored.has_in_full(full):
-            return None
-        if stored := self._stored.meet_earlier(trace):
-            self.read_less[stored.set] += _told(stored) != _told(
-                grouped(replace(full, id=stored.id))
-            )
-        return stored
 
     def known(self, trace: Trace) -> None:
         """An earlier row of this import had the id and the content of the trace just given."""
@@ -264,8 +240,8 @@ class TraceReader:
             )
         if less := +self.read_less:
             log.warning(
-                "release 0.1.0 stored %d of these traces (in %s), and read less of their text or "
-                "grouped them otherwise. They stay as they are, with their labels. For the "
+                "an earlier release stored %d of these traces (in %s), and read their text or "
+                "their groups differently. They stay as they are, with their labels. For the "
                 f"fuller reading, import the file into a new set with {flag('--set', 'NAME')}, "
                 "and select only that set from then on",
                 *(less.total(), listing(list(less), most=5)),
@@ -311,15 +287,6 @@ def _silence() -> Iterator[None]:
         log.removeFilter(is_of_another_thread)
 
 
-def _told(trace: Trace) -> object:
-    """What raters are shown of it, and what figures depend on."""
-    return (
-        group_of(trace),
-        trace.finish,
-        [(s.speaker, s.kind, s.text, s.error) for s in trace.steps],
-    )
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TraceImport:
     traces: int
@@ -346,7 +313,7 @@ class TraceImport:
     dry_run: bool
     found: ImportContents
     read_less: int
-    """Traces that release 0.1.0 stored with less than their rows hold. They stay as they are."""
+    """Traces that an earlier release read differently. They stay as they are."""
 
 
 def import_traces(
@@ -382,7 +349,8 @@ def import_traces(
         raise InputError("give at least one file or row of traces")
     set_name, constants = set_name and plain(set_name.strip()), Tags(tags or {})
     store, about = workspace.store, listing([file.name for file in files], most=3)
-    about += " (metadata)" * update_metadata
+    if update_metadata:
+        about += " (metadata)"
     with store.transaction(keep=not dry_run), store.operations.record("import traces", about):
         stored = StoredTraces(store.traces, update=update_metadata)
         reader = TraceReader(set_name, mapping, parsing, constants, stored, BadRows(skip=skip_bad))

@@ -4,15 +4,18 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tracejury.formats.cells import as_list, as_object
+from tracejury.formats.logs.interface import LogFormat
+from tracejury.formats.traces import has_reply_column
 
 _READ = ("source", "message", "tool_calls", "observation", "metrics", "reasoning_effort")
 
 
-def is_atif(cells: Mapping[str, Any]) -> bool:
-    return str(cells.get("schema_version")).startswith("ATIF") and "steps" in cells
+def _is_atif(cells: Mapping[str, Any]) -> bool:
+    is_atif = str(cells.get("schema_version")).startswith("ATIF")
+    return is_atif and "steps" in cells and not has_reply_column(cells)
 
 
-def atif_cells(run: Mapping[str, Any]) -> dict[str, Any]:
+def _trace(run: Mapping[str, Any]) -> dict[str, Any]:
     agent, steps = as_object(run.get("agent"), "agent"), as_list(run.get("steps"), "steps", dict)
     models = (each.get("model_name") for each in (agent, *steps))
     return {
@@ -44,3 +47,6 @@ def _messages(step: dict[str, Any]) -> Iterator[dict[str, Any]]:
     results = as_object(step.get("observation"), "observation").get("results")
     for result in as_list(results, "results", dict):
         yield {"content": None, **result, "role": "tool", "call_id": result.get("source_call_id")}
+
+
+FORMAT = LogFormat(matches_record=_is_atif, read=lambda file: file.convert(_trace))

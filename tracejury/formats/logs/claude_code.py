@@ -3,28 +3,25 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from tracejury.core.progress import log
-from tracejury.formats import files
-from tracejury.formats.rows import BadRow, BadRows, Row
-from tracejury.formats.tables.frames import Source
+from tracejury.formats.logs.interface import LogFile, LogFormat
+from tracejury.formats.rows import BadRow, Row
+from tracejury.formats.traces import has_reply_column
 
 Event = dict[str, Any]
 
 
-def is_claude_code(cells: Mapping[str, Any]) -> bool:
+def _is_claude_code(cells: Mapping[str, Any]) -> bool:
     """A file may begin with a title, a snapshot of files or a queued prompt."""
-    return "type" in cells and bool(cells.keys() & {"sessionId", "leafUuid", "snapshot"})
+    is_event = "type" in cells and bool(cells.keys() & {"sessionId", "leafUuid", "snapshot"})
+    return is_event and not has_reply_column(cells)
 
 
-def claude_code_rows(path: Source, rows: Iterable[Row], bad: BadRows) -> Iterator[Row]:
-    threads = _threads(rows)
-    if not threads:
-        log.warning("%s is a session without messages", path)
-    for place, events in threads:
+def _read(file: LogFile) -> Iterator[Row]:
+    for place, events in _threads(file.records):
         try:
-            yield Row(place, files.checked_record(_cells(events)))
+            yield file.trace(place, _cells(events))
         except BadRow as problem:
-            bad.add(place, problem)
+            file.bad.add(place, problem)
 
 
 def _threads(rows: Iterable[Row]) -> list[tuple[str, list[Event]]]:
@@ -81,3 +78,6 @@ def _messages(events: list[Event]) -> list[dict[str, Any]]:
 def _attached(attachment: object) -> dict[str, Any]:
     """What Claude Code put before the model, such as a hook's output."""
     return {"type": "attachment", "content": attachment}
+
+
+FORMAT = LogFormat(matches_record=_is_claude_code, read=_read)

@@ -11,7 +11,8 @@ from tracejury.core.records import digest
 from tracejury.formats import files
 from tracejury.formats.cells import as_list, as_name, as_object, parse_json, plain
 from tracejury.formats.chat import read_turn
-from tracejury.formats.files import decoded, open_bytes, seekable
+from tracejury.formats.files import decoded, open_archive, open_bytes, seekable
+from tracejury.formats.logs.interface import LogFile, LogFormat
 from tracejury.formats.rows import BadRow, BadRows, Row, quoted
 from tracejury.formats.tables.jsonrows import JsonValues
 
@@ -20,19 +21,19 @@ _JSON_START = re.compile(rb'\W*\{\s*("version":\s*\d+,\s*"status":\s*"\w+",\s*)?
 _ATTACHMENT = re.compile(r"(?:attachment|tc)://(\w+)")
 
 
-def is_inspect_log(path: Path) -> bool:
+def _is_inspect_log(path: Path) -> bool:
     with open_bytes(path) as stream:
         head = stream.read(1000)
         if not head.startswith(b"PK\x03\x04"):
             return bool(_JSON_START.match(head) and b'"run_id"' in head)
-        from tracejury.formats.files import open_archive
-
         with open_archive(path, seekable(path, stream)) as archive:
             return not set(_HEADERS).isdisjoint(archive.namelist())
 
 
-def inspect_rows(path: Path, bad: BadRows) -> Iterator[Row]:
-    parts = _parts(path, bad)
+def _read(file: LogFile) -> Iterator[Row]:
+    path = file.path
+    assert isinstance(path, Path)
+    parts = _parts(path, file.bad)
     header = next(parts)[1]
     if not isinstance(header, dict) or not isinstance(header.get("eval"), dict):
         raise InputError(f"{path} is an Inspect log whose header cannot be read")
@@ -43,9 +44,9 @@ def inspect_rows(path: Path, bad: BadRows) -> Iterator[Row]:
         try:
             cells = _cells(as_object(sample, "a sample"), header["eval"])
             cells = files.checked_record(plain(cells))
-            row = Row(place, _whole(cells, sample), earlier=_up_to_last_reply(cells, sample))
+            row = Row(place, _whole(cells, sample))
         except BadRow as problem:
-            bad.add(place, problem)
+            file.bad.add(place, problem)
         else:
             limited += bool(sample.get("limit"))
             yield row
@@ -65,8 +66,6 @@ def _parts(path: Path, bad: BadRows) -> Iterator[tuple[str, Any]]:
             for number, sample in enumerate(as_list(whole.get("samples"), "samples", dict), 1):
                 yield f"{path} sample {number}", sample
             return
-        from tracejury.formats.files import open_archive
-
         with open_archive(path, seekable(path, stream)) as archive:
             names = dict.fromkeys(archive.namelist())  # a retried sample is written twice
             header = next(name for name in _HEADERS if name in names)
@@ -142,14 +141,6 @@ def _whole(cells: dict[str, Any], sample: dict[str, Any]) -> dict[str, Any]:
     return cells | {"finish": "truncated", "metadata": about | cells["metadata"]}
 
 
-def _up_to_last_reply(cells: dict[str, Any], sample: dict[str, Any]) -> dict[str, Any]:
-    """Release 0.1.0 left out the closing turns that the model never answered."""
-    messages = list(cells["messages"])
-    while messages[-1].get("role") in ("user", "system"):
-        messages.pop()
-    return cells | {"messages": messages, "group": _group(sample.get("input"), messages)}
-
-
 def _group(given: object, messages: list[dict[str, Any]]) -> str:
     """With several turns from the user, the last may be a stock phrase, so the input decides."""
     if sum(message.get("role") == "user" for message in messages) < 2:
@@ -170,3 +161,6 @@ def _resolved(value: Any, attachments: dict[str, Any]) -> Any:
             raise BadRow(f"it refers to {value}, which the log lacks")
         return attachments[reference[1]]
     return value
+
+
+FORMAT = LogFormat(matches_file=_is_inspect_log, read=_read, extensions=(".eval",))

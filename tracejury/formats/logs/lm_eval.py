@@ -1,31 +1,35 @@
 """Reads the samples that lm-evaluation-harness writes with `--log_samples`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tracejury.core.records import digest
 from tracejury.formats.cells import as_name, only_value
-from tracejury.formats.rows import BadRow, BadRows, Row
-from tracejury.formats.traces import text_or_messages
+from tracejury.formats.logs.interface import LogFile, LogFormat
+from tracejury.formats.rows import BadRow, Row
+from tracejury.formats.traces import has_reply_column, text_or_messages
 
 _SHARED = ("doc", "target", "doc_id", "doc_hash", "prompt_hash", "target_hash")
 _READ = (*_SHARED, "arguments", "resps", "filter", "metrics")
 
 
-def is_lm_eval(cells: Mapping[str, Any]) -> bool:
-    return "doc_id" in cells and isinstance(cells.get("resps"), list)
+def _is_lm_eval(cells: Mapping[str, Any]) -> bool:
+    return (
+        "doc_id" in cells and isinstance(cells.get("resps"), list) and not has_reply_column(cells)
+    )
 
 
-def lm_eval_rows(rows: Iterable[Row], bad: BadRows) -> Iterator[Row]:
+def _read(file: LogFile) -> Iterator[Row]:
     """A document has a line for each of the task's filters, all with the same replies."""
     documents: dict[str, list[Row]] = {}
-    for row in rows:
-        key = repr([row.cells.get(name) for name in ("doc_id", "arguments", "resps")])
+    for row in file.records:
+        key = digest([row.cells.get(name) for name in ("doc_id", "arguments", "resps")])
         documents.setdefault(key, []).append(row)
     for lines in documents.values():
         try:
             yield from (Row(lines[0].place, cells) for cells in _traces([r.cells for r in lines]))
         except BadRow as problem:
-            bad.add(lines[0].place, problem)
+            file.bad.add(lines[0].place, problem)
 
 
 def _traces(lines: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -62,3 +66,6 @@ def _prompt(arguments: Any) -> Any:
         elif isinstance(arguments, list):
             arguments = arguments[0] if arguments else None
     return text_or_messages(only_value(arguments))
+
+
+FORMAT = LogFormat(matches_record=_is_lm_eval, read=_read)

@@ -3,12 +3,18 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tracejury.formats.cells import as_list, as_object, as_text, only_value, unpacked
+from tracejury.formats.cells import as_list, as_object, as_text, only_value, plain, unpacked
+from tracejury.formats.logs.interface import LogFile, LogFormat
+from tracejury.formats.rows import Row
+from tracejury.formats.tables.files import stem
+from tracejury.formats.traces import has_reply_column
 
 _READ = ("thought", "action", "tool_call_ids")
 
 
-def is_swe_agent(cells: Mapping[str, Any]) -> bool:
+def _is_swe_agent(cells: Mapping[str, Any]) -> bool:
+    if has_reply_column(cells):
+        return False
     history = cells.get("history")
     first = history[0] if isinstance(history, list) and history else None
     return (
@@ -16,7 +22,7 @@ def is_swe_agent(cells: Mapping[str, Any]) -> bool:
     )
 
 
-def swe_agent_cells(run: Mapping[str, Any], instance: str) -> dict[str, Any]:
+def _trace(run: Mapping[str, Any], instance: str) -> dict[str, Any]:
     """SWE-agent names the file after the task's `instance`."""
     history = as_list(run.get("history"), "history", dict)
     messages = list(_messages(history))
@@ -43,11 +49,10 @@ def _messages(history: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     for entry in history:
         message = {name: value for name, value in entry.items() if name not in _READ}
         if entry.get("is_demo"):  # an example in the prompt, whoever speaks in it
-            shown = [
-                entry.get("content") or "",
-                *[entry.get("action") or ""] * ("tool_calls" in entry),
-            ]
-            yield {"role": "user", "content": shown[0] if len(shown) == 1 else shown}
+            shown = entry.get("content") or ""
+            if "tool_calls" in entry:
+                shown = [shown, entry.get("action") or ""]
+            yield {"role": "user", "content": shown}
             continue
         if acted and entry.get("role") == "user":
             message["role"] = "tool"
@@ -58,3 +63,10 @@ def _messages(history: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         if acted:
             message["tool_calls"] = [{"name": "bash", "arguments": {"command": action}}]
         yield message | {"thought": entry.get("thought")}  # as a rule the content repeats it
+
+
+def _read(file: LogFile) -> Iterator[Row]:
+    return file.convert(lambda run: _trace(run, instance=plain(stem(file.path))))
+
+
+FORMAT = LogFormat(matches_record=_is_swe_agent, read=_read)

@@ -1,24 +1,24 @@
 """Reads the results of tau-bench: an episode for each task and trial."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from tracejury.core.records import digest
 from tracejury.formats.cells import as_name, as_object
-from tracejury.formats.rows import BadRow, BadRows, Row, quoted
+from tracejury.formats.logs.interface import LogFormat
+from tracejury.formats.rows import BadRow, quoted
+from tracejury.formats.traces import has_reply_column
 
 
-def is_tau_bench(cells: Mapping[str, Any]) -> bool:
-    return "task_id" in cells and isinstance(cells.get("traj"), list)
+def _is_tau_bench(cells: Mapping[str, Any]) -> bool:
+    return (
+        "task_id" in cells and isinstance(cells.get("traj"), list) and not has_reply_column(cells)
+    )
 
 
-def tau_bench_rows(rows: Iterable[Row], bad: BadRows) -> Iterator[Row]:
-    for row in rows:
-        cells = {"messages" if name == "traj" else name: v for name, v in row.cells.items()}
-        try:
-            yield Row(row.place, _names(cells) | cells, earlier=cells)
-        except BadRow as problem:
-            bad.add(row.place, problem)
+def _trace(run: Mapping[str, Any]) -> dict[str, Any]:
+    cells = {"messages" if name == "traj" else name: value for name, value in run.items()}
+    return _names(cells) | cells
 
 
 def _names(cells: Mapping[str, Any]) -> dict[str, str]:
@@ -29,3 +29,6 @@ def _names(cells: Mapping[str, Any]) -> dict[str, str]:
     task, trial = (as_name(cells.get(name, 0), name) for name in ("task_id", "trial"))
     instruction = as_object(info.get("task"), "task").get("instruction")
     return {"id": f"{task}-trial-{trial}", "group": f"task:{task}:{digest(instruction)[:8]}"}
+
+
+FORMAT = LogFormat(matches_record=_is_tau_bench, read=lambda file: file.convert(_trace))

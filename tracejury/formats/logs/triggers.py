@@ -11,6 +11,7 @@ from typing import Any
 from tracejury.core.hints import command
 from tracejury.core.records import digest
 from tracejury.formats.cells import is_empty, unpacked
+from tracejury.formats.logs.interface import LogFormat
 from tracejury.formats.rows import BadRows, Row
 from tracejury.formats.traces import lacks_opening_tag
 
@@ -77,3 +78,12 @@ def trigger_labels(rows: Iterable[Row]) -> Iterator[Row]:
                 "rationale": parts.get("reasoning"),
             }
             yield Row(place, label)
+
+
+def _has_results(cells: Mapping[str, Any]) -> bool:
+    return is_trigger(cells) and not cells.keys() & {"answer", "reasoning"}
+
+
+FORMAT = LogFormat(
+    matches_record=_has_results, read=lambda file: trigger_traces(file.records, file.bad)
+)

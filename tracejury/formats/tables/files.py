@@ -15,8 +15,8 @@ from tracejury.formats.tables.grids import grid_rows
 from tracejury.formats.tables.jsonrows import json_rows
 
 _JSON = (".json", ".jsonl", ".ndjson", ".traj")
-EXTENSIONS = (*_JSON, ".csv", ".tsv", ".xlsx", ".parquet", ".eval")
-"""Those by which the files of a folder are chosen."""
+EXTENSIONS = (*_JSON, ".csv", ".tsv", ".xlsx", ".parquet")
+"""Those by which the tables in a folder are chosen."""
 _UNREADABLE = {
     b"\xd0\xcf\x11\xe0": "an old or protected Excel file; save it as XLSX or CSV, with no password",
     **dict.fromkeys(

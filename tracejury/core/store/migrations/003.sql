@@ -116,3 +116,22 @@ WHERE instr(detail, 'Shortened for the judge, who did not see')
 AND EXISTS (SELECT 1 FROM on_results WHERE rubric = l.rubric AND instr(question || '.', prefix) = 1);
 DELETE FROM unlocked;
 DROP TABLE on_results;
+
+-- Traces up to this key were read from their files by an earlier release.
+CREATE TABLE upgrades (last_trace INTEGER NOT NULL);
+INSERT INTO upgrades
+SELECT coalesce(max(key), 0)
+FROM (SELECT max(key) AS key FROM traces UNION ALL SELECT max(key) FROM withdrawn_traces);
+
+-- Answers that a run or a weighted batch of release 0.1.0 should have got, and did not ask for.
+CREATE TABLE unasked (
+    key INTEGER PRIMARY KEY,
+    question TEXT NOT NULL,
+    rubric INTEGER NOT NULL,
+    rater INTEGER NOT NULL,
+    sample INTEGER NOT NULL,
+    trace INTEGER NOT NULL,
+    ran INTEGER NOT NULL,
+    in_batch INTEGER NOT NULL
+);
+CREATE TABLE withdrawn_unasked AS SELECT 0 AS withdrawal, * FROM unasked WHERE 0;

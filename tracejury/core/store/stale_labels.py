@@ -1,13 +1,21 @@
-"""Traces whose earlier reasoning release 0.1.0 showed to no rater, and what is left to redo."""
+"""Labels that were given with text hidden, and answers that their raters were never asked for."""
 
-import json
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from tracejury.core.records import RaterKind
 from tracejury.core.store.database import Database
 
-_UNREAD = "t.hidden_until IS NOT NULL AND NOT t.has_reasoning"
+
+class Unasked(NamedTuple):
+    """An answer that a run or a batch should have got, and did not ask for."""
+
+    rubric: int
+    rater: int
+    sample: int
+    trace: int
+    ran: bool
+    """It is a judge's, and not a person's."""
+    in_batch: bool
 
 
 class PartlyRead(NamedTuple):
@@ -27,26 +35,17 @@ class PartlyRead(NamedTuple):
     """Those that the rater has labelled under the rubric. A judge is to be run on no others."""
 
 
-class Hidden:
+class StaleLabels:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def unread(self) -> list[tuple[int, int]]:
-        """The key and `hidden_until` of each trace that seemed to have no reasoning at all."""
-        return self._db.execute(
-            f"SELECT key, hidden_until FROM traces t INDEXED BY once_hidden WHERE {_UNREAD}"
-        ).fetchall()
-
-    def reviewers_of_unread(self, rubrics: Sequence[int]) -> list[tuple[int, int, int]]:
-        """The rater, the trace and the batch of what people said blind about those, back then."""
-        return self._db.execute(
-            f"""SELECT DISTINCT l.rater, l.trace, l.batch FROM traces t INDEXED BY once_hidden
-                CROSS JOIN labels l ON l.trace = t.key
-                WHERE {_UNREAD} AND l.key <= t.hidden_until AND l.stage = 'blind'
-                AND l.origin != 'run' AND +l.batch IS NOT NULL
-                AND l.rubric IN (SELECT value FROM json_each(?))""",
-            (json.dumps(list(rubrics)),),
-        ).fetchall()
+    def unasked(self, question: str) -> list[Unasked]:
+        """Answers that were given since are among them."""
+        rows = self._db.execute(
+            "SELECT rubric, rater, sample, trace, ran, in_batch FROM unasked WHERE question = ?",
+            (question,),
+        )
+        return [Unasked._make((*row, bool(ran), bool(in_batch))) for *row, ran, in_batch in rows]
 
     def partly_read(self) -> list[PartlyRead]:
         """Any version of a judge may redo its labels, and any person another's. A question that is

@@ -1,0 +1,78 @@
+"""What a log format gives and is given. `docs/plugins.md` shows one."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tracejury.core.errors import InputError, MachineryError
+from tracejury.core.plugins import LOG_FORMATS, load_plugin, plugin_names
+from tracejury.formats.cells import plain
+from tracejury.formats.files import checked_record
+from tracejury.formats.rows import BadRows, Row
+from tracejury.formats.tables.frames import Source
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class LogFile:
+    """A file that a `LogFormat` has recognised."""
+
+    path: Source
+    """A `Path`, unless the records came from Python."""
+    records: Iterator[Row]
+    """Each line of JSONL, item of JSON or row of a table, as its `place` and its `cells`."""
+    bad: BadRows
+    """`bad.add(place, problem)` refuses one record."""
+
+    def convert(self, to_trace: Callable[[Record], Record]) -> Iterator[Row]:
+        """A trace for each record. An `InputError` or a `KeyError` refuses that record."""
+        for record in self.records:
+            try:
+                yield Row(record.place, to_trace(record.cells))
+            except InputError as problem:
+                self.bad.add(record.place, problem)
+            except KeyError as key:
+                self.bad.add(record.place, f"it lacks the key {key}")
+
+    def trace(self, place: str, cells: Record) -> Row:
+        """One trace that was put together from several records, or from the file's own bytes."""
+        return Row(place, checked_record(plain(cells)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogFormat:
+    """A kind of file that `import traces` reads. It is registered under `tracejury.log_formats`."""
+
+    read: Callable[[LogFile], Iterable[Row]]
+    """Gives the file's traces, with the usual columns: `id`, `messages`, `model` and so on."""
+    matches_record: Callable[[Mapping[str, Any]], bool] | None = None
+    """Recognises JSON or a table by its first record."""
+    matches_file: Callable[[Path], bool] | None = None
+    """Recognises any other file, which then has no `records`."""
+    extensions: tuple[str, ...] = ()
+    """Such as `.log`: further files to take from a folder."""
+
+
+def log_formats() -> dict[str, LogFormat]:
+    formats = {name: load_plugin(LOG_FORMATS, name) for name in plugin_names(LOG_FORMATS)}
+    for name, each in formats.items():
+        if not isinstance(each, LogFormat):
+            raise MachineryError(f"the plugin {name} must be a tracejury.LogFormat")
+    return formats
+
+
+def format_of_file(path: Path) -> LogFormat | None:
+    return _only(path, lambda each: bool(each.matches_file and each.matches_file(path)))
+
+
+def format_of_record(path: Source, first: Record) -> LogFormat | None:
+    return _only(path, lambda each: bool(each.matches_record and each.matches_record(first)))
+
+
+def _only(path: Source, matches: Callable[[LogFormat], bool]) -> LogFormat | None:
+    found = {name: each for name, each in log_formats().items() if matches(each)}
+    if len(found) > 1:
+        raise InputError(f"{path} matches the log formats {' and '.join(found)}; uninstall one")
+    return next(iter(found.values()), None)
