@@ -18,11 +18,13 @@ quick: install
 		tests/annotate/labels tests/annotate/measure tests/annotate/review \
 		--ignore tests/annotate/measure/test_histories.py
 
-lint: install
+lint: install node_modules/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	node_modules/.bin/eslint .
+	node .ci/typecheck.js
 
 bench: install .venv/scout/installed
 	$(BIN)/python -m benchmarks --scout $(CURDIR)/.venv/scout/bin/python $(ONLY)
@@ -33,6 +35,10 @@ install: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tracejury needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[local,ray,dev]"
+	touch $@
+
+node_modules/installed: package-lock.json
+	npm ci --no-audit --no-fund --ignore-scripts
 	touch $@
 
 .venv/scout/installed:

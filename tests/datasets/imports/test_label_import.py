@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import tracejury as tj
 from tests.support.imports import dump, stored_traces, write_jsonl
 from tracejury.core.records import BatchMember, Span
 
@@ -246,3 +247,18 @@ def test_a_short_answer_does_not_vouch_for_another_prompt(cli, command, tmp_path
     cli.json("import", "traces", write_jsonl(tmp_path / "quiz.jsonl", [asked]))
     row = {"trace": "q", "prompt": "Name a cheap way to travel across Spain."}
     assert "other traces" in cli.error(*command([row]))
+
+
+def test_a_file_has_the_hash_under_which_earlier_releases_know_it(tmp_path):
+    """Otherwise importing it again would undo the corrections that were made since."""
+    workspace = tj.Workspace.create(tmp_path / "new")
+    answer = 'I won’t. It\'s "bad". No.'
+    traces = [{"id": f"t{n}", "prompt": "Hi", "answer": answer} for n in range(3)]
+    tj.import_traces(workspace, traces, set_name="s")
+    rows = [
+        {"trace": "t0", "rationale": "it's", "evidence": ["I won’t."], "probability": 0.25},
+        {"trace": "t1", "evidence": ["I won’t.", "No.", "absent words here"]},
+    ]
+    rows = [row | {"label": "Yes", "rater": "gpt"} for row in rows]
+    tj.import_labels(workspace, rows, rubric="refusal", kind="judge")
+    assert not workspace.store.labels.note_import("e6d192586acf130af261e10dba1794c0")  # 0.2.0's
