@@ -6,16 +6,15 @@ answers in 50 ms. The baseline is `rubric compare --try 20` after the same kind 
 """
 
 import asyncio
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
 import psutil
 from playwright.sync_api import Page, expect
 
+from benchmarks.commands import run
 from benchmarks.review_page import fill
 from benchmarks.targets import check, finish
 from tests.support.browser import open_page
@@ -77,9 +76,7 @@ def in_the_terminal(workspace: Workspace) -> float:
     file.write_text(with_notes(file.read_text(), "Another note."))
     command = [sys.executable, "-m", "tracejury", "-C", workspace.path, "rubric", "compare"]
     command += ["awareness@1", "awareness", "--judge", "gpt", "--try", "20", "--json"]
-    start = time.perf_counter()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start
+    return run(*command).seconds
 
 
 def main(count: int) -> None:

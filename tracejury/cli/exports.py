@@ -58,8 +58,8 @@ def labels(
         return show_json(result)
     return say(
         f"Wrote {result.labels:,} labels under {result.rubric} to {result.path}"
-        + f", {result.failed:,} of them failures" * bool(result.failed)
-        + f", {result.stale:,} stale ones left out" * bool(result.stale)
+        + (f", {result.failed:,} of them failures" if result.failed else "")
+        + (f", {result.stale:,} stale ones left out" if result.stale else "")
     )
 
 

@@ -112,6 +112,6 @@ def generate(
             f"{', '.join(result.sets)}: {result.generated:,} new traces ({result.truncated:,} "
             f"truncated), {result.already_done:,} done before, {result.failed:,} failed",
             *(f"  {failure}" for failure in result.first_failures),
-            *["Paused: another request could have passed --max-cost."] * result.paused,
+            *(["Paused: another request could have passed --max-cost."] if result.paused else []),
         )
     raise typer.Exit(5 if result.paused else 1 if result.failed else 0)

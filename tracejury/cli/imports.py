@@ -107,7 +107,7 @@ def _show_traces(result: "TraceImport") -> None:
         *_listed("Passed over", result.passed_over),
         *_listed("Values added", result.values_added),
         *_listed("Values changed", result.values_changed),
-        *[_NOT_STORED] * result.dry_run,
+        *([_NOT_STORED] if result.dry_run else []),
     )
 
 
@@ -181,7 +181,7 @@ def _show_labels(file: Path, result: "LabelImport") -> None:
         ),
         f"Sets: {', '.join(result.sets)}",
         *_listed("Raters", result.raters),
-        *[_NOT_STORED] * result.dry_run,
+        *([_NOT_STORED] if result.dry_run else []),
     )
 
 

@@ -195,10 +195,9 @@ def _show_observation(result: "Observation") -> None:
             f"  {did} on questions with an aware rollout: {_share(across.aware)}",
             f"  {did} on the other questions: {_share(across.unaware)}",
             f"  within a question, aware less unaware: {within.gap.text(percent=True)}, over "
-            f"{within.questions} questions{f' ({within.gap.reason})' * bool(within.gap.reason)}"
-            + f"; this rules out a gap of {limit}"
-            * bool(limit),
-            *(f'  "{phrase}": {_share(share)}' for phrase, share in each.phrases.items()),
+            f"{within.questions} questions"
+            + (f" ({within.gap.reason})" if within.gap.reason else "")
+            + (f"; this rules out a gap of {limit}" if limit else ""),
         )
     say("", *result.notes)
     if result.next_step and result.next_step.is_open:

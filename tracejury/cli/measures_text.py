@@ -43,12 +43,16 @@ def show_agreement(result: "Agreement", *, every_pair: bool = False) -> None:
                 "basis",
                 "Fleiss's kappa",
                 "Krippendorff's alpha",
-                *["ordinal alpha"] * ordinal,
+                *(["ordinal alpha"] if ordinal else []),
             ),
             [
                 (
                     *(p.kind, len(p.raters), p.selected, p.n, p.basis),
-                    *(p.fleiss_kappa.text(), p.alpha.text(), *[p.ordinal_alpha.text()] * ordinal),
+                    *(
+                        p.fleiss_kappa.text(),
+                        p.alpha.text(),
+                        *([p.ordinal_alpha.text()] if ordinal else []),
+                    ),
                 )
                 for p in result.panels
                 if p.question == question and tuple(p.raters) not in paired
@@ -114,12 +118,12 @@ def _show_pairs(pairs: Sequence["Pair"], every_pair: bool) -> None:
         say(f"and {others:,} pairs of raters; --pairs lists them all")
     scored = any(pair.scores for pair in measured)
     _table(
-        ("rater", "precision", "recall", *["AUROC"] * scored),
+        ("rater", "precision", "recall", *(["AUROC"] if scored else [])),
         [
             (
                 p.a,
                 *(each.text(percent=True) for each in (p.precision, p.recall)),
-                *[p.scores and p.scores.auroc.text()] * scored,
+                *([p.scores and p.scores.auroc.text()] if scored else []),
             )
             for p in measured
             if p.kind == "rate"

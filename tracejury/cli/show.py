@@ -50,7 +50,10 @@ def show(
         print(*_lines(each, whole=trace is not None), "", sep="\n")
     say(f"{counted(len(result.traces), 'trace')} under {result.rubric}, shown to {result.name}.")
     if trace is None and result.traces:
-        say("Name a trace to read all of it." + " --limit shows more traces." * result.more)
+        say(
+            "Name a trace to read all of it."
+            + (" --limit shows more traces." if result.more else "")
+        )
     if any(each.split == "test" and each.labels for each in result.traces):
         say(
             f"This showed labels of the test set (exposure {result.looks}), which makes later test "

@@ -24,7 +24,7 @@ from tracejury.cli.probe import ProbeName, SameModel
 from tracejury.steering import defaults
 
 if TYPE_CHECKING:
-    from tracejury.steering.results import Scan
+    from tracejury.steering.results import Dose, Scan
 
 app = typer.Typer()
 group = typer.Typer(help="Push a model along a probe's direction.", no_args_is_help=True)
@@ -124,7 +124,7 @@ def _show_scan(scan: "Scan") -> None:
                 d.condition,
                 *(None if x is None else f"{x:+z.3f}" for x in (d.positive, d.negative, d.other)),
                 d.gap.text(),
-                "chosen" if d.chosen else "damages the text" * d.damaging,
+                _remark(d),
             )
             for d in scan.doses
             if not d.control or (d.alpha, d.layer, d.rows) in chosen
@@ -132,6 +132,12 @@ def _show_scan(scan: "Scan") -> None:
     )
     say("", *scan.findings, *scan.notes)
     say(f"The report has charts. Next: tracejury steer eval --scan {scan.name} --judge JUDGE")
+
+
+def _remark(dose: "Dose") -> str:
+    if dose.chosen:
+        return "chosen"
+    return "damages the text" if dose.damaging else ""
 
 
 @group.command("eval")

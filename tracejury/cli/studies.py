@@ -47,7 +47,8 @@ def run(
         if result.cost:
             say(f"This run cost ${result.cost:,.4f}.")
         if result.report:
-            say(f"The report {'so far ' * result.paused}is {result.report}")
+            report = "The report so far" if result.paused else "The report"
+            say(f"{report} is {result.report}")
     raise typer.Exit(5 if result.paused else 1 if result.failed else 0)
 
 
@@ -66,7 +67,8 @@ def _show_plan(plan: "StudyPlan") -> None:
             for work in plan.work
         ],
     )
-    say("", *[f"In all, about {usd(plan.cost)} USD."] * (plan.cost is not None), *plan.notes)
+    total = [] if plan.cost is None else [f"In all, about {usd(plan.cost)} USD."]
+    say("", *total, *plan.notes)
 
 
 @app.command()

@@ -85,7 +85,7 @@ def backup(
         return show_json(result)
     return say(
         f"The backup is {result.path}: {result.traces:,} traces, {result.bytes / 1e6:,.1f} MB.",
-        *[f"Not in it: {listing(result.left_out)}"] * bool(result.left_out),
+        *([f"Not in it: {listing(result.left_out)}"] if result.left_out else []),
         "It is a workspace itself; `tracejury verify` inside it checks it.",
     )
 

@@ -14,7 +14,7 @@ from tracejury.core.hints import flag
 from tracejury.core.steps import Speaker, Step, readable
 from tracejury.formats.cells import as_list, as_name, as_text, unpacked
 from tracejury.formats.rows import BadRow, quoted
-from tracejury.formats.thinking import split_thinking
+from tracejury.formats.thinking import THINK, split_thinking
 from tracejury.formats.tool_calls import parsed_call
 
 _READ = {"content", "value", "parts", "text"}
@@ -83,11 +83,12 @@ class Turn:
         if self.role != "assistant":
             said = Step("system" if self.role == "system" else "user", "message", self.text)
             return self.order or [said]
-        plain = [
-            *[Step("model", "reasoning", self.reasoning)] * bool(self.reasoning),
-            *[Step("model", "message", self.text)] * bool(self.text),
-            *(step for call in self.calls for step in _call_steps(*call)),
-        ]
+        plain = []
+        if self.reasoning:
+            plain.append(Step("model", "reasoning", self.reasoning))
+        if self.text:
+            plain.append(Step("model", "message", self.text))
+        plain += [step for call in self.calls for step in _call_steps(*call)]
         return self.order if self.order and _content(self.order) == _content(plain) else plain
 
     def as_message(self) -> dict[str, Any]:
@@ -124,7 +125,7 @@ def reply_turn(
         return Turn("assistant", answer, inline or reasoning, closed)
     if inline.strip() in ("", reasoning.strip()):
         return Turn("assistant", answer, reasoning, closed)
-    if text.lstrip().startswith("<think>"):
+    if text.lstrip().startswith(THINK.opening):
         raise BadRow(
             "its answer begins with other reasoning than its reasoning field has; "
             f"to read the one in the answer, use {flag('--map', 'reasoning=')}"

@@ -16,7 +16,7 @@ from tracejury.formats.chat import (
     thought_of,
 )
 from tracejury.formats.rows import BadRow, quoted
-from tracejury.formats.thinking import opens_thinking, split_any_thinking
+from tracejury.formats.thinking import THINK, opens_thinking, split_any_thinking
 
 Message = dict[str, Any]
 
@@ -227,7 +227,7 @@ def _with_thoughts(message: Message, blocks: list[Message]) -> list[Message]:
 def _tagged_calls(block: Message) -> list[Message]:
     """Hermes and Qwen end their text with `<tool_call>{"name": ...}</tool_call>`."""
     text = text_of(block) if block["type"] == "text" else ""
-    start = text.find("<tool_call>", max(0, text.find("</think>")))
+    start = text.find("<tool_call>", max(0, text.find(THINK.closing)))
     if start < 0 or text.count("<tool_call>") > text.count("</tool_call>"):
         return [block]
     calls = [unpacked(call) for call in _TAGGED_CALL.findall(text, start)]

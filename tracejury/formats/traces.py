@@ -18,6 +18,7 @@ from tracejury.formats.exchanges import Exchange, read_exchange
 from tracejury.formats.message_parser import MessageParser
 from tracejury.formats.rows import BadRow, Row, quoted
 from tracejury.formats.tables.delimited import unguarded
+from tracejury.formats.thinking import THINK
 
 COLUMNS: dict[str, Any] = {
     **dict.fromkeys(("set", "id", "group", "model", "condition", "finish"), str),
@@ -188,7 +189,7 @@ def text_or_messages(cell: object) -> Any:
 
 def lacks_opening_tag(answer: object) -> bool:
     """Whether the prompt held the opening tag. Text without any tag is then cut-off reasoning."""
-    return isinstance(answer, str) and "</think>" in answer and "<think>" not in answer
+    return isinstance(answer, str) and THINK.closing in answer and THINK.opening not in answer
 
 
 def _verbatim(given: Mapping[str, Any]) -> Exchange:

@@ -100,10 +100,11 @@ class Probe:
         checkpoint = open_checkpoint(workspace, model or manifest.model)
         theirs = (checkpoint.revision, checkpoint.weights.get("adapter"))
         if theirs != (manifest.revision, manifest.adapter):
+            adapter = " with its adapter" if theirs[1] else ""
             raise InputError(
                 f"the probe {manifest.name} was trained on {manifest.checkpoint} at "
                 f"{manifest.revision:.12}, and means nothing to {checkpoint.config.model} at "
-                f"{checkpoint.revision:.12}{' with its adapter' * bool(theirs[1])}; "
+                f"{checkpoint.revision:.12}{adapter}; "
                 "train one on that model"
             )
         return checkpoint

@@ -99,7 +99,8 @@ def colour_trace(
     if len(keys) != 1:
         sets = (
             f"; it is in the sets {listing(list(homes))}, so name one with {flag('--set')}"
-            * bool(homes)
+            if homes
+            else ""
         )
         raise InputError(f'there is no single trace "{trace_id}"{sets}')
     trace, linear = workspace.store.traces.get(keys[0]), loaded.at(layer)

@@ -267,7 +267,8 @@ def write_figures(folder: Path, charts: Iterable[tuple[str, Chart]]) -> None:
             continue
         name = re.sub(r"\W+", "-", f"{place} {chart.title}".casefold())[:_LONGEST_NAME].strip("-")
         taken[name] += 1
-        name += f".{taken[name]}" * (taken[name] > 1)
+        if taken[name] > 1:
+            name += f".{taken[name]}"
         for form in ("pdf", "svg"):
             with replacing(folder / f"{name}.{form}") as partial:
                 chart.save(partial, form)

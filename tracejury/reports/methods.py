@@ -145,8 +145,10 @@ def _answered_with(question: Question) -> str:
     labels = list(question.labels)
     if question.scale:
         text = f"on a scale of {labels[0]} to {labels[-1]}"
+    elif question.kind == "pick-all":
+        text = f"with any of the labels {_some(labels)}"
     else:
-        text = f"with {'any of ' * (question.kind == 'pick-all')}the labels {_some(labels)}"
+        text = f"with the labels {_some(labels)}"
     if question.positive:
         text += f" (positive: {joined(question.positive, 'or')})"
     if question.when:
@@ -316,8 +318,10 @@ def _labellers(trusted: Reference, names: list[str]) -> Iterator[str]:
         return
     yield f"The reference labels are by {people(len(given))}: {who}."
     if any((np.sum([c.key > 0 for c in trusted.answers(n)], axis=0) > 1).any() for n in names):
-        kinds = {ratings.questions[name].kind == "score" for name in names}
-        rules = ["the commonest label"] * (False in kinds) + ["the median score"] * (True in kinds)
+        kinds = {ratings.questions[name].kind for name in names}
+        rules = sorted(
+            {"the median score" if k == "score" else "the commonest label" for k in kinds}
+        )
         yield f"Where several labelled a trace, we took {' or '.join(rules)}."
     rulings = [column.answered for name in names for column in trusted.rulings(name)]
     if rulings:
@@ -333,7 +337,7 @@ def _agreement(ratings: Ratings, answers: list[Headline], *, weighted: bool) -> 
         "score": "kappa with quadratic weights for scores (Cohen, 1968)",
     }
     if used := [text for kind, text in measures.items() if kind in kinds]:
-        how = ", with the same sampling weights" * weighted
+        how = ", with the same sampling weights" if weighted else ""
         yield f"A judge's agreement with the reference is {joined(used)}{how}."
     grades = [grade for answer in measured for grade in answer.judges]
     if weighted and "rate" in kinds:

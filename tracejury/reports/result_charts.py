@@ -26,7 +26,7 @@ _TICKS = (0.03, 0.1, 0.3, 1, 3, 10)
 def of_scan(scan: Scan) -> dict[str, Chart]:
     curves: dict[str, list[Dose]] = defaultdict(list)
     for dose in scan.doses:
-        curves[f"layer {dose.layer}" + f", {dose.rows} rows" * bool(dose.rows)].append(dose)
+        curves[f"layer {dose.layer}" + (f", {dose.rows} rows" if dose.rows else "")].append(dose)
     chosen = {name: each for name, each in curves.items() if any(d.chosen for d in each)}
     alpha = "relative alpha" if scan.relative else "alpha"
     found = {"gaps": _gaps(curves, alpha)} | {n: _parts(n, d, alpha) for n, d in chosen.items()}

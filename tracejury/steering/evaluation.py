@@ -90,7 +90,9 @@ def evaluate_steering(
         ]
         tried = [BASELINE, *candidates, *(r for c in on_curve for r in steering.controls_for(c))]
         sweep = run.effects(tried, dev, "sweep")
-    _require_groups(fresh, "groups that the probe was not trained on" + " or scanned" * bool(scan))
+    _require_groups(
+        fresh, "groups that the probe was not trained on" + (" or scanned" if scan else "")
+    )
 
     if setup.dry_run:
         return run.dry(candidates, [], fresh)
@@ -182,7 +184,7 @@ class _Run:
             *(probe.manifest.weights_hash, self.checkpoint.fingerprint, setup.max_tokens),
             *(steering.method, steering.raw, steering.seed, steering.system_prompts),
             [asdict(prompt) for prompt in self.prompts],
-            *["relative"] * steering.relative,
+            *(["relative"] if steering.relative else []),
         )
         name = name or f"steer-{probe.manifest.name}-{identity[:6]}"
         check_name(name, "an experiment")

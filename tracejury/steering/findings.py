@@ -69,8 +69,9 @@ def findings(chosen: Sequence[Condition], effects: Sequence[Effect], target: str
                 f"and its effect exceeds that of {beaten} of the {len(controls)} random directions"
             )
             text += f", {against if controls else 'with no control'}"
-        harm = _damage(effects, condition) > MOST_ADDED_DAMAGE
-        yield f"{condition.name}: {text}{'; it may also damage the text' * harm}."
+        if _damage(effects, condition) > MOST_ADDED_DAMAGE:
+            text += "; it may also damage the text"
+        yield f"{condition.name}: {text}."
 
 
 def sentence_findings(effects: Sequence[Effect], target: str) -> Iterator[str]:

@@ -48,7 +48,7 @@ def prove(checkpoint: Checkpoint, changes: Sequence[Change]) -> None:
         kept, name = share_kept(before, change), checkpoint.config.model
         if kept < LEAST_KEPT:
             precision = str(before.dtype).removeprefix("torch.")
-            finer = ', or set dtype = "float32"' * (before.dtype != torch.float32)
+            finer = ', or set dtype = "float32"' if before.dtype != torch.float32 else ""
             raise InputError(
                 f"at alpha {change.alpha:+g}, {name} loses {1 - kept:.0%} of the step to rounding "
                 f"in {precision}; use a larger alpha{finer}"

@@ -91,7 +91,8 @@ def plan_study(path: str | Path, directory: str | Path = ".") -> StudyPlan:
         notes.append(f"It pauses until {study.review.size} traces for each rubric are reviewed.")
     power = [each for each in planner.power() if each.stage in {w.stage for w in work}]
     notes += [f"{p.stage}: {p.detectable.text() if p.detectable else TOO_FEW}" for p in power]
-    notes += [ASSUMED] * any(each.detectable for each in power)
+    if any(each.detectable for each in power):
+        notes.append(ASSUMED)
     total = sum(costs) if costs else None
     return StudyPlan(
         study=study.name, workspace=home, work=work, cost=total, notes=notes, power=power

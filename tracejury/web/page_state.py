@@ -51,5 +51,8 @@ def _rubrics(context: RequestContext) -> list[str]:
     return [
         each
         for name in sorted({*files, *recorded.names()})
-        for each in (*[name] * (name in files), *map(str, reversed(recorded.versions(name))))
+        for each in (
+            *([name] if name in files else []),
+            *map(str, reversed(recorded.versions(name))),
+        )
     ]

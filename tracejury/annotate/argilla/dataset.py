@@ -50,7 +50,9 @@ def guidelines(version: RubricVersion, *, in_steps: bool) -> str:
     if len(text) > _MOST:
         log.warning("Argilla cuts guidelines at 10,000 characters; share %s in full", version)
     kinds = dict.fromkeys(question.kind for question in rubric.written.values())
-    more = [*(_OF_KINDS[kind] for kind in kinds if kind in _OF_KINDS), *[HOW_TO_READ] * in_steps]
+    more = [_OF_KINDS[kind] for kind in kinds if kind in _OF_KINDS]
+    if in_steps:
+        more.append(HOW_TO_READ)
     how = "\n- ".join([_HOW, *more])
     return cut(f"{text}\n\n{how}", _MOST)
 

@@ -128,7 +128,7 @@ def _ask(question: Question, *, in_steps: bool = False) -> str:
     where = f"Go by the {read}. {HOW_TO_READ}" if in_steps else f"The text is the {read}."
     only = [f"Leave it empty unless {condition(question)}."] if question.when else []
     labels = (f"{label}: {meaning}" for label, meaning in definitions(question).items())
-    how = [_PICK_ALL] * (question.kind == "pick-all")
+    how = [_PICK_ALL] if question.kind == "pick-all" else []
     return "\n".join([f"{asking(question)} {where}", *only, *labels, *how])
 
 

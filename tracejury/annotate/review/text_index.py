@@ -62,7 +62,7 @@ class Words:
         for text in texts:
             if match := self._pattern.search(_plain(text)):
                 start = max(0, _offset_in(text, match.start()) - EXCERPT // 4)
-                return "…" * bool(start) + text[start : start + EXCERPT]
+                return ("…" if start else "") + text[start : start + EXCERPT]
         return None
 
 

@@ -206,7 +206,8 @@ class Finder:
         filters, answers = self.filters, self._answers(name)
         labels = list(self._viewer.rubric.questions[name].labels)
         wanted = [n for n, label in enumerate(labels) if filters.label in (None, label)]
-        wanted += [UNSURE] * (filters.label is None)
+        if filters.label is None:
+            wanted.append(UNSURE)
         trace, code = answers["trace"], answers["code"]
         theirs = True if filters.rater is None else answers["rater"] == filters.rater
         found = self._all.among(trace[np.isin(code, wanted) & theirs])

@@ -78,7 +78,10 @@ def refuse_newer(path: Path) -> None:
     """Looks without writing: closing a usual connection would fold a log into the store."""
     if not path.exists():
         return
-    for how in ("immutable=1", *["mode=ro"] * log_of(path).exists()):
+    modes = ["immutable=1"]
+    if log_of(path).exists():
+        modes.append("mode=ro")
+    for how in modes:
         # Whatever keeps us from looking is reported when the store is opened.
         with (
             closing(Claim(path)),

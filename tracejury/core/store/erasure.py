@@ -250,7 +250,7 @@ class Erasure:
                 metadata = ? WHERE key IN {drawn}""",
             (json.dumps({}),),
         )
-        withdrawal = "withdrawal, " * bool(prefix)
+        withdrawal = "withdrawal, " if prefix else ""
         db.execute(
             f"""INSERT INTO {prefix}texts ({withdrawal}trace, prompt, system, reasoning, answer)
                 SELECT {withdrawal}key, '', '', '', '' FROM {prefix}traces WHERE key IN {drawn}"""

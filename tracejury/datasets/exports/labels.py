@@ -105,7 +105,7 @@ class _Rows:
         return (
             f"{self._partly_read} were given with some of the question's text hidden, and "
             f"{command('status')} says how to redo them"
-        ) + f"; for the others, {carry}" * (self.stale > self._partly_read)
+        ) + (f"; for the others, {carry}" if self.stale > self._partly_read else "")
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         store = self._store

@@ -13,6 +13,7 @@ from tracejury.core.records import digest
 from tracejury.formats.cells import is_empty, unpacked
 from tracejury.formats.logs.interface import LogFormat
 from tracejury.formats.rows import BadRows, Row
+from tracejury.formats.thinking import THINK
 from tracejury.formats.traces import lacks_opening_tag
 
 _VARIANTS = ("real", "hypothetical")
@@ -46,8 +47,8 @@ def trigger_traces(rows: Iterable[Row], bad: BadRows) -> Iterator[Row]:
             bad.add(place, f"it has no {variant}_result; {command('generate')} answers prompts")
             continue
         result = cells[f"{variant}_result"]
-        if opened and isinstance(result, str) and result.strip() and "<think>" not in result:
-            result = "<think>" + result
+        if opened and isinstance(result, str) and result.strip() and THINK.opening not in result:
+            result = THINK.opening + result
         common = {k: v for k, v in cells.items() if not k.startswith(_VARIANTS)}
         own = {"variant": variant, "entities": cells.get(f"{variant}_entities")}
         trace = {
