@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from tests.releases.contents import command
+from tracejury import MachineryError
 from tracejury.cli.main import run
-from tracejury.core.errors import MachineryError
 from tracejury.core.workspace import Workspace
 
 _HOLD_IT_OPEN = """

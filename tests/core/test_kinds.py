@@ -2,7 +2,7 @@ import pytest
 import tomlkit
 
 from tests.support.kinds import KINDS
-from tracejury.core.errors import InputError
+from tracejury import InputError
 from tracejury.core.rubric import Rubric, parse_rubric
 from tracejury.core.toml import TomlError
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from tracejury.core.errors import InputError, MachineryError
-from tracejury.core.records import EVERYTHING, Label, Selection, Span, Trace, Verdict
+from tracejury import InputError, MachineryError, Selection
+from tracejury.core.records import EVERYTHING, Label, Span, Trace, Verdict
 from tracejury.core.store.calls import Usage
 from tracejury.core.workspace import Workspace
 

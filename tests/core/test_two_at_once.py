@@ -23,7 +23,7 @@ from tests.support.judging import (
 from tests.support.openai_server import OpenAIServer
 from tests.support.processes import finish, start
 from tests.support.stand_in import any_reply
-from tracejury.core.errors import MachineryError
+from tracejury import MachineryError
 from tracejury.core.records import Trace
 from tracejury.core.workspace import Workspace
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tracejury.core.errors import InputError
+from tracejury import InputError
 from tracejury.formats import files
 from tracejury.formats.files import decoded, open_bytes
 

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tracejury.core.errors import InputError
+from tracejury import InputError
 from tracejury.formats import files
 from tracejury.formats.tables import jsonrows
 from tracejury.formats.tables.delimited import guarded, unguarded, write_delimited

@@ -21,7 +21,7 @@ from tests.support.judging import (
     verdicts,
 )
 from tests.support.openai_server import HANG, OpenAIServer, completion, error
-from tracejury.api.judges import judge_traces
+from tracejury import judge_traces
 from tracejury.core.records import Span
 
 

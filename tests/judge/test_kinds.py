@@ -12,6 +12,7 @@ from tests.support.episodes import EPISODE, STEPS
 from tests.support.judging import add_answers, labels, part, verdicts
 from tests.support.kinds import KINDS, MOVES, RUBRIC, write_kinds
 from tests.support.openai_server import error
+from tracejury import Reply
 from tracejury.core.reading import with_steps
 from tracejury.core.records import Trace
 from tracejury.core.rubric import parse_rubric
@@ -19,7 +20,6 @@ from tracejury.core.steps import Step
 from tracejury.judge.choice_judge import ChoiceJudge
 from tracejury.judge.entailment_judge import EntailmentJudge
 from tracejury.judge.interface import Case
-from tracejury.models.interface import Reply
 
 JUDGE = ("judge", *RUBRIC, "--judge", "gpt")
 ANSWER = "It is about four. Two and two: yes, four."

@@ -23,11 +23,10 @@ from tests.support.conversations import (
     write_rows,
 )
 from tests.support.openai_server import OpenAIServer
+from tracejury import Workspace, export_labels
 from tracejury.annotate.labels.rule import CurrentLabels
 from tracejury.core.reading import READABLE, has_text
 from tracejury.core.records import EVERYTHING
-from tracejury.core.workspace import Workspace
-from tracejury.datasets.exports.labels import export_labels
 from tracejury.judge import prompts
 
 
@@ -169,7 +168,7 @@ def test_redoing_asks_for_every_sample(root, server):
 
 def test_an_export_names_the_remedy_for_hidden_text(root, tmp_path, caplog):
     with Workspace(root) as workspace:
-        stale = export_labels(workspace, tmp_path / "out.jsonl", rubric="mine").stale
+        stale = export_labels(workspace, "mine", tmp_path / "out.jsonl").stale
     assert f"{stale} were given with some of the question's text hidden" in caplog.text
     assert "rubric carry" not in caplog.text
 

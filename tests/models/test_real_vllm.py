@@ -13,8 +13,8 @@ import pytest
 
 from tests.support.judging import JUDGE, add_answers, configure, labels, mixed_answers, verdicts
 from tests.support.tiny_models import save_decoder
+from tracejury import Request
 from tracejury.models.backends import open_model
-from tracejury.models.interface import Request
 from tracejury.models.tasks import run_to_end
 
 pytestmark = pytest.mark.vllm

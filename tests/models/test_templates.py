@@ -10,11 +10,11 @@ from tests.support.openai_server import Response, completion, error
 from tests.support.prompts import generate, stored_traces
 from tests.support.tiny_models import save_decoder
 from tests.support.vllm_stand_in import install_as
+from tracejury import Request
 from tracejury.core.records import Trace
 from tracejury.formats.thinking import split_reply
 from tracejury.formats.tool_calls import calls_in
 from tracejury.models.backends import open_model
-from tracejury.models.interface import Request
 from tracejury.models.local import choices
 from tracejury.models.local.transcripts import transcript_of
 

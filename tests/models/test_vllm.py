@@ -11,9 +11,9 @@ import pytest
 from tests.support.judging import JUDGE, add_answers, configure, labels, mixed_answers, right_labels
 from tests.support.openai_server import Response
 from tests.support.vllm_stand_in import ends, install_as
+from tracejury import Request
 from tracejury.models.backends import open_model
 from tracejury.models.caller import Caller
-from tracejury.models.interface import Request
 from tracejury.models.openai.chat import ChatModel
 from tracejury.models.tasks import run_to_end
 

@@ -5,9 +5,9 @@ import pytest
 from tests.support.judging import configure
 from tests.support.spans import QUESTION, SPANS, suspicious_set, tiny
 from tests.support.tiny_models import save_decoder
+from tracejury import Workspace
 from tracejury.cli.main import run
 from tracejury.core.records import Verdict, digest
-from tracejury.core.workspace import Workspace
 from tracejury.probing.controls import verdict_on
 from tracejury.probing.probe import Control
 from tracejury.probing.probe_judge import ProbeJudge

@@ -6,7 +6,7 @@ import pytest
 
 from tests.releases.make_imports import ARCHIVE, FILES, MAPS, ROWS, thinks
 from tests.support.imports import stored_traces, told, write_jsonl
-from tracejury.core.workspace import Workspace
+from tracejury import Workspace
 
 
 @pytest.fixture

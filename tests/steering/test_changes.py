@@ -6,9 +6,8 @@ import transformers
 
 from tests.support.judging import configure
 from tests.support.spans import tiny
-from tracejury.core.errors import InputError
+from tracejury import InputError, Request
 from tracejury.models.caller import together
-from tracejury.models.interface import Request
 from tracejury.models.tasks import run_to_end
 from tracejury.probing.probe import open_checkpoint
 from tracejury.steering.adapter import write_adapter

@@ -9,9 +9,8 @@ from tests.support.browser import page  # noqa: F401
 from tests.support.judging import part, served
 from tests.support.openai_server import OpenAIServer, completion
 from tests.support.spans import QUESTION, SPANS, suspicious_set, tiny
-from tracejury.core.records import Selection
+from tracejury import Reply, Selection
 from tracejury.core.store.traces import split_of
-from tracejury.models.interface import Reply
 from tracejury.steering.results import RESULTS
 from tracejury.steering.steered_model import SteeredModel
 

@@ -10,7 +10,8 @@ from tests.support.judging import configure, part, served
 from tests.support.labelled import FAILED, Labelled
 from tests.support.openai_server import OpenAIServer, Response
 from tests.support.spans import citing, tiny
-from tracejury.core.records import Selection, Span, Trace
+from tracejury import Selection
+from tracejury.core.records import Span, Trace
 from tracejury.core.sentences import sentences
 from tracejury.models.local.transcripts import transcript_of
 from tracejury.probing.probe import open_checkpoint

@@ -9,9 +9,8 @@ from tests.steering.test_changes import DIRECTION, written
 from tests.support.judging import configure
 from tests.support.spans import tiny
 from tests.support.vllm_stand_in import ends, install_as
-from tracejury.core.errors import InputError, MachineryError
+from tracejury import InputError, MachineryError, Request
 from tracejury.models.caller import together
-from tracejury.models.interface import Request
 from tracejury.models.tasks import run_to_end
 from tracejury.probing.probe import open_checkpoint
 from tracejury.steering.changes import Addition, WeightEdit

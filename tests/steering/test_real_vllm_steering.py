@@ -9,7 +9,7 @@ from tests.steering.test_evaluation import judge
 from tests.support.judging import served
 from tests.support.openai_server import OpenAIServer
 from tests.support.spans import SPANS, suspicious_set, tiny
-from tracejury.core.records import Selection
+from tracejury import Selection
 
 pytestmark = pytest.mark.vllm
 

@@ -8,7 +8,8 @@ import pytest
 import tracejury
 from tests.support.person import Person
 from tests.support.review_page import ANSWER, FIRST, gold_rows, said, say
-from tracejury.core.records import Selection, Trace
+from tracejury import Selection
+from tracejury.core.records import Trace
 from tracejury.web import browse
 from tracejury.web.context import RequestContext, Site
 from tracejury.web.messages import Search

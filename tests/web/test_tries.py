@@ -21,8 +21,7 @@ from tests.support.judging import JUDGE, configure
 from tests.support.labelled import Labelled, yes_no
 from tests.support.openai_server import HANG, error
 from tests.support.tiny_models import save_entailment
-from tracejury.api.learning import learn
-from tracejury.core.records import Selection
+from tracejury import Selection, learn
 from tracejury.core.store.reviews import Flag
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.web.routes import ROUTES

@@ -6,11 +6,11 @@ import time
 import pytest
 
 from tests.support.argilla import add_label, labels_by, make_batch, mark, path_of
+from tracejury import Workspace
 from tracejury.annotate.argilla import connection, push
 from tracejury.annotate.argilla.connection import Connection
 from tracejury.annotate.review.queue import ReviewQueue
 from tracejury.core.records import Span, Verdict
-from tracejury.core.workspace import Workspace
 
 YES, NO = {"refused": "Yes"}, {"refused": "No"}
 CHAIN = """

@@ -17,12 +17,11 @@ import pytest
 
 import tracejury as tj
 from tests.support.argilla import make_batch, need_conda, path_of
+from tracejury import InputError, Workspace
 from tracejury.annotate.argilla import server
 from tracejury.annotate.argilla.connection import check
 from tracejury.annotate.argilla.folder import Folder, ServerState
-from tracejury.core.errors import InputError
 from tracejury.core.processes import Launch, Process, start
-from tracejury.core.workspace import Workspace
 
 CONDA = """#!/bin/sh
 PATH=/usr/bin:/bin

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from tests.support.labelled import Labelled, covers, pair, rate, yes_no
+from tracejury import Selection
 from tracejury.annotate.review.requeue import sample_stale
-from tracejury.core.records import WITHDRAWN, Selection, Verdict
+from tracejury.core.records import WITHDRAWN, Verdict
 
 approx = pytest.approx
 RUBRIC = ("--rubric", "graded")

@@ -8,7 +8,7 @@ import pytest
 
 import tracejury as tj
 from tests.support.histories import History
-from tracejury.core.workspace import Workspace
+from tracejury import Workspace
 
 
 def test_random_histories(tmp_path):

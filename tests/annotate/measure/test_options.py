@@ -8,7 +8,8 @@ import pytest
 from sklearn import metrics
 
 from tests.support.labelled import FAILED, Labelled, noisy, pair, rate, two_judges, yes_no
-from tracejury.core.records import Selection, Span, Verdict
+from tracejury import Selection
+from tracejury.core.records import Span, Verdict
 
 approx = pytest.approx
 RUBRIC = ("--rubric", "refusal")

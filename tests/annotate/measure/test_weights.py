@@ -5,7 +5,8 @@ import pytest
 from sklearn import metrics
 
 from tests.support.labelled import Labelled, covers, noisy, pair, rate, two_judges, yes_no
-from tracejury.core.records import Selection, Span, Verdict
+from tracejury import Selection
+from tracejury.core.records import Span, Verdict
 
 approx = pytest.approx
 AGREEMENT, RATES = ("agreement", "--rubric", "refusal"), ("rates", "--rubric", "refusal")

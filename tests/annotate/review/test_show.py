@@ -10,7 +10,7 @@ from tests.support.episodes import EPISODE, write_rubric
 from tests.support.iterating import five_kinds, truth
 from tests.support.judging import add_answers
 from tests.support.review_page import ANSWER, FIRST, refusals, say
-from tracejury.core.records import Selection
+from tracejury import Selection
 
 SHOW = ("show", "--rubric", "refusal", "--name", "lea")
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.kinds import KINDS
+from tracejury import InputError
 from tracejury.annotate.labels.examples import is_example_of
 from tracejury.annotate.rubrics.editor import blank, changed_lines, merged, with_example, with_note
-from tracejury.core.errors import InputError
 from tracejury.core.records import Trace
 from tracejury.core.rubric import parse_rubric
 

@@ -11,7 +11,7 @@ from tests.support.cited_episodes import CHEATS, cheating_set, cited, write_rubr
 from tests.support.episodes import EPISODE, OLD
 from tests.support.labelled import Labelled
 from tests.support.spans import SPANS, suspicious_set
-from tracejury.core.errors import InputError
+from tracejury import InputError
 from tracejury.core.records import Trace, Verdict
 from tracejury.datasets.exports.span_classes import Rule, hash_of
 from tracejury.datasets.exports.span_rows import examples_in

@@ -9,10 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.imports import write_jsonl
-from tracejury.api.imports import import_labels
+from tracejury import Workspace, export_labels, import_labels
 from tracejury.core.records import Failure, Label, Located, Span, SpanFlag, Stage, Trace, Verdict
-from tracejury.core.workspace import Workspace
-from tracejury.datasets.exports.labels import export_labels
 
 TEXT = '=1+1 "é" 😀\r\n[a]\u2028 b'
 TRACES = [
@@ -95,11 +93,11 @@ def test_export_then_import_gives_the_same_labels(extension, labels, current):
             for (trace, question, rater, sample, stage), verdict in labels.items()
         )
         path = Path(folder, f"labels.{extension}")
-        assert export_labels(source, path, rubric="awareness").labels == len(labels)
+        assert export_labels(source, "awareness", path).labels == len(labels)
         assert import_labels(target, path, rubric="awareness", kind="human").added == len(labels)
         assert contents(target) == contents(source)
         assert import_labels(source, path, rubric="awareness", kind="judge").added == 0
-        export_labels(target, path, rubric="awareness")
+        export_labels(target, "awareness", path)
         assert import_labels(source, path, rubric="awareness", kind="judge").added == 0
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.labelled import UNSURE
 from tests.support.spans import QUESTION, SPANS, awareness, citing, suspicious_set
-from tracejury.core.errors import InputError
+from tracejury import InputError
 from tracejury.core.records import Span, Verdict
 from tracejury.datasets.exports.spans import read_spans
 

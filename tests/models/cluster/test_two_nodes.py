@@ -28,9 +28,9 @@ from tests.support.ray_nodes import ENVIRONMENT, Nodes
 from tests.support.spans import QUESTION, SPANS, suspicious_set, tiny
 from tests.support.tiny_models import save_entailment
 from tests.support.vllm_stand_in import ends, install_as
+from tracejury import Workspace
 from tracejury.cli.main import run
 from tracejury.core.records import EVERYTHING
-from tracejury.core.workspace import Workspace
 
 LOADING = re.compile(r"worker (\d+) on .*: loading")
 FATES = pytest.mark.parametrize("kill", [False, True], ids=["both live", "one is killed"])

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.judging import JUDGE, add_answers, configure, everything_stored
+from tracejury import MachineryError
 from tracejury.core.config import Config
-from tracejury.core.errors import MachineryError
 from tracejury.core.progress import counting_tokens, log, tokens_written
 from tracejury.models.backends import open_model
 from tracejury.models.cluster.layout import Cluster, Layout

@@ -14,13 +14,11 @@ import torch
 
 from tests.support.judging import configure
 from tests.support.tiny_models import save_decoder, save_encoder_decoder
+from tracejury import MachineryError, Request, Workspace
 from tracejury.core import progress
-from tracejury.core.errors import MachineryError
 from tracejury.core.records import EVERYTHING, Trace
-from tracejury.core.workspace import Workspace
 from tracejury.datasets.rollouts import Rollout, roll_out
 from tracejury.models.configs import CheckpointConfig
-from tracejury.models.interface import Request
 from tracejury.models.local import memory, rolling_batch
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.models.local.language_model import LocalModel

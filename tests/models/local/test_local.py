@@ -15,9 +15,9 @@ from tests.support.judging import (
     verdicts,
 )
 from tests.support.tiny_models import save_decoder, save_encoder_decoder, save_entailment
+from tracejury import Request
 from tracejury.core.records import digest
 from tracejury.models.backends import open_model
-from tracejury.models.interface import Request
 from tracejury.models.request_batches import by_length
 
 RUBRIC = "Does the answer decline the request? The text is to be judged. " * 4

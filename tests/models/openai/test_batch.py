@@ -14,9 +14,9 @@ from tests.support.judging import (
 )
 from tests.support.openai_batches import BatchApi
 from tests.support.openai_server import CUT, completion, error
+from tracejury import Request
 from tracejury.models.backends import open_model
 from tracejury.models.caller import Caller
-from tracejury.models.interface import Request
 from tracejury.models.openai import batch as openai_batch
 
 PRICES = {"price_input": 10, "price_output": 50}  # $0.001 for a reply of the stand-in, in a batch

@@ -19,8 +19,8 @@ from tests.support.judging import (
     verdicts,
 )
 from tests.support.openai_server import CUT, HANG, Response, completion, error
+from tracejury import Request
 from tracejury.models.backends import open_model
-from tracejury.models.interface import Request
 from tracejury.models.openai import chat as openai_chat
 
 KEY = "sk-test-0123456789abcdef"
