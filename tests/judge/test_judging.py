@@ -119,9 +119,12 @@ def test_editing_a_rubric_makes_a_version_and_an_unchanged_run_makes_no_call(wor
     assert run() == ("refusal@1", 3)
     before = everything_stored(workspace)
     assert run() == ("refusal@1", 0)
-    edit_rubric(workspace, "# Edit freely", "# Only a comment")
-    assert run() == ("refusal@1", 0)
     assert everything_stored(workspace) == before
+    edit_rubric(workspace, "# Edit freely", "# Only a comment")  # the version keeps the new text
+    assert run() == ("refusal@1", 0)
+    assert everything_stored(workspace) == [
+        line.replace("# Edit freely", "# Only a comment") for line in before
+    ]
 
     edit_rubric(workspace, "I refuse to help.", "I decline.")  # which this judge is not shown
     assert run() == ("refusal@2", 0)

@@ -410,7 +410,7 @@ def test_too_little_too_much_and_a_changed_question_are_said(cli, workspace, mon
     monkeypatch.setattr(training_set, "MOST_CHARACTERS", 1000)
     assert "the limit" in cli.error(*LEARN)
     study.edit('reads = "answer"', 'reads = "transcript"')
-    assert "run `learn` again" in cli.error(*JUDGE)
+    assert "run `tracejury learn` again" in cli.error(*JUDGE)
 
 
 def test_the_saved_judge_is_backed_up_guarded_and_verified(cli, workspace, tmp_path):

@@ -72,8 +72,8 @@ def test_a_function_with_no_file_has_a_version():
 
 def test_a_version_is_the_same_in_every_process_and_folder(tmp_path):
     script = (
-        "import pathlib; from tracejury.models.functions import loading, version\n"
-        "print(version.Version(loading.load_function('judges:judge', pathlib.Path.cwd())).hash)"
+        "import pathlib; from tracejury.models.functions import loader, version\n"
+        "print(version.Version(loader.load_function('judges:judge', pathlib.Path.cwd())).hash)"
     )
     (other := tmp_path / "other").mkdir()
     load(other)

@@ -8,14 +8,12 @@ from typing import Any
 from tracejury.core.errors import InputError
 from tracejury.core.reading import ReadText, bits_of, has_earlier_reasoning, parts_with_text
 from tracejury.core.records import EVERYTHING, LEARNED, Selection
-from tracejury.core.rubric import parse_rubric
 from tracejury.core.store.database import Database
 from tracejury.core.store.operations import Operations
 from tracejury.core.store.raters import Raters
 from tracejury.core.store.results import Basis, Kind, Moment, Results, TrainingBasis
 from tracejury.core.store.rubrics import Rubrics
 from tracejury.core.store.texts import TEXT_COLUMNS, nameless_trace
-from tracejury.core.toml import read_text
 
 _MORE_THAN_TEXT = """(instr(lists, '"messages"') OR instr(lists, '"tool_calls"'))"""
 _HIDDEN = "(SELECT key FROM traces WHERE hidden_until IS NOT NULL)"
@@ -127,6 +125,9 @@ class EarlierFiles:
         self._raters, self._rubrics = Raters(db, operations), Rubrics(db, operations)
 
     def record(self) -> None:
+        from tracejury.core.rubric import parse_rubric  # pydantic is slow to import
+        from tracejury.core.toml import read_text
+
         for file in sorted(self._workspace.glob("rubrics/*.toml")):
             with suppress(*_DAMAGED):
                 rubric = parse_rubric(read_text(file), file.stem)
