@@ -36,6 +36,8 @@ BENCHMARKS = (
     "scanning",
     "coverage_xstest",
     "coverage_adaptive",
+    "best_labels",
+    "certify",
     "coverage_scopes",
     "coverage_kinds",
     "coverage_compare",

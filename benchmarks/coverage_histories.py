@@ -25,8 +25,12 @@ if __name__ == "__main__":
     first = int(sys.argv[2]) if sys.argv[2:] else FIRST_SEED
     for seed in range(first, first + count):
         with tempfile.TemporaryDirectory() as folder, Workspace.create(folder) as workspace:
-            history = History(workspace, seed).play(STEPS)
-            compared += history.compare_faces()
+            try:
+                history = History(workspace, seed).play(STEPS)
+                compared += history.compare_faces()
+            except Exception as error:
+                error.add_note(f"in the history of seed {seed}")
+                raise
         undefined += history.undefined
         for each in history.findings:
             found[COMPLETE if each.complete else each.what].append(not each.miss)

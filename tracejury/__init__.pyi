@@ -15,6 +15,7 @@ from .annotate.rubrics.versions import rubric_carry as rubric_carry
 from .annotate.rubrics.versions import rubric_diff as rubric_diff
 from .annotate.rubrics.versions import rubric_list as rubric_list
 from .annotate.rubrics.versions import rubric_show as rubric_show
+from .api.certification import certify as certify
 from .api.charts import charts as charts
 from .api.doctor import doctor as doctor
 from .api.erasure import erase as erase

@@ -32,7 +32,12 @@ def dump(workspace):
         (RUBRIC, 'reads = "answer"', "", "questions.refused.reads: this key is missing"),
         (RUBRIC, "reads =", 'when = { x = "Yes" }\nreads =', '"x" is not an earlier question'),
         (RUBRIC, 'name = "refusal"', 'name = "other"', 'make it "refusal"'),
-        (CONFIG, '"openai"', '"open-ai"', "models.gpt.backend: Input should be 'openai'"),
+        (
+            CONFIG,
+            '"openai"',
+            '"open-ai"',
+            "models.gpt.backend: Input should be 'entailment', 'openai'",
+        ),
         (CONFIG, "concurrency = 32", "concurrency = 0", "models.gpt.concurrency"),
         (CONFIG, "concurrency = 32", "concurency = 3", 'did you mean "concurrency"?'),
         (CONFIG, "[models.gpt]", "[models.gpt", "line"),

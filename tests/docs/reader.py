@@ -82,6 +82,8 @@ class Reader:
                 self.answer(self._serve("review", "serve", *options)["batch"])
             case ["tracejury", "serve", *options]:
                 self._serve("serve", *options)
+            case ["tracejury", "certify", *options]:
+                assert run(["certify", *options]) in (0, 5)
             case ["tracejury", *arguments] if "--ray" in arguments:
                 assert self.nodes, "give this page a cluster"
                 address = {"RAY_ADDRESS": self.nodes.address}  # so that `auto` finds no other

@@ -173,6 +173,7 @@ BEFORE = {
     "formats.md": formats,
     "interventions.md": interventions,
     "judging.md": imported,
+    "labels.md": judged,
     "learning.md": learning,
     "notebook.md": notebook,
     "probing.md": probing,

@@ -86,8 +86,10 @@ def configure(workspace, url, more=""):
 
 
 def test_its_logs_are_read_and_a_bad_record_is_named(command, workspace, log):
-    write_jsonl(log, [*RUNS, {"acme_run": "r5"}])
-    assert "line 5: it lacks the key 'turns'" in command("import", "traces", log, code=2)
+    write_jsonl(log, [*RUNS, {"acme_run": "r5"}, {"acme_run": "r6", "turns": None}])
+    message = command("import", "traces", log, code=2)
+    assert "line 5: its log format cannot read it: KeyError('turns')" in message
+    assert "line 6: its log format cannot read it: TypeError" in message
     assert command("import", "traces", log, "--skip-bad", code=1)["added"] == 4
     first = stored_traces(workspace)[0]
     assert (first.id, first.model) == ("r1", "acme-1")
@@ -104,7 +106,7 @@ def test_its_model_judges_and_only_some_settings_make_a_new_version(command, wor
     assert len(server.calls) == 4
     configure(workspace, server.url, "temperature = 0.5")
     command(*JUDGE)
-    assert [call.body["temperature"] for call in server.calls] == [0] * 4 + [0.5] * 4
+    assert [call.body["temperature"] for call in server.calls] == [None] * 4 + [0.5] * 4
 
 
 def test_it_cannot_escape_a_limit_on_cost(command, workspace, server):

@@ -5,7 +5,7 @@ import pytest
 from tests.support.judging import configure
 from tests.support.spans import QUESTION, SPANS, suspicious_set, tiny
 from tests.support.tiny_models import save_decoder
-from tracejury import Workspace
+from tracejury import Selection, Workspace
 from tracejury.cli.main import run
 from tracejury.core.records import Verdict, digest
 from tracejury.probing.controls import verdict_on
@@ -71,6 +71,24 @@ def test_what_review_bought(cli, study):
     assert probe["from_people"] == 150
     assert probe["judges_only"]["auroc"]["value"] < 0.3
     assert probe["judges_only"]["lead"]["low"] > 0
+
+
+def test_the_headline_is_scored_on_reviewed_test_spans(cli, workspace):
+    """People differ from the judge on a third of the traces, which the probe cannot know."""
+    tiny(workspace)
+    study = suspicious_set(workspace, 400)
+    alone = cli.json(*TRAIN, *SPANS)
+    assert (alone["reviewed_spans"], alone["all_test"]) == (0, None)
+    assert "against the judges' labels" in alone["notes"][-1]
+    history = [study.store.labels.history(key)[0].verdict for key in study.keys]
+    other = [Verdict(label="No" if v.label == "Maybe" else "Yes", spans=v.spans) for v in history]
+    answers = [(other if n % 3 == 0 else history)[n] for n in range(400)]
+    _, drawn, _ = study.review(50, answers, selection=Selection.of(split="test"))
+    assert study.in_split("test")[drawn].all()
+    probe = cli.json(*TRAIN, *SPANS)
+    assert 30 <= probe["reviewed_spans"] < probe["all_test"]["n"]
+    assert probe["auroc"]["value"] < probe["all_test"]["auroc"]["value"] < alone["auroc"]["value"]
+    assert f"on {probe['reviewed_spans']} reviewed test spans" in cli(*TRAIN, *SPANS).out
 
 
 def test_from_an_export_in_an_empty_workspace(cli, study, workspace, tmp_path, capsys):

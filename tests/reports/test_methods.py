@@ -67,6 +67,13 @@ def test_two_judged_versions_are_compared(cli, workspace):
     assert workspace.store.tuning.looks("refusal") == 0
 
 
+def test_two_judged_versions_without_a_review_are_not_compared(cli, workspace):
+    study, truth, _ = two_judges(workspace)
+    study.edit(*NOTE)
+    study.judge("eager", yes_no(truth))
+    assert "From refusal@1 to refusal@2" not in read(cli)
+
+
 def test_the_jury_is_explained(cli, workspace):
     study, truth, _ = two_judges(workspace)
     study.judge("third", yes_no(noisy(truth, 0.2, np.random.default_rng(3))))

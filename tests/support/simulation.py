@@ -10,12 +10,13 @@ from tracejury.annotate.labels.crosstab import crosstab
 from tracejury.annotate.labels.design import Design
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
+from tracejury.annotate.measure.people import odd_people
 from tracejury.annotate.measure.sources import Estimator, sources
+from tracejury.annotate.review.forecast import forecast_from
 from tracejury.annotate.review.population import Population
 from tracejury.annotate.rubrics.changes import measure_change
 from tracejury.core.records import Rater
 from tracejury.core.rubric import Question, Rubric, RubricVersion
-from tracejury.learning.forecast import forecast_from
 from tracejury.stats.agreement import cohen_kappa
 from tracejury.stats.layers import Round
 from tracejury.stats.text_features import Features
@@ -31,7 +32,7 @@ class Replay(Ratings):
         self.version = RubricVersion(1, 1, Rubric(name="r", questions={"q": question}))
         self.truth, self.questions, self.keys = truth, {"q": question}, np.arange(count)
         self.group = self.keys if group is None else group
-        self.examples = np.zeros(count, dtype=bool)
+        self.examples = self.empty = np.zeros(count, dtype=bool)
         self.set = self.split = self.arrival = np.zeros(count, dtype=np.int64)
         self.rounds, self.drawn = [], np.zeros(count, dtype=bool)
         self.person = replace(self.blank("ana"), rater=Rater(0, "ana", "human", 1, True))
@@ -180,3 +181,21 @@ def simulated_comparison(rng, accuracies, *, traces=300, rollouts=1, shared=0.0,
     new = study.judge("judge", truth ^ (second > accuracies[1]))
     design = Design(study, (rng.random(group[-1] + 1) < held_out)[group])
     return measure_change(design, Reference(study), "q", old, new)
+
+
+def lenient_review(rng, *, misses):
+    """Who is named, of three people who share 200 traces. The first answers 140, with this share
+    of the positives missed; the others miss 5%, and give a second answer on a fifth of them."""
+    _, truth, said = world(rng, 2000, prevalence=0.3)
+    study = Replay(truth.astype(int))
+    study.judge("judge", said[1])
+    queue = study.review(200, rng, answered=0)
+    shares = {"first": queue[:140], "second": queue[140:170], "third": queue[170:]}
+    shares["second"] = np.r_[shares["second"], queue[:140:10], queue[170::5]]
+    shares["third"] = np.r_[shares["third"], queue[5:140:10], queue[140:170:5]]
+    for number, (name, own) in enumerate(shares.items(), 10):
+        slips = np.where(truth[own], misses if name == "first" else 0.05, 0.02)
+        column = replace(study.blank(name), rater=Rater(number, name, "human", 1, True))
+        column.code[own], column.sampled[own] = truth[own] ^ (rng.random(len(own)) < slips), True
+        study.panel[name] = column
+    return [each.name for each in odd_people(Design(study), Reference(study), "q", "traces")]

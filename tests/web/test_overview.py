@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from playwright.sync_api import expect
 
 import tracejury
 from tests.support.argilla import add_label
@@ -99,6 +100,40 @@ def test_a_lead_draws_the_next_round_and_sees_what_it_is_worth(workspace, judged
     assert lea.texts(".worth") == [
         f"The review of 35 traces is worth a uniform sample of about {worth['uniform']}."
     ]
+
+
+def test_a_lead_certifies_with_people(workspace, judged, site, page):
+    served = site(workbench=True)
+    lea = Person(page, served.link("lea", lead=True))
+    lea.push("Certify the labels")
+    expect(page.locator(".plan")).to_contain_text("0 of 60 traces are answered")
+    page.get_by_label("Most wrong").fill("400")
+    page.get_by_label("Most wrong").blur()
+    expect(page.locator(".plan")).to_contain_text("above 0% and below 100%")
+    page.get_by_label("Most wrong").fill("40")
+    page.get_by_label("Most wrong").blur()
+    expect(page.locator(".plan")).to_contain_text("The goal of 40%")
+    lea.push("Start")
+    expect(page.locator(".batch")).to_contain_text("refusal-1")
+    ana, lead = served.join("ana"), served.join("ben", lead=True)
+    answer(ana)
+    while lead("certify", question="refused", error=0.4):
+        answer(ana)
+    assert lead("certify-plan", question="refused", error=0.4)["certified"]
+    assert workspace.store.batches.all()[-1].goal.reached
+
+
+def test_a_lead_certifies_with_a_model(workspace, judged, site, page):
+    (workspace.path / "rule.py").write_text("def rule(trace, question):\n    return 'No'\n")
+    (workspace.path / "tracejury.toml").write_text(
+        '[models.rule]\nbackend = "python"\nmodel = "rule.py:rule"\n'
+    )
+    lea = Person(page, site(workbench=True).link("lea", lead=True))
+    lea.push("Certify the labels")
+    page.get_by_label("Ask").select_option("rule")
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator(".plan")).to_contain_text("Certified with 95% confidence", timeout=60_000)
+    assert set(tracejury.gold(workspace, "refusal", reference="rule")["label"]) == {"No"}
 
 
 def test_a_cell_has_exactly_its_traces_and_keeps_the_test_groups_apart(workspace, judged, site):

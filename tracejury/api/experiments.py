@@ -13,6 +13,7 @@ from pydantic import InstanceOf, NonNegativeInt, PositiveInt
 
 from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.labels.subsets import read_ratings
+from tracejury.annotate.measure.analysis import Analysis
 from tracejury.api.arguments import Readable, Seed, listed
 from tracejury.api.generation import Prompts, prompt_source
 from tracejury.api.judges import JudgeLike, judges_named
@@ -294,7 +295,10 @@ def steer_scan(
     if data is None:
         rubric, question = loaded.manifest.rubric, loaded.manifest.question
         ratings = read_ratings(workspace, rubric, selection)
-        curated = curate(ratings, Reference.named(ratings, reference), Rule(question=question))
+        analysis = Analysis(workspace, rubric, selection, reference=reference)
+        curated = curate(
+            ratings, Reference.named(ratings, reference), Rule(question=question), analysis
+        )
         dataset = Dataset(rubric, question, list(curated.examples("dev")), str(selection))
     elif reference or selection != EVERYTHING:
         raise InputError(f"give {flag('--data')} without options that select")

@@ -56,17 +56,20 @@ def export_spans(
     reference: str | None = None,
     selection: Selection = EVERYTHING,
     min_quality: MinQuality = "any",
+    max_error: float = 0.1,
     positive: Sequence[str] = (),
     negative: Sequence[str] = (),
     negative_on: Sequence[str] = (),
     balance: bool = False,
     keep_duplicates: bool = False,
+    license: str | None = None,
 ) -> spans.SpanExport:
     """Writes a question's positive and negative spans to a folder, with a manifest and a card.
 
     `positive` and `negative` have the labels that count as each, and `negative_on` the questions on
     all of which a negative must be negative. A category, a score and a pick-all need `positive`.
-    `balance` cuts the larger class to the smaller.
+    `balance` cuts the larger class to the smaller. The least sure traces are left out until each
+    class's estimated error is at most `max_error`. `license` is for the card, such as `cc-by-4.0`.
     """
     rule = Rule(
         question=question,
@@ -74,12 +77,13 @@ def export_spans(
         negative=negative,
         negative_on=negative_on,
         min_quality=min_quality,
+        max_error=max_error,
         balance=balance,
         keep_duplicates=keep_duplicates,
     )
     basis = basis_of(workspace, [rubric], selection)
     done = spans.export_spans(
-        workspace, rubric, rule, out, reference=reference, selection=selection
+        workspace, rubric, rule, out, reference=reference, selection=selection, license=license
     )
     record_result(workspace, "export", done.path, basis)
     return done

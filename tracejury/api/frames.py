@@ -64,6 +64,7 @@ def spans(
     reference: str | None = None,
     selection: Selection = EVERYTHING,
     min_quality: MinQuality = "any",
+    max_error: float = 0.1,
     positive: Sequence[str] = (),
     negative: Sequence[str] = (),
     negative_on: Sequence[str] = (),
@@ -77,6 +78,7 @@ def spans(
         negative=negative,
         negative_on=negative_on,
         min_quality=min_quality,
+        max_error=max_error,
         balance=balance,
         keep_duplicates=keep_duplicates,
     )

@@ -38,6 +38,7 @@ def probe_train(
     reference: str | None = None,
     selection: Selection = EVERYTHING,
     min_quality: MinQuality = "any",
+    max_error: float = Rule.max_error,
     balance: bool = False,
     seed: Seed = 0,
     ray: str | None = None,
@@ -54,6 +55,7 @@ def probe_train(
     from tracejury.probing.training import ProbeData, Recipe, gather, train_probe
 
     selects = reference or selection != EVERYTHING or min_quality != "any" or balance
+    selects = selects or max_error != Rule.max_error
     source = None if data is None else source_of(data)
     now = basis_of(workspace, [rubric] if rubric else [], selection)
     if isinstance(source, MemoryTable):
@@ -68,7 +70,9 @@ def probe_train(
     elif source and not (rubric or question or selects):
         material = ProbeData(read_spans(source))
     elif rubric and question and not source:
-        rule = Rule(question=question, min_quality=min_quality, balance=balance)
+        rule = Rule(
+            question=question, min_quality=min_quality, max_error=max_error, balance=balance
+        )
         material = gather(workspace, rubric, rule, reference=reference, selection=selection)
     else:
         raise InputError(

@@ -7,6 +7,7 @@ from functools import partial
 from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.annotate.measure.analysis import Analysis, ReviewPlan
 from tracejury.annotate.review import sampling
+from tracejury.annotate.review.forecast import forecast
 from tracejury.annotate.review.hand_picked import pick_for_review, pick_likely
 from tracejury.annotate.review.requeue import sample_spans, sample_stale
 from tracejury.annotate.review.sampling import ReviewSample
@@ -14,7 +15,6 @@ from tracejury.core.errors import InputError
 from tracejury.core.hints import flag
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
-from tracejury.learning.forecast import forecast
 
 
 def sample_for_review(

@@ -18,6 +18,12 @@ MinQuality = Annotated[
     Literal["adjudicated", "reviewed", "unanimous", "any"],
     typer.Option(help="Leave out traces whose label is of lower quality."),
 ]
+MaxError = Annotated[
+    float,
+    typer.Option(
+        metavar="SHARE", help="Leave out unsure traces until each class errs this little."
+    ),
+]
 Balance = Annotated[bool, typer.Option("--balance", help="Downsample the larger class.")]
 
 
@@ -75,6 +81,7 @@ def spans(
     sets: Sets = None,
     where: Where = None,
     min_quality: MinQuality = "any",
+    max_error: MaxError = 0.1,
     positive: Annotated[
         list[str] | None,
         typer.Option(metavar="LABEL", help="Only this label is positive; repeatable."),
@@ -91,6 +98,9 @@ def spans(
     keep_duplicates: Annotated[
         bool, typer.Option("--keep-duplicates", help="Keep spans that have the same text.")
     ] = False,
+    license: Annotated[
+        str | None, typer.Option(metavar="ID", help="For the card, such as cc-by-4.0.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Write positive and negative spans as a dataset, with a manifest and a card."""
@@ -107,6 +117,8 @@ def spans(
         negative=negative or (),
         negative_on=negative_on or (),
         min_quality=min_quality,
+        max_error=max_error,
+        license=license,
         balance=balance,
         keep_duplicates=keep_duplicates,
     )
@@ -118,6 +130,7 @@ def spans(
     say(
         f"{result.from_people:,} have a label from people, and {result.from_models:,} are "
         f"model-labelled. Negatives that no rater cited: {result.sampled:,}.",
+        *result.error_lines(),
     )
     left_out = {"trace": result.traces_left_out, "span": result.spans_left_out}
     lines = [(counted(n, noun), why) for noun, each in left_out.items() for why, n in each.items()]
@@ -135,6 +148,7 @@ def gold(
     as_json: Json = False,
 ) -> None:
     """Write each trace's best label, with its spans, its decision and its history."""
+    from tracejury.annotate.measure.label_error import error_text
     from tracejury.api.exports import export_gold
 
     result = export_gold(
@@ -147,4 +161,6 @@ def gold(
     return say(
         f"Wrote {result.rows:,} gold rows under {result.rubric} to {result.path}",
         f"{', '.join(counts)}; {result.from_models:,} model-labelled",
+        *(error_text(each, f"labels for {name}") for name, each in result.label_errors.items()),
+        *map(str, result.certificates),
     )

@@ -13,6 +13,7 @@ from typer.core import TyperGroup
 
 from tracejury.cli import (
     argilla,
+    certify,
     exports,
     generate,
     history,
@@ -89,6 +90,7 @@ for commands in (
     measures,
     rubric,
     learn,
+    certify,
     exports,
     generate,
     probe,

@@ -31,7 +31,7 @@ HandPicked = Annotated[
     bool, typer.Option("--hand-picked", help="Also use the answers to hand-picked batches.")
 ]
 Jury = Annotated[
-    Literal["majority", "dawid-skene"] | None,
+    Literal["majority", "dawid-skene", "best"] | None,
     typer.Option(help="Add the judges' joint label as the rater `jury`."),
 ]
 _SCOPES = {"traces": "95% intervals for these traces.", "prompts": "95% intervals for new prompts."}

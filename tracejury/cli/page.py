@@ -55,7 +55,9 @@ def serve(
     name: Name = None,
     answers: Annotated[
         float | None,
-        typer.Option(metavar="N", help="People for each trace; at first 1. 1.2 overlaps a fifth."),
+        typer.Option(
+            metavar="N", help="People for each trace. In a team it is 1.2: a fifth get two."
+        ),
     ] = None,
     max_cost: Limit = 0,
     host: Host = None,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from tracejury.cli.exports import Balance, MinQuality
+from tracejury.cli.exports import Balance, MaxError, MinQuality
 from tracejury.cli.options import Json, Ray, Reference, Seed, Sets, Where, opened, selection
 from tracejury.cli.output import on_selection, plain, say, show_json, show_table
 
@@ -59,6 +59,7 @@ def train(
     sets: Sets = None,
     where: Where = None,
     min_quality: MinQuality = "any",
+    max_error: MaxError = 0.1,
     balance: Balance = False,
     seed: Seed = 0,
     ray: Ray = None,
@@ -81,6 +82,7 @@ def train(
         reference=reference,
         selection=selection(sets, where),
         min_quality=min_quality,
+        max_error=max_error,
         balance=balance,
         seed=seed,
         ray=ray,
@@ -95,13 +97,13 @@ def show_probe(probe: "Manifest") -> None:
         f"{probe.layer} of {len(probe.layers) - 1} (chosen on dev){on_selection(probe.selection)}",
         f"Positive+negative spans: {sizes}",
     )
-    others = [*probe.controls, *probe.positions, *filter(None, [probe.judges_only])]
+    others = probe.others
     show_table(
         ("on test", "n", "AUROC", "balanced accuracy", "probe's lead in AUROC"),
         [
             (
                 "probe",
-                sum(probe.spans["test"].values()),
+                probe.scored_spans,
                 probe.auroc.text(),
                 probe.accuracy.text(),
                 "",

@@ -59,6 +59,8 @@ def status(context: typer.Context, as_json: Json = False) -> None:
             say(f"  {each['labels']:,} by {each['rater']} on {each['rubric']}: {each['redo']}")
     if result.stale_results:
         say("", *map(str, result.stale_results))
+    if result.certificates:
+        say("", *(str(each["text"]) for each in result.certificates))
     if result.worth:
         say("")
     for each in result.worth:

@@ -211,6 +211,24 @@ class SamplingPlan:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class CertifyGoal:
+    """What a round of `certify` was drawn for."""
+
+    question: str
+    reference: str | None
+    """A rater's name. None is people."""
+    error: float
+    recall: float | None
+    sets: tuple[str, ...]
+    where: tuple[tuple[str, str], ...]
+    most_wrong: int = 0
+    expected: int = 0
+    """With `most_wrong`, the progress before the round."""
+    reached: bool = False
+    """The round ended in a certificate, which may have ended since."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Batch:
     """A frozen review sample."""
 
@@ -227,6 +245,7 @@ class Batch:
     """Its strata may go by the answers to earlier batches."""
     plan: SamplingPlan | None = None
     """Of a random sample. None where it is not on record."""
+    goal: CertifyGoal | None = None
 
     @property
     def measures(self) -> bool:

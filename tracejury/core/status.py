@@ -74,6 +74,7 @@ class Status:
     next: str
     """The command of `next_step`."""
     next_step: NextStep
+    certificates: Table = field(default_factory=list)
     stale: Table = field(default_factory=list)
     """Labels that were given with some of the question's text hidden, and how to redo them."""
     stale_results: list[StaleResult] = field(default_factory=list)

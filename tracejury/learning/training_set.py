@@ -1,18 +1,16 @@
 """What a judge is learned from and scored on: the labelled traces, as examples in folds."""
 
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from tracejury.annotate.labels.design import Design
-from tracejury.annotate.labels.gold import GoldSet
+from tracejury.annotate.labels.gold import GoldSet, marks_in
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
 from tracejury.core.errors import InputError
 from tracejury.core.hints import command, flag
-from tracejury.core.reading import ReadText
 from tracejury.core.records import Selection, Span, digest, uniform
 from tracejury.learning.folds import Folds, Kinship
 from tracejury.stats.estimate import Floats, Ints, Mask
@@ -98,7 +96,7 @@ def gather(design: Design, trusted: Reference, every: Reference, name: str) -> T
                 model=trace.model,
                 labels=own,
                 sentences=[read.text[start:end] for start, end in bounds],
-                marked=_marked(read, bounds, spans.get(trace.key, [])),
+                marked=marks_in(read, bounds, spans.get(trace.key, [])),
             )
         )
         fold.append(folds.of(trace, question))
@@ -120,16 +118,6 @@ def gather(design: Design, trusted: Reference, every: Reference, name: str) -> T
         folds=folds,
         in_test=int((labelled & ~known).sum()),
     )
-
-
-def marked_sentences(ratings: Ratings, name: str, places: Ints) -> Mask:
-    """For each sentence of these traces in turn, whether it is gold evidence."""
-    keys, marked = ratings.keys[places], []
-    spans = _Gold(Reference(ratings), name).spans(keys)
-    for trace, (_, own) in zip(ratings.store.traces.read(keys), spans, strict=True):
-        read = ratings.questions[name].text_of(trace)
-        marked += _marked(read, read.sentences(), own)
-    return np.array(marked, bool)
 
 
 class _Gold:
@@ -174,14 +162,3 @@ def _check_size(ratings: Ratings, name: str, keys: Ints) -> None:
                 f"the labelled traces have over {MOST_CHARACTERS:,} characters to learn from, "
                 f"which is the limit; choose fewer with {flag('--set')} or {flag('--where')}"
             )
-
-
-def _marked(read: ReadText, bounds: Sequence[tuple[int, int]], spans: Sequence[Span]) -> list[bool]:
-    """A sentence is evidence if it shares half of itself with a span, or has half of the span."""
-    marked = [False] * len(bounds)
-    for start, end in filter(None, map(read.offsets, spans)):
-        first = bisect_right(bounds, start, key=lambda bound: bound[1])
-        for at in range(first, bisect_right(bounds, end, key=lambda bound: bound[0])):
-            a, b = bounds[at]
-            marked[at] |= 2 * (min(b, end) - max(a, start)) >= min(b - a, end - start)
-    return marked

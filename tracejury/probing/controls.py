@@ -17,6 +17,8 @@ from tracejury.stats.estimate import Floats, undefined
 from tracejury.stats.ranking import Drawn
 
 FEWEST_TEST_POSITIVES = 20
+FEWEST_REVIEWED = 5
+"""Test spans of each class."""
 _FEWEST_OF_A_CLASS = 3
 _SHUFFLES = 50
 _MOST_HELD_OUT_SETS = 5
@@ -47,6 +49,23 @@ class ProbeTest:
     @cached_property
     def auroc(self) -> Drawn:
         return self.test.ranking.auroc(self.scores(self.test))
+
+    def on_reviewed(self) -> Control | None:
+        """On the test spans that a random review drew, with their weights. None if they are few."""
+        reviewed = self.test.where(lambda example: example.weight is not None)
+        if min(reviewed.positive.sum(), (~reviewed.positive).sum()) < FEWEST_REVIEWED:
+            return None
+        ranking = reviewed.ranking_by(np.array([example.weight for example in reviewed.examples]))
+        scores = self.scores(reviewed)
+        area, accuracy = ranking.auroc(scores).estimate(), ranking.balanced_accuracy(scores > 0)
+        if area.value is None:
+            return None
+        return Control(name="probe", n=len(reviewed), auroc=area, accuracy=accuracy.estimate())
+
+    def on_all(self) -> Control:
+        accuracy = self.test.ranking.balanced_accuracy(self.scores(self.test) > 0).estimate()
+        name = "probe, on all test spans"
+        return Control(name=name, n=len(self.test), auroc=self.auroc.estimate(), accuracy=accuracy)
 
     def rival(self, name: str, scores: Floats) -> Control:
         """Other scores for the same test spans."""

@@ -81,6 +81,20 @@ class Manifest:
     train_groups: list[str]
     selection: str | None = None
     """Of the spans' traces. Empty for all, and None where it is not on record."""
+    reviewed_spans: int = 0
+    """The reviewed test spans that `auroc` and `accuracy` are of. If 0, they are of all."""
+    all_test: Control | None = None
+    """Beside a score on reviewed spans: that on all test spans, as the controls have it."""
+
+    @property
+    def scored_spans(self) -> int:
+        return self.reviewed_spans or sum(self.spans["test"].values())
+
+    @property
+    def others(self) -> list[Control]:
+        """The rows below the probe's own."""
+        rows = [self.all_test, *self.controls, *self.positions, self.judges_only]
+        return list(filter(None, rows))
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from tracejury.probing.activations import ActivationCache
 from tracejury.probing.linear import LinearProbe, Method, States, fit
 from tracejury.probing.positions import Position
 from tracejury.probing.probe import LayerScore
-from tracejury.stats.estimate import Mask
+from tracejury.stats.estimate import Floats, Mask
 from tracejury.stats.ranking import Ranking
 
 FEWEST: dict[Split, int] = {"train": 5, "dev": 2, "test": 2}
@@ -42,9 +42,12 @@ class Samples:
 
     @cached_property
     def ranking(self) -> Ranking:
+        return self.ranking_by(None)
+
+    def ranking_by(self, weights: Floats | None) -> Ranking:
         groups: dict[str, int] = {}
         codes = [groups.setdefault(e.trace.group, len(groups)) for e in self.examples]
-        return Ranking(self.positive, np.array(codes, dtype=np.int64))
+        return Ranking(self.positive, np.array(codes, dtype=np.int64), weights=weights)
 
     def states(self, position: Position, layer: int) -> States:
         return self.cache.layer([keys[position] for keys in self.keys], layer)

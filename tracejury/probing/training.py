@@ -7,7 +7,10 @@ from itertools import accumulate, pairwise
 
 from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.labels.subsets import read_ratings
+from tracejury.annotate.measure.analysis import Analysis
+from tracejury.annotate.measure.label_error import error_text
 from tracejury.core.errors import InputError
+from tracejury.core.hints import command, flag
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.store.traces import SPLITS
 from tracejury.core.workspace import Workspace
@@ -17,10 +20,16 @@ from tracejury.datasets.exports.spans import Dataset
 from tracejury.models.cluster.connection import joined
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.probing.activations import ActivationCache
-from tracejury.probing.controls import FEWEST_TEST_POSITIVES, ProbeTest, run_controls, verdict_on
+from tracejury.probing.controls import (
+    FEWEST_REVIEWED,
+    FEWEST_TEST_POSITIVES,
+    ProbeTest,
+    run_controls,
+    verdict_on,
+)
 from tracejury.probing.linear import Method
 from tracejury.probing.positions import Extraction, Position, extract
-from tracejury.probing.probe import Manifest, Probe, folder_of, open_checkpoint, save_probe
+from tracejury.probing.probe import Control, Manifest, Probe, folder_of, open_checkpoint, save_probe
 from tracejury.probing.samples import FEWEST, Samples, search_layers, too_few
 
 
@@ -39,6 +48,7 @@ class ProbeData:
     dataset: Dataset
     judges_only: list[LabelledSpan] = field(default_factory=list)
     """The same traces as the judges alone would have labelled them, if review changed anything."""
+    notes: list[str] = field(default_factory=list)
 
 
 def gather(
@@ -51,14 +61,22 @@ def gather(
 ) -> ProbeData:
     ratings = read_ratings(workspace, rubric, selection, hand_picked=True)
     trusted = Reference.named(ratings, reference)
-    examples = list(curate(ratings, trusted, rule).examples())
-    _require_enough(examples)
+    analysis = Analysis(workspace, rubric, selection, reference=reference)
+    curated = curate(ratings, trusted, rule, analysis)
+    examples = list(curated.examples())
+    _require_enough(examples, curated.traces_left_out)
     unreviewed = []
     if any(example.quality in ("reviewed", "adjudicated") for example in examples):
-        jury = curate(ratings, trusted, replace(rule, judges_only=True, min_quality="any"))
+        jury = curate(
+            ratings, trusted, replace(rule, judges_only=True, min_quality="any"), analysis
+        )
         unreviewed = [example for example in jury.examples() if example.split != "test"]
     dataset = Dataset(str(ratings.record_version()), rule.question, examples, str(selection))
-    return ProbeData(dataset, unreviewed)
+    assert curated.errors
+    notes = [error_text(curated.errors.overall, "span labels")]
+    if unsure := curated.too_unsure:
+        notes.append(f"{unsure} traces were left out as too unsure for {flag('--max-error')}.")
+    return ProbeData(dataset, unreviewed, notes)
 
 
 def _require_enough(
@@ -108,6 +126,9 @@ def train_probe(
         rival = search_layers(jury, search.position, recipe.method, recipe.seed)
         unreviewed = trial.rival_search("trained on the judges' labels alone", rival)
 
+    on_all, reviewed = trial.on_all(), trial.on_reviewed()
+    headline = reviewed or on_all
+    assert headline.accuracy
     counts = Counter((example.split, example.positive) for example in samples.examples)
     adapter = checkpoint.weights.get("adapter")
     manifest = Manifest(
@@ -126,15 +147,21 @@ def train_probe(
         spans={s: {"positive": counts[s, True], "negative": counts[s, False]} for s in SPLITS},
         from_people=sum(example.by_people for example in samples.examples),
         left_out=dict(extraction.left_out),
-        auroc=trial.auroc.estimate(),
-        accuracy=trial.test.ranking.balanced_accuracy(trial.scores(trial.test) > 0).estimate(),
+        auroc=headline.auroc,
+        accuracy=headline.accuracy,
+        reviewed_spans=reviewed.n if reviewed else 0,
+        all_test=on_all if reviewed else None,
         layers=search.scores,
         controls=controls,
         positions=[trial.rival_search(f"{o.position}, layer {o.layer}", o) for o in others],
         judges_only=unreviewed,
         conclusive=counts["test", True] >= FEWEST_TEST_POSITIVES,
         verdict=verdict_on(controls, counts["test", True]),
-        notes=list(_notes(extraction, samples, checkpoint)),
+        notes=[
+            *_notes(extraction, samples, checkpoint),
+            *material.notes,
+            _scored_on(reviewed, trial),
+        ],
         train_groups=sorted({example.trace.group for example in trial.train.examples}),
     )
     return save_probe(workspace, Probe(manifest, search.probes))
@@ -160,6 +187,18 @@ def _read(
         read = [(every[n], keys) for n in range(start, end) if (keys := extraction.keys[n])]
         samples.append(Samples(cache, [example for example, _ in read], [keys for _, keys in read]))
     return extraction, samples
+
+
+def _scored_on(reviewed: Control | None, trial: ProbeTest) -> str:
+    if reviewed:
+        return f"The probe is scored on {reviewed.n} reviewed test spans, with their weights."
+    if all(example.quality in ("reviewed", "adjudicated") for example in trial.test.examples):
+        return f"The probe is scored on {len(trial.test)} reviewed test spans, of no random sample."
+    more = command("review sample", "--where", "split=test")
+    return (
+        "The probe is scored against the judges' labels, which may flatter it. For a score against "
+        f"the reference, {more} until {FEWEST_REVIEWED} test spans of each class are reviewed."
+    )
 
 
 def _notes(extraction: Extraction, samples: Samples, checkpoint: Checkpoint) -> Iterator[str]:

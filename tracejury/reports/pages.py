@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from tracejury.annotate.labels.best import FEWEST_LABELS, FEWEST_OF_A_SIDE
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import reference_rater
 from tracejury.annotate.measure.analysis import Analysis
-from tracejury.annotate.measure.grades import FEWEST_LABELS, FEWEST_OF_A_SIDE, GRADES
+from tracejury.annotate.measure.grades import GRADES
 from tracejury.core.errors import InputError
 from tracejury.core.files import replacing
 from tracejury.core.outputs import checked_output

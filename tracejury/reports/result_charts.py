@@ -193,7 +193,10 @@ def of_probe(probe: Manifest) -> dict[str, Chart]:
         "AUROC": [layer.auroc for layer in probe.layers],
         "balanced accuracy": [layer.accuracy for layer in probe.layers],
     }
-    rows = [("probe", probe.auroc, True), *((c.name, c.auroc, False) for c in probe.controls)]
+    rows = [
+        ("probe", (probe.all_test or probe).auroc, True),
+        *((c.name, c.auroc, False) for c in probe.controls),
+    ]
     spans = sum(count for split in probe.spans.values() for count in split.values())
     labels = f"{spans - probe.from_people:,} of {spans:,} spans are model-labelled"
     found = {

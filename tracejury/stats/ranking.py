@@ -34,7 +34,14 @@ class Ranking:
     """A Bayesian bootstrap over groups. Each class also gets one unit on which the score is a coin
     toss, so that a perfect score on a few units does not come with a perfect interval."""
 
-    def __init__(self, positive: Mask, group: Ints, *, seed: int = 0) -> None:
+    def __init__(
+        self, positive: Mask, group: Ints, *, weights: Floats | None = None, seed: int = 0
+    ) -> None:
+        """Sampling `weights` are scaled to each class's effective size."""
+        self._units = np.ones(len(positive))
+        for side in (positive, ~positive):
+            if weights is not None and side.any():
+                self._units[side] = weights[side] * weights[side].sum() / (weights[side] ** 2).sum()
         self._positive, self._rng = positive, np.random.default_rng(seed)
         self._group = compact(group)[1] if len(group) else group
         groups = len(np.unique(group))
@@ -49,7 +56,7 @@ class Ranking:
     def _tables(self, row: Ints, rows: int) -> tuple[Floats, Floats]:
         """Counts by (row, class): as they are, and in each draw."""
         places = (2 * row + self._positive, self._group)
-        counts = sparse.csr_array((np.ones(len(row)), places), shape=(2 * rows, len(self._weights)))
+        counts = sparse.csr_array((self._units, places), shape=(2 * rows, len(self._weights)))
         return counts.sum(1).reshape(rows, 2), (counts @ self._weights).T.reshape(DRAWS, rows, 2)
 
     def auroc(self, scores: Floats) -> Drawn:

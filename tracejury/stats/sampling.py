@@ -3,15 +3,10 @@
 The model decides only how narrow an interval is. `layers` keeps estimates unbiased under any model.
 """
 
-from collections.abc import Callable, Iterable
-
 import numpy as np
-from scipy import sparse
 
 from tracejury.stats.codes import compact
 from tracejury.stats.estimate import Floats, Ints
-from tracejury.stats.text_classifier import Examples, Linear, fit
-from tracejury.stats.text_features import WIDTH, Features
 
 
 def allocate(sizes: Ints, total: int, claims: Floats | None = None) -> Ints:
@@ -46,63 +41,8 @@ def draw(strata: Ints, size: int, rng: np.random.Generator, claims: Floats | Non
     return rng.permutation(order[rank < np.repeat(allocate(sizes, size, claims), sizes)])
 
 
-FOLDS = 3
-"""Also the fewest answers on each side that can be learned from."""
-
 _FLOOR = 0.06
 _MOST_STRATA = 10
-_TARGET = 4.0  # so that a ridge's margins are about as large as log odds
-
-_Reader = tuple[Floats, Callable[[Features], Floats]]
-"""Each answered text's margin by a fit that lacked it, and what gives other texts theirs."""
-
-
-def predict(
-    answers: Examples, opinions: Floats, others: Iterable[tuple[Features, Floats]]
-) -> Floats:
-    """The probability that each of the `others` is positive, from its text and the judges.
-
-    `opinions` is (text, opinion), such as each judge's side. A logistic regression weighs them and
-    the text's margins. It sees those held out, so a text that says nothing gets no weight.
-    """
-    from sklearn.linear_model import LogisticRegression  # slow to import
-
-    readers = [_whole_text(answers)]
-    if answers.marked is not None and answers.marked.any():
-        readers.append(_best_sentence(answers))
-    held_out, reads = zip(*readers, strict=True)
-    model = LogisticRegression(solver="liblinear", intercept_scaling=10, random_state=0)
-    model.fit(np.column_stack([*held_out, opinions]), answers.positive)
-    rows = (np.column_stack([*(read(texts) for read in reads), said]) for texts, said in others)
-    return np.concatenate([model.predict_proba(each)[:, 1] for each in rows])
-
-
-def _whole_text(answers: Examples) -> _Reader:
-    """Ridge regression, since it leaves each of a few answers out in closed form.
-
-    With H = (X X' + 1 + I)^-1 and a = H y, the weights are X' a, the intercept is sum(a), and the
-    margin of text i without its own answer is y_i - a_i / H_ii.
-    """
-    rows, y = answers.features.whole, np.where(answers.positive, _TARGET, -_TARGET)
-    columns, column = np.unique(rows.indices, return_inverse=True)
-    x = sparse.csr_array((rows.data, column, rows.indptr), shape=(len(y), len(columns)))
-    inverse = np.linalg.inv((x @ x.T).toarray() + 1 + np.eye(len(y)))
-    dual, weight = inverse @ y, np.zeros(WIDTH, np.float32)
-    weight[columns] = dual @ x
-    linear = Linear(weight, float(dual.sum()))
-    return y - dual / np.diag(inverse), lambda texts: linear.margins(texts.whole)
-
-
-def _best_sentence(answers: Examples) -> _Reader:
-    """As a learned judge reads a text, from the sentences that are marked as evidence."""
-    fold = np.argsort(np.argsort(answers.positive, kind="stable")) % FOLDS
-    scorers = [fit(answers, fold != each) for each in range(FOLDS)]
-
-    def margins(texts: Features) -> Floats:
-        return np.stack([scorer.margins(texts)[:, 1] for scorer in scorers])
-
-    held_out = margins(answers.features)[fold, np.arange(len(fold))]
-    return held_out, lambda texts: np.asarray(margins(texts).mean(0))
 
 
 def cut(probability: Floats, part: Ints, size: int) -> tuple[Ints, Floats]:

@@ -19,6 +19,7 @@ from scipy.special import expit
 
 from tracejury.core.records import uniform
 from tracejury.stats.estimate import Floats, Ints, Mask
+from tracejury.stats.logistic import Prior, fit_logistic
 from tracejury.stats.text_features import WIDTH, Features, Rows
 
 FOLDS = 5
@@ -205,17 +206,8 @@ def _calibration(margins: Floats, positive: Mask, weights: Floats, marked_share:
 
     The weights are scaled to their effective sample size, and no slope is negative.
     """
-    from scipy.optimize import minimize
-
-    prior = np.array([1 - marked_share, marked_share, 0.0])
+    mean = np.array([1 - marked_share, marked_share, 0.0])
     if not weights.any():
-        return prior
-    weights = weights * weights.sum() / (weights**2).sum()
-
-    def loss(coefficients: Floats) -> tuple[float, Floats]:
-        z, off = margins @ coefficients, (coefficients - prior) / _PRIOR_SPREAD
-        value = weights @ (np.logaddexp(0, z) - positive * z) + off @ off / 2
-        return value, (weights * (expit(z) - positive)) @ margins + off / _PRIOR_SPREAD
-
-    bounds = [(0, None), (0, None), (None, None)]
-    return np.asarray(minimize(loss, prior, jac=True, method="L-BFGS-B", bounds=bounds).x)
+        return mean
+    prior = Prior(mean, _PRIOR_SPREAD, never_negative=np.array([True, True, False]))
+    return fit_logistic(margins, positive, weights * weights.sum() / (weights**2).sum(), prior)

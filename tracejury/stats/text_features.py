@@ -44,6 +44,12 @@ class Features:
     def __len__(self) -> int:
         return int(self.whole.shape[0])
 
+    def take(self, places: Ints) -> "Features":
+        """`places` are in order."""
+        own = np.isin(self.owner, places)
+        owner = np.searchsorted(places, self.owner[own])
+        return Features(self.whole[places], self.short[places], self.sentences[own], owner)
+
 
 def features_of_texts(texts: Iterable[str]) -> Features:
     return features_of([text[a:b] for a, b in sentences(text)] for text in texts)

@@ -103,7 +103,7 @@ class Figures(Message):
 
 class Draw(Message):
     size: Key
-    answers: float = Field(default=1, ge=1, le=1000)
+    answers: float | None = Field(default=None, ge=1, le=1000)
     set: str | None = None
     adaptive: bool = False
 
@@ -156,6 +156,14 @@ class JudgeChoice(Named):
     judge: Name
     set: str | None = None
     reference: str | None = None
+
+
+class CertifyChoice(Message):
+    question: Name
+    error: float
+    recall: float | None = None
+    model: Name | None = None
+    """The reference. None is people."""
 
 
 class Try(JudgeChoice):

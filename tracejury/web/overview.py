@@ -167,20 +167,21 @@ def draw(context: RequestContext, wanted: Draw) -> Json:
         selection=selection,
         adaptive=wanted.adaptive,
     )
-    return _opened(context, sample.batch, wanted.answers)
+    return offer(context, sample.batch, wanted.answers)
 
 
 def requeue(context: RequestContext, _: Message) -> Json:
     """Queues the answers that an edit of the rubric has outdated."""
     sample = sample_for_review(context.workspace, context.rubric, None, stale=True)
-    return _opened(context, sample.batch, 1)
+    return offer(context, sample.batch)
 
 
-def _opened(context: RequestContext, name: str, answers: float) -> Json:
+def offer(context: RequestContext, name: str, answers: float | None = None) -> Json:
     """Annotators' links open the new batch from now on."""
     batch = context.store.batches.named(name)
-    set_answers(context.workspace, batch, answers)
-    if context.site.offered:
+    if answers:
+        set_answers(context.workspace, batch, answers)
+    if context.site.offered and batch not in context.site.offered:
         context.site.offered.append(batch)
     return {"batch": batch.name, "size": batch.size}
 

@@ -7,6 +7,7 @@ from typing import Any
 from tracejury.annotate.review.session import ReviewSession
 from tracejury.web import (
     browse,
+    certification,
     judge_runs,
     messages,
     overview,
@@ -85,6 +86,9 @@ ROUTES = {
     "suggestions": _slow(judge_runs.suggestions, messages.Named),
     "suggest-plan": _slow(judge_runs.plan_suggestions, messages.JudgeChoice),
     "suggest": _slow(judge_runs.suggest, messages.JudgeChoice),
+    "certify-choices": _slow(certification.choices, messages.Message),
+    "certify-plan": _slow(certification.plan, messages.CertifyChoice),
+    "certify": _slow(certification.start, messages.CertifyChoice),
     "run": _slow(runs.state, messages.Message),
     "run-cancel": _slow(runs.cancel, messages.Message),
 }

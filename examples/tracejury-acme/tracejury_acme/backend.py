@@ -6,7 +6,7 @@ import tracejury as tj
 class AcmeConfig(tj.ModelConfig):
     unversioned_keys = frozenset({"url"})
     url: str
-    temperature: float = 0
+    temperature: float | None = None
 
 
 class AcmeModel(tj.Model):
@@ -14,15 +14,15 @@ class AcmeModel(tj.Model):
 
     async def ask(self, request: tj.Request) -> tj.Reply:
         body = self.config.model_dump(include={"model", "temperature"})
-        body["max_tokens"] = request.max_tokens or self.config.max_tokens
+        body |= {"max_tokens": request.max_tokens or self.config.max_tokens, "seed": request.seed}
         body |= {"messages": request.messages, "tools": request.tools, "schema": request.schema}
         try:
             async with httpx.AsyncClient(timeout=600) as client:
                 response = await client.post(self.config.url, json=body)
             said = response.raise_for_status().json()
-        except httpx.HTTPError as error:
-            return tj.Reply(failure="request_failed", text=str(error))
-        return tj.Reply(text=said["text"], input_tokens=said["in"], output_tokens=said["out"])
+            return tj.Reply(text=said["text"], input_tokens=said["in"], output_tokens=said["out"])
+        except (httpx.HTTPError, ValueError, KeyError) as error:
+            return tj.Reply(failure="request_failed", text=repr(error))
 
 
 ACME = tj.Backend(

@@ -80,8 +80,7 @@ def review_push(
 def _answers_wanted(store: Store, batch: Batch, given: int | None, in_argilla: int) -> int:
     """Keeps the number with the batch. For one that 0.1.0 pushed, only Argilla knows it."""
     answers = given or store.reviews.overlap(batch, unset=in_argilla)
-    if given or answers > 1:
-        store.reviews.set_overlap(batch, answers)
+    store.reviews.set_overlap(batch, answers)
     if answers % 1:
         log.warning(
             "%s wants %g answers a trace, but Argilla takes a whole number, so it asks for %d",

@@ -43,6 +43,8 @@ class Column:
     """A judge that was run here, and not imported."""
     trained_on: Mask | None = None
     """The traces on which a judge cannot be scored; see `held_out`."""
+    cross_fitted: bool = False
+    """Each label was predicted from the reference's answers on other traces."""
 
     @classmethod
     def blank(cls, name: str, traces: int) -> "Column":
@@ -66,7 +68,7 @@ class Column:
 
     @property
     def is_learned(self) -> bool:
-        return self.name.startswith(LEARNED)
+        return self.cross_fitted or self.name.startswith(LEARNED)
 
     def without(self, some: Mask) -> "Column":
         """As if these traces had no answer."""

@@ -1,7 +1,8 @@
 """The best label known for each trace, and the evidence that goes with it."""
 
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -12,19 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracejury.annotate.labels.columns import FAILED, UNSURE, Column
+from tracejury.annotate.labels.predictions import Prediction
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference, latest, latest_by_rater, median
 from tracejury.core.chunks import chunks
-from tracejury.core.reading import parts_read
+from tracejury.core.reading import ReadText, parts_read
 from tracejury.core.records import Label, Selection, Span, Trace, digest
 from tracejury.core.store.labels import Brief
 from tracejury.core.store.reviews import Proposal
 from tracejury.stats.codes import combined
-from tracejury.stats.estimate import Mask
+from tracejury.stats.estimate import Ints, Mask
 
-Quality = Literal["adjudicated", "reviewed", "unanimous", "majority"]
-QUALITIES: tuple[Quality, ...] = ("adjudicated", "reviewed", "unanimous", "majority")
-"""Best first. The last two are the jury's; `unanimous` takes two judges or more."""
+Quality = Literal["adjudicated", "reviewed", "predicted", "unanimous", "majority"]
+QUALITIES: tuple[Quality, ...] = ("adjudicated", "reviewed", "predicted", "unanimous", "majority")
+"""Best first. The last two are the judges' vote; `unanimous` takes two judges or more."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Gold:
     """One label; or those that are tied; or none, if the raters could not tell."""
     quality: Quality
     by_people: bool
+    unanimous: bool = False
+    """Two judges or more labelled the trace, all on the side of this label."""
 
     @property
     def is_reviewed(self) -> bool:
@@ -52,7 +56,8 @@ class _Original(NamedTuple):
 
 
 class GoldSet:
-    """One question's gold: adjudication, else people's last answers, else the jury.
+    """One question's gold: adjudication, else people's last answers, else what `best` predicts,
+    else the judges' vote.
 
     A `reference` rater takes the place of people. `jury_only` is gold as if nobody had reviewed.
     The judges that are named in `without` have no say. An unreviewed trace with the very steps of a
@@ -68,6 +73,7 @@ class GoldSet:
         jury_only: bool = False,
         without: Sequence[str] = (),
         copies: bool = True,
+        best: Callable[[str], Prediction | None] | None = None,
     ) -> None:
         self._store, self._question = ratings.store, ratings.version.rubric.question(name)
         self._name, self._keys, self._labels = name, ratings.keys, list(self._question.labels)
@@ -87,8 +93,13 @@ class GoldSet:
         ]
         self._version, self._ratings = ratings.version, ratings
         self._span_batches = [batch for batch in ratings.batches if batch.purpose == "spans"]
+        prediction = best(name) if best else None
+        self.prediction = prediction.of(ratings.keys) if prediction else None
         self._conditions = [
-            (GoldSet(ratings, earlier, reference, copies=copies), wanted)
+            (
+                GoldSet(ratings, earlier, reference, jury_only=jury_only, copies=copies, best=best),
+                wanted,
+            )
             for earlier, wanted in self._question.conditions.items()
         ]
 
@@ -118,6 +129,35 @@ class GoldSet:
             return original.golds.at(original.place)
         golds, pattern = self._patterns
         return golds[pattern[place]]
+
+    def probability(self, place: int) -> float | None:
+        """That a predicted label is right."""
+        gold = self.at(place)
+        if self.prediction and gold and gold.quality == "predicted":
+            return round(float(self.prediction.probability[place]), 4)
+        return None
+
+    def mask(self, holds: Callable[[Gold], bool]) -> Mask:
+        """The traces that have a gold of which this holds."""
+        golds, pattern = self._patterns
+        found = np.array([bool(gold and holds(gold)) for gold in golds])[pattern]
+        for place, original in self._originals.items():
+            gold = original.golds.at(original.place)
+            found[place] = bool(gold and holds(gold))
+        return found
+
+    def outcomes(self) -> Ints:
+        """Each trace's gold by side, or else as the label's index; -1 for none, or for a tie."""
+
+        def outcome(gold: Gold | None) -> int:
+            sides = {self._question.side(label) for label in (gold.labels if gold else ())}
+            if len(sides) != 1:
+                return -1
+            side = sides.pop()
+            return self._labels.index(side) if isinstance(side, str) else int(side)
+
+        golds, pattern = self._patterns
+        return np.array(list(map(outcome, golds)), np.int64)[pattern]
 
     def copied_from(self, place: int) -> Trace | None:
         original = self._originals.get(place)
@@ -172,6 +212,8 @@ class GoldSet:
             yield from (column.code, column.key > 0)
         yield from (column.code for column in self._judges)
         yield from self._medians.values()
+        if self.prediction:
+            yield self.prediction.outcome
         yield np.isin(np.arange(len(self._keys)), list(self._originals)) * self._keys
 
     @cached_property
@@ -197,12 +239,29 @@ class GoldSet:
         if any(column.code[place] != FAILED for column in reviewers):
             return Gold(self._winners(reviewers, place, "reviewed"), "reviewed", self._by_people)
         votes = [column.code[place] for column in self._judges if column.code[place] >= 0]
-        if not votes:
-            return None
         sides = {self._question.side(self._labels[vote]) for vote in votes}
         unanimous = len(votes) > 1 and len(sides) == 1
+        if self.prediction and (outcome := self.prediction.outcome[place]) >= 0:
+            label = self._label_for(outcome, [self._labels[vote] for vote in votes])
+            return Gold(
+                (label,), "predicted", False, unanimous and self._question.side(label) in sides
+            )
+        if not votes:
+            return None
         winners = self._winners(self._judges, place, "majority")
-        return Gold(winners, "unanimous" if unanimous else "majority", False)
+        return Gold(winners, "unanimous" if unanimous else "majority", False, unanimous)
+
+    def _label_for(self, outcome: int, votes: list[str]) -> str:
+        """On a predicted side: the judges' commonest label there, or else the reference's."""
+        if not self._question.positive:
+            return self._labels[outcome]
+        usual = self._usual_labels[outcome]
+        on_side = [label for label in self._labels if self._question.side(label) == outcome]
+        return max(on_side, key=lambda label: (votes.count(label), label == usual))
+
+    @cached_property
+    def _usual_labels(self) -> list[str]:
+        return [self._labels[each] for each in self._reference.usual_labels(self._name)]
 
     def _winners(self, columns: Sequence[Column], place: int, rank: Quality) -> tuple[str, ...]:
         """The side with more votes wins, and then the commonest label on it; or a median score."""
@@ -318,6 +377,35 @@ class GoldSet:
         """Spans in text that is not read, or that differ from the quote in meaning, are none."""
         read = parts_read(self._question.reads)
         return [span for span in label.spans if span.field in read and "altered" not in span.flags]
+
+
+def marked_sentences(reference: Reference, name: str, places: Ints) -> Mask:
+    """For each sentence of these traces in turn, whether it is gold evidence.
+
+    No learned judge lends its evidence, or it would be taught its own mistakes.
+    """
+    ratings = reference.ratings
+    learned = [column.name for column in ratings.judges(name) if column.is_learned]
+    golds = GoldSet(ratings, name, reference, without=learned, copies=False)
+    traces = ratings.store.traces.read(ratings.keys[places])
+    marked: list[bool] = []
+    for trace, spans in zip(traces, golds.spans(places.tolist()), strict=True):
+        read = ratings.questions[name].text_of(trace)
+        marked += marks_in(read, read.sentences(), spans)
+    return np.array(marked, bool)
+
+
+def marks_in(
+    read: ReadText, bounds: Sequence[tuple[int, int]], spans: Sequence[Span]
+) -> list[bool]:
+    """A sentence is evidence if it shares half of itself with a span, or has half of the span."""
+    marked = [False] * len(bounds)
+    for start, end in filter(None, map(read.offsets, spans)):
+        first = bisect_right(bounds, start, key=lambda bound: bound[1])
+        for at in range(first, bisect_right(bounds, end, key=lambda bound: bound[0])):
+            a, b = bounds[at]
+            marked[at] |= 2 * (min(b, end) - max(a, start)) >= min(b - a, end - start)
+    return marked
 
 
 def _whole_text(trace: Trace) -> str:

@@ -1,4 +1,4 @@
-"""The judges' joint label, by majority or by Dawid-Skene, as one more rater."""
+"""The judges' joint label, by majority, Dawid-Skene or the review's weights, as a rater."""
 
 from dataclasses import replace
 from typing import Literal
@@ -6,8 +6,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from tracejury.annotate.labels.best import BestLabels
 from tracejury.annotate.labels.columns import EXEMPT, FAILED, UNSURE, Column
-from tracejury.annotate.labels.design import follows_review
+from tracejury.annotate.labels.design import Design, follows_review
 from tracejury.annotate.labels.ratings import newest_versions
 from tracejury.annotate.labels.reference import Reference, consensus, plurality
 from tracejury.core.progress import log
@@ -15,16 +16,20 @@ from tracejury.core.rubric import Question
 from tracejury.stats.estimate import Floats
 from tracejury.stats.jury import dawid_skene
 
-Method = Literal["majority", "dawid-skene"]
+Method = Literal["majority", "dawid-skene", "best"]
 
 _FEWEST_JUDGES = {"majority": 2, "dawid-skene": 3}  # two cannot show which of them is the better
 
 
 def jury_columns(
-    trusted: Reference, name: str, raters: list[Column], method: Method
+    design: Design, trusted: Reference, name: str, raters: list[Column], method: Method
 ) -> tuple[Column, Column] | None:
     """On the full scale and by side. The reference has no say, and a tie is `UNSURE`."""
     ratings = trusted.ratings
+    if method == "best":
+        if (joint := BestLabels(design, trusted).jury(name)) is None:
+            log.warning("best labels for %s need a random review that could grade a judge", name)
+        return joint
     question = ratings.questions[name]
     judges = [
         column

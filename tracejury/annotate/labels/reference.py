@@ -71,6 +71,8 @@ class Reference:
     rater: Rater | None = None
     assisted: bool = False
     """Take each person's last answer, also if it was given while seeing the judges."""
+    without: Rater | None = None
+    """A person whose answers are left out."""
 
     @classmethod
     def named(cls, ratings: Ratings, name: str | None, *, assisted: bool = False) -> "Reference":
@@ -99,7 +101,9 @@ class Reference:
         return self.has(column.rater) if column.rater else self.rater is None
 
     def has(self, rater: Rater) -> bool:
-        return rater == self.rater if self.rater else rater.kind == "human"
+        return (
+            rater == self.rater if self.rater else rater.kind == "human" and rater != self.without
+        )
 
     def answers(self, name: str) -> list[Column]:
         """The answers that count, a column for each rater; adjudications apart."""
@@ -137,6 +141,14 @@ class Reference:
             sampled=_any([column.sampled & column.answered for column in every]),
             picked=_any([column.picked for column in every]),
         )
+
+    def usual_labels(self, name: str) -> list[int]:
+        """The negative label that it gives most, and then the positive one."""
+        question = self.ratings.questions[name]
+        code = (self.column(name) or self.ratings.blank("reference")).code
+        counts = np.bincount(code[code >= 0], minlength=len(question.labels))
+        is_positive = np.array([label in question.positive for label in question.labels])
+        return [int(np.where(is_positive == side, counts, -1).argmax()) for side in (False, True)]
 
     def unasked(self, name: str) -> Mask:
         owing = any((column.code == UNASKED).any() for column in self._columns(name))

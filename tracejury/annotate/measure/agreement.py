@@ -72,7 +72,7 @@ def compare_raters(
         everyone = people <= MOST_PEOPLE_IN_PAIRS if wanted.pairs is None else wanted.pairs
         unpaired |= bool(people) and not everyone
         pairings = _among_raters(design, trusted, name, with_people=everyone)
-        if wanted.jury and (joint := jury_columns(trusted, name, raters, wanted.jury)):
+        if wanted.jury and (joint := jury_columns(design, trusted, name, raters, wanted.jury)):
             scales.append(joint)
         pairings = [*_against_reference(trusted, name, scales), *pairings]
         evidence = SpanAgreement(design, trusted, name)

@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tracejury.annotate.labels.best import BestLabels
 from tracejury.annotate.labels.design import Design
 from tracejury.annotate.labels.jury import Method
 from tracejury.annotate.labels.ratings import Ratings
@@ -21,8 +22,10 @@ from tracejury.annotate.measure.agreement import Comparisons, Minimum, check_min
 from tracejury.annotate.measure.alt_test import AltTest
 from tracejury.annotate.measure.answers import Headline, answer_to
 from tracejury.annotate.measure.grades import Grader, JudgeGrade
+from tracejury.annotate.measure.label_error import LabelErrors
 from tracejury.annotate.measure.pairs import Pair
 from tracejury.annotate.measure.panels import Panel
+from tracejury.annotate.measure.people import OddPerson, notes_on_people, odd_people
 from tracejury.annotate.measure.rates import Difference, Domains, Rate, RateRows, rate_rows
 from tracejury.annotate.measure.sources import Source, corrected_source, source_among, sources
 from tracejury.annotate.measure.spans import SpanPair
@@ -30,7 +33,7 @@ from tracejury.core.errors import InputError
 from tracejury.core.hints import Note, flag
 from tracejury.core.progress import log
 from tracejury.core.question import Kind
-from tracejury.core.records import EVERYTHING, Selection
+from tracejury.core.records import EVERYTHING, Rater, Selection
 from tracejury.core.status import NextStep
 from tracejury.core.workspace import Workspace
 from tracejury.stats.estimate import Scope
@@ -121,6 +124,7 @@ class Analysis:
         """The same on the selected traces alone."""
         self._is_named = reference is not None
         self._answers: dict[str, Headline] = {}
+        self._errors: dict[str, LabelErrors] = {}
         self._whole: dict[str, RateRows] = {}
 
     @property
@@ -128,6 +132,20 @@ class Analysis:
         """Traces that were selected by a review's labels have rates, and no other estimate."""
         self.subset.require_typical()
         return self._design
+
+    @cached_property
+    def best_labels(self) -> BestLabels:
+        return BestLabels(self._design, self.reference)
+
+    def best_labels_by(self, rater: Rater | None, name: str) -> BestLabels:
+        """With another judge as the reference. None is one that has answered nothing yet."""
+        rater = rater or Rater(0, name, "judge", 1, current=True)
+        return BestLabels(self.design, replace(self.reference, rater=rater))
+
+    def label_errors(self, name: str) -> LabelErrors:
+        if name not in self._errors:
+            self._errors[name] = LabelErrors(self.best_labels, name)
+        return self._errors[name]
 
     @cached_property
     def labelled(self) -> list[str]:
@@ -159,7 +177,7 @@ class Analysis:
             differences=[difference for each in rows for difference in each.differences],
             distributions=[share for each in rows for share in each.distributions],
             answers=self.answers(),
-            notes=[*own_notes, *self.notes()],
+            notes=[*own_notes, *self._notes_on_people(), *self.notes()],
         )
 
     def rows(
@@ -222,7 +240,7 @@ class Analysis:
             minimum=minimum,
             kinds={name: ratings.questions[name].kind for name in names},
             answers=self.answers(names),
-            notes=[*own_notes, *self.notes(), *found.notes],
+            notes=[*own_notes, *self._notes_on_people(names), *self.notes(), *found.notes],
             stale=ratings.stale.total() + ratings.partly_read.total(),
         )
 
@@ -265,6 +283,10 @@ class Analysis:
         yield from self.own_reference.notes()
         yield from self.ratings.notes()
 
+    def _notes_on_people(self, questions: Sequence[str] = ()) -> Iterator[Note]:
+        odd = [person for each in self.answers(questions) for person in each.people]
+        return notes_on_people(self.reference, odd)
+
     def _about(self, by: str | None = None, *, record: bool = True) -> Measured:
         return Measured(
             next_step=self.next_step(by),
@@ -298,17 +320,18 @@ class Analysis:
 
     def _answer(self, name: str) -> Headline:
         rates = self.rows(name).rates
-        grades, ranking = list[JudgeGrade](), ""
+        grades, ranking, odd = list[JudgeGrade](), "", list[OddPerson]()
         if not self.subset.by_review:
             grader = Grader(self._design, self.reference, name, self.scope)
             grades = grader.grades(rates)
             ranking = grader.ranking(grades)
+            odd = odd_people(self._design, self.reference, name, self.scope)
         by_set = []
         corrected = [rate for rate in rates if rate.source == "corrected"]
         is_undefined = all(rate.rate.value is None for rate in corrected)
         if is_undefined and corrected[0].n and len(self.ratings.sets_of(self.ratings.askable)) > 1:
             by_set = self.rows(name, by="set").rates
-        return answer_to(self.own_reference, name, rates, by_set, grades, ranking)
+        return answer_to(self.own_reference, name, rates, by_set, grades, ranking, odd)
 
     def _domains(self, name: str, by: str | None, jury: Method | None) -> Iterator[list[Domains]]:
         """For each source of a rate, its domains."""

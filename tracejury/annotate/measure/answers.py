@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.measure import phrases
 from tracejury.annotate.measure.grades import JudgeGrade
+from tracejury.annotate.measure.people import OddPerson
 from tracejury.annotate.measure.rates import Rate
 from tracejury.core.question import Question
 from tracejury.core.words import counted, people
@@ -27,6 +28,8 @@ class Headline:
     corrected: bool
     judges: list[JudgeGrade]
     """From the highest kappa down."""
+    people: list[OddPerson]
+    """Those whose answers differ from the others' beyond chance. `text` names them too."""
     ranking: str
     """Which judge is the best, or that the labels do not show it. Empty without two to compare."""
 
@@ -43,6 +46,7 @@ def answer_to(
     by_set: Sequence[Rate],
     judges: list[JudgeGrade],
     ranking: str,
+    odd: list[OddPerson],
 ) -> Headline:
     """`by_set` is for where only some sets have a corrected figure."""
     question = reference.ratings.questions[name]
@@ -50,6 +54,7 @@ def answer_to(
     if defined := phrases.largest_first(corrected):
         figure = phrases.number(defined[0])
         text = _headline(question, defined) + _basis(reference, name, defined[0], bool(judges))
+        text = " ".join([text, *(each.text(defined[0].label) for each in odd)])
     else:
         what = {"score": "mean", "category": "shares"}.get(question.kind, "rate")
         figure = f"No corrected {what}"
@@ -61,6 +66,7 @@ def answer_to(
         text=text,
         corrected=bool(defined),
         judges=judges,
+        people=odd,
         ranking=ranking,
     )
 

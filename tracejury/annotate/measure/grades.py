@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from tracejury.annotate.labels.best import FEWEST_LABELS, FEWEST_OF_A_SIDE
 from tracejury.annotate.labels.columns import Column
 from tracejury.annotate.labels.crosstab import MOST_LABELS, Crosstab, crosstab, paired_labels
 from tracejury.annotate.labels.design import Basis, Design
@@ -23,7 +24,6 @@ from tracejury.stats.paired import accuracy_change, distance_change, kappa_chang
 VERY_GOOD, GOOD = 0.8, 0.6
 GRADES = ((VERY_GOOD, "very good"), (GOOD, "good"), (0.4, "moderate"), (-np.inf, "weak"))
 """Each with the kappa from which it holds."""
-FEWEST_LABELS, FEWEST_OF_A_SIDE = 30, 5
 UNCHECKED, UNGRADED = "not checked", "not graded"
 _FEWEST_UNTOUCHED_GROUPS = 20
 """Test groups are a cluster sample, whose interval holds only if the clusters are many."""

@@ -22,6 +22,7 @@ _BOUNDED = Note(
 _JURIES = {
     "majority": "the label that most of the judges gave, or their median score",
     "dawid-skene": "the judges' likeliest label, with each weighed by its estimated errors",
+    "best": "the likeliest label by the judges and the text, weighed by the other traces' reviews",
 }
 
 

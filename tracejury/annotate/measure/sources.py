@@ -67,7 +67,7 @@ def sources(
                 reason = "it judged only reviewed traces, which are not typical of the rest"
                 source = replace(source, barred=source.population, reason=reason)
             yield source
-    if jury and (joint := jury_columns(trusted, name, raters, jury)):
+    if jury and (joint := jury_columns(design, trusted, name, raters, jury)):
         yield _raw(design, name, joint[1])
     if ratings.columns(name):
         yield _corrected(design, name, reference)

@@ -15,11 +15,14 @@ from tracejury.core.hints import flag
 from tracejury.core.rubric import Question
 from tracejury.stats.codes import combined, compact
 from tracejury.stats.estimate import Floats, Ints, Mask
+from tracejury.stats.label_model import before_any_answer
 from tracejury.stats.rounds import OUTSIDE
 from tracejury.stats.sampling import chances, cut, draw
 
 _UNSURE_SHARE = 1 / 3
 _BANDS, _BANDS_OF_ONE = 3, 5
+_MANY_JUDGES = 4
+"""So many give too many patterns of labels to sample each, and nearly always disagree."""
 
 
 @dataclass(frozen=True)
@@ -206,6 +209,11 @@ class Population:
         self.judged = any(columns for _, columns in said.values())
         self._forecast, self._parts, self._keys = forecast, parts, ratings.keys[self.eligible]
         self._rounds = ratings.rounds if forecast else []
+        self._by_vote: tuple[str, Floats] | None = None
+        name, (first, judges) = next(((n, x) for n, x in said.items() if x[1]), ("", (None, [])))
+        if first and first.positive and len(judges) >= _MANY_JUDGES:
+            sides = np.stack([each.binary(first).code for each in judges], axis=1, dtype=np.int64)
+            self._by_vote = f"{name} {'/'.join(first.positive)}", before_any_answer(sides, 2)[:, 1]
 
     def _own(self, column: Column) -> Column:
         probability = None if column.probability is None else column.probability[self.eligible]
@@ -229,14 +237,36 @@ class Population:
 
     def _design(self, size: int) -> tuple[Strata, Floats | None]:
         """By a forecast; or by the judges, as finely as a sample of this size can afford."""
-        for strata, fewest in self._ladder:
-            if fewest <= size:
-                return self._bands(self._forecast, size) if self._forecast else (strata, None)
+        for rung, (strata, fewest) in enumerate(self._ladder):
+            if fewest > size:
+                continue
+            if self._forecast:
+                return self._bands(self._forecast, size)
+            if self._by_vote and rung > 1:
+                return self._bands_of_votes(*self._by_vote, size)
+            return strata, None
         count = len(self._ladder[-1][0].names)
         raise InputError(
             f"a sample of {size} cannot cover {count} values of {flag('--by')}; raise "
             f"{flag('--size')}"
         )
+
+    def _bands_of_votes(self, outcome: str, vote: Floats, size: int) -> tuple[Strata, Floats]:
+        """They go by no answer, so the round is a plain one."""
+        part = self._parts.code if self._parts else np.zeros(len(vote), np.int64)
+        band, claims = cut(vote, part, size)
+        names = self._band_names(outcome, vote, band, np.arange(len(vote)))
+        return Strata(band, names, by_judges=True), claims[np.unique(band[self._available])]
+
+    def _band_names(self, outcome: str, probability: Floats, band: Ints, traces: Ints) -> list[str]:
+        names = []
+        for number in range(band.max() + 1):
+            own = probability[band == number]
+            name = f"band {number + 1}: {outcome} {own.min():.0%} to {own.max():.0%} likely"
+            if self._parts:
+                name = f"{self._parts.named(traces[band == number][0])}; {name}"
+            names.append(name)
+        return names
 
     def _bands(self, forecast: Forecast, size: int) -> tuple[Strata, Floats]:
         left, parts = self._available, self._parts
@@ -247,13 +277,7 @@ class Population:
         new = np.all([each.strata[self.eligible][left] == OUTSIDE for each in self._rounds], axis=0)
         finer = compact(2 * part + new)[1]
         band, claims = cut(probability, finer if finer.max() < size else part, size)
-        names = []
-        for number in range(len(claims)):
-            own, value = probability[band == number], parts and parts.named(left[band == number][0])
-            name = (
-                f"band {number + 1}: {forecast.outcome} {own.min():.0%} to {own.max():.0%} likely"
-            )
-            names.append(f"{value}; {name}" if value else name)
+        names = self._band_names(forecast.outcome, probability, band, left)
         code = np.full(len(self._keys), len(names))
         code[left] = band
         return Strata(code, [*names, "drawn before"]), claims

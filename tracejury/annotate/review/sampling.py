@@ -61,11 +61,13 @@ def freeze(
     purpose: Purpose = "labels",
     adaptive: bool = False,
     plan: SamplingPlan | None = None,
+    command: str | None = None,
 ) -> ReviewSample:
     """`sizes` says how many traces could be drawn in each stratum, in the order to list them."""
     store = ratings.store
     picked = method == "hand-picked" and purpose == "labels"
-    with store.operations.record("review pick" if picked else "review sample") as operation:
+    command = command or ("review pick" if picked else "review sample")
+    with store.operations.record(command) as operation:
         version = ratings.record_version()
         batch = store.batches.add(
             version,

@@ -254,7 +254,8 @@ class VersionPair:
         for column in (old, new):
             if column.trained_on is not None:
                 design = design.excluding(column.trained_on)
-        if not design.applies(name).any():
+        truth = self.trusted[name].column(name)
+        if truth is None or not design.frame(name, [truth]).observed.any():
             return None
         return describe_change(design, self.trusted[name], name, old, new)
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tracejury.annotate.labels.best import FEWEST_OF_A_SIDE
 from tracejury.annotate.labels.columns import Column
 from tracejury.annotate.labels.crosstab import crosstab_in
 from tracejury.annotate.labels.design import Design
 from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.measure.analysis import Analysis
-from tracejury.annotate.measure.grades import FEWEST_OF_A_SIDE
 from tracejury.core.errors import InputError
 from tracejury.core.hints import flag
 from tracejury.core.records import EVERYTHING, Selection, uniform

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from tracejury.core.chunks import chunks
 from tracejury.core.errors import InputError, listing
 from tracejury.core.hints import command
-from tracejury.core.records import Batch, BatchMember, Purpose, SamplingPlan
+from tracejury.core.records import Batch, BatchMember, CertifyGoal, Purpose, SamplingPlan
 from tracejury.core.store.archive import next_key
 from tracejury.core.store.database import Database
 from tracejury.core.store.operations import Operations
@@ -76,7 +76,7 @@ class Batches:
         """Oldest first."""
         rows = self._db.execute(
             """SELECT b.key, b.name, r.name, r.key, seed, method, blind, purpose, size, adaptive,
-                      plan
+                      plan, goal
                FROM batches b JOIN rubrics r ON r.key = b.rubric
                WHERE r.name = coalesce(?, r.name) ORDER BY b.key""",
             (rubric,),
@@ -95,6 +95,16 @@ class Batches:
                 return batch
         known = listing([batch.name for batch in batches])
         raise InputError(f'there is no batch "{name}"; the batches are: {known}')
+
+    def set_goal(self, batch: Batch, goal: CertifyGoal, audit_round: bytes | None = None) -> None:
+        self._db.execute(
+            "UPDATE batches SET goal = ?, audit_round = coalesce(?, audit_round) WHERE key = ?",
+            (json.dumps(asdict(goal)), audit_round, batch.key),
+        )
+
+    def audit_round(self, batch: Batch) -> bytes:
+        saved: bytes = self._db.value("SELECT audit_round FROM batches WHERE key = ?", (batch.key,))
+        return saved
 
     def check_stands(self, batch: Batch) -> None:
         """For a command that has held the batch for a while."""
@@ -144,7 +154,7 @@ class Batches:
 
 
 def _batch(row: Sequence[Any]) -> Batch:
-    key, name, rubric, version, seed, method, blind, purpose, size, adaptive, plan = row
+    key, name, rubric, version, seed, method, blind, purpose, size, adaptive, plan, goal = row
     return Batch(
         key=key,
         name=name,
@@ -157,4 +167,13 @@ def _batch(row: Sequence[Any]) -> Batch:
         size=size,
         adaptive=bool(adaptive),
         plan=plan and SamplingPlan(**json.loads(plan)),
+        goal=goal and _goal(json.loads(goal)),
     )
+
+
+def _goal(saved: dict[str, Any]) -> CertifyGoal:
+    selected: dict[str, Any] = {
+        "sets": tuple(saved["sets"]),
+        "where": tuple(map(tuple, saved["where"])),
+    }
+    return CertifyGoal(**saved | selected)

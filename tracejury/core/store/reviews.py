@@ -148,9 +148,21 @@ class Reviews:
         sql = f"SELECT {QUEUED} FROM members WHERE batch = ? AND trace = ?"
         return bool(self._db.value(sql, (batch.key, trace)))
 
-    def overlap(self, batch: Batch, *, unset: float = 1.0) -> float:
-        """How many people answer each trace, on average."""
-        return self._db.value("SELECT answers FROM overlaps WHERE batch = ?", (batch.key,)) or unset
+    def overlap(self, batch: Batch, *, unset: float | None = None) -> float:
+        """How many people answer each trace, on average.
+
+        Unless it was set, a fifth of a random batch gets a second answer once two people take part.
+        """
+        chosen = self._db.value("SELECT answers FROM overlaps WHERE batch = ?", (batch.key,))
+        if chosen or unset:
+            return float(chosen or unset or 1)
+        people = self._db.value(
+            f"""SELECT count(DISTINCT rater) FROM members m
+                CROSS JOIN labels l ON l.trace = m.trace AND l.batch = m.batch
+                WHERE m.batch = ? AND position IS NOT NULL AND stage = 'blind' AND {_BY_PERSON}""",
+            (batch.key,),
+        )
+        return 1.2 if batch.measures and people > 1 else 1.0
 
     def set_overlap(self, batch: Batch, answers: float) -> None:
         self._db.execute("INSERT OR REPLACE INTO overlaps VALUES (?,?)", (batch.key, answers))

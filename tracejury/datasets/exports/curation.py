@@ -14,6 +14,9 @@ import numpy as np
 from tracejury.annotate.labels.gold import QUALITIES, Gold, GoldSet
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
+from tracejury.annotate.measure.analysis import Analysis
+from tracejury.core.errors import InputError
+from tracejury.core.hints import flag
 from tracejury.core.progress import progress
 from tracejury.core.reading import ReadText
 from tracejury.core.records import Span, Split, Trace, uniform
@@ -27,6 +30,8 @@ from tracejury.datasets.exports.span_classes import (
     by_trace,
     with_defaults,
 )
+from tracejury.datasets.exports.span_errors import Cell, ClassErrors, Origin, SpanErrors
+from tracejury.stats.estimate import Ints, Mask
 
 _WORD = re.compile(r"[^\W\d_]{4,}")
 _ENDING = re.compile(r"(?<=\w{4})(ing|ions?|ed|es|e|s)$")
@@ -101,6 +106,11 @@ class Curated:
     reference: Reference
     rule: Rule
     """With its defaults filled in."""
+    analysis: Analysis
+    errors: ClassErrors | None = None
+    """None for the judges' labels alone."""
+    too_unsure: int = 0
+    """Of the traces that are left out, those for the rule's `max_error`."""
     picks: list[Pick] = field(default_factory=list)
     cues: list[str] = field(default_factory=list)
     """The words that most mark a positive span. A negative that has one is hard."""
@@ -147,18 +157,25 @@ class Curated:
                     quality=pick.gold.quality,
                     by_people=pick.gold.by_people,
                     hard_negative=pick.hard,
+                    weight=self._weights.get(trace.key) if pick.gold.is_reviewed else None,
                 )
+
+    @cached_property
+    def _weights(self) -> dict[int, float]:
+        return self.analysis.label_errors(self.questions[0]).weights()
 
     def traces(self, places: Iterable[int]) -> Iterator[Trace]:
         return self.ratings.store.traces.read(self.ratings.keys[place] for place in places)
 
 
-def curate(ratings: Ratings, reference: Reference, rule: Rule) -> Curated:
-    curated = Curated(ratings, reference, with_defaults(rule, ratings))
+def curate(ratings: Ratings, reference: Reference, rule: Rule, analysis: Analysis) -> Curated:
+    """`ratings` has the labels of hand-picked batches, and `analysis` is of the same traces."""
+    curated = Curated(ratings, reference, with_defaults(rule, ratings), analysis)
     ratings.require_labels()
     rule = curated.rule
+    best = None if rule.judges_only else analysis.best_labels.of
     golds = {
-        name: GoldSet(ratings, name, reference, jury_only=rule.judges_only)
+        name: GoldSet(ratings, name, reference, jury_only=rule.judges_only, best=best)
         for name in curated.questions
     }
     sort = by_spans if curated.members else by_trace
@@ -186,11 +203,76 @@ def curate(ratings: Ratings, reference: Reference, rule: Rule) -> Curated:
     )
     if curated.members:
         _drop_overlapping(curated)
+    errors = _span_errors(curated)
     if not rule.keep_duplicates:
         _drop_duplicates(curated)
+    if not rule.judges_only:
+        _drop_unsure(curated, errors)
+    origins = dict(zip(curated.picks, _origins(curated), strict=True))
     if rule.balance:
         _balance(curated)
+    if not rule.judges_only:
+        curated.errors = errors.of([origins[pick] for pick in curated.picks])
     return curated
+
+
+def _origins(curated: Curated) -> list[Origin]:
+    members, keys = curated.members, curated.ratings.keys.tolist()
+    hard = set() if members else {pick.place for pick in curated.picks if pick.hard}
+    return [
+        Origin(
+            trace=keys[pick.place],
+            question=members[pick.gold.labels[0]] if members else curated.rule.question,
+            positive=pick.positive,
+            hard=pick.place in hard,
+            reviewed=pick.gold.is_reviewed,
+        )
+        for pick in curated.picks
+    ]
+
+
+def _span_errors(curated: Curated) -> SpanErrors:
+    """Made before duplicates are dropped. Those are mostly stock phrases that no judge gets wrong,
+    so the reviewed traces that have one would flatter the spans that stay."""
+    rule, ratings = curated.rule, curated.ratings
+    copies = Counter(() if rule.keep_duplicates else (pick.text_hash for pick in curated.picks))
+    repeating = {int(ratings.keys[p.place]) for p in curated.picks if copies[p.text_hash] > 1}
+
+    def right(name: str, positive: bool) -> list[int]:
+        question = ratings.questions[name]
+        if curated.members or question.positive:
+            return [1 if curated.members or positive else 0]
+        return list(map(list(question.labels).index, rule.positive if positive else rule.negative))
+
+    def would_be_in(cell: Cell, places: Ints) -> Mask:
+        name, positive, hard = cell
+        errors = curated.analysis.label_errors(name)
+        keys = errors.keys[places].tolist()
+        if positive or curated.members:
+            fits = [bool(spans) for spans in errors.unreviewed_gold.spans(places.tolist())]
+        else:
+            texts = (_read(trace, curated).text for trace in ratings.store.traces.read(keys))
+            fits = [has_cue(text, curated.cues) == hard for text in texts]
+        return np.asarray(np.array(fits, bool) & ~np.isin(keys, list(repeating)))
+
+    return SpanErrors(curated.analysis.label_errors, right, would_be_in)
+
+
+def _drop_unsure(curated: Curated, errors: SpanErrors) -> None:
+    origins = _origins(curated)
+    unsure = errors.too_unsure(origins, curated.rule.max_error)
+    kept = [pick for pick, each in zip(curated.picks, origins, strict=True) if each not in unsure]
+    emptied = {each.positive for each in unsure} - {pick.positive for pick in kept}
+    if emptied:
+        raise InputError(
+            f"no {'positive' if True in emptied else 'negative'} span is sure enough for an error "
+            f"of at most {curated.rule.max_error:g}: the review does not bear the judges out. Have "
+            f"more traces reviewed, with their evidence, or allow more with {flag('--max-error')}"
+        )
+    if unsure:
+        reason = f"too unsure for {flag('--max-error', f'{curated.rule.max_error:g}')}"
+        curated.too_unsure = curated.traces_left_out[reason] = len({x.trace for x in unsure})
+    curated.picks = kept
 
 
 def _evidence(classed: list[Classed], golds: dict[str, GoldSet]) -> Iterator[list[Span]]:

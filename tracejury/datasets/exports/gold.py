@@ -4,14 +4,20 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from math import prod
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from tracejury.annotate.labels.certificate import Certificate
 from tracejury.annotate.labels.gold import QUALITIES, Gold, GoldSet
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.labels.rule import CurrentLabels
 from tracejury.annotate.labels.subsets import read_ratings
+from tracejury.annotate.measure.analysis import Analysis
+from tracejury.annotate.measure.label_error import NO_ERROR, LabelErrors, pooled
 from tracejury.core.outputs import checked_output
 from tracejury.core.progress import log, progress
 from tracejury.core.question import NONE, YES
@@ -20,6 +26,7 @@ from tracejury.core.workspace import Workspace
 from tracejury.datasets.exports.span_rows import span_cell, span_shape
 from tracejury.formats.cells import plain
 from tracejury.formats.tables.files import write_rows
+from tracejury.stats.estimate import Estimate
 
 _SPAN = {"field": str, "start": int, "end": int, "located": str, "checked": bool}
 _Found = dict[str, tuple[Gold, dict[str, Any]]]
@@ -36,6 +43,11 @@ class GoldExport:
     open: int
     """Rows without a label: ties, and what nobody could tell."""
     from_models: int
+    label_error: Estimate
+    """The share of all the labels that the reference would give otherwise."""
+    label_errors: dict[str, Estimate]
+    """The same for each question."""
+    certificates: list[Certificate]
 
 
 def export_gold(
@@ -51,10 +63,13 @@ def export_gold(
     ratings = read_ratings(workspace, rubric, selection, hand_picked=True)
     ratings.require_labels()
     trusted = Reference.named(ratings, reference)
+    analysis = Analysis(workspace, rubric, selection, reference=reference)
+    best = analysis.best_labels
+    sets = {name: GoldSet(ratings, name, trusted, best=best.of) for name in ratings.questions}
     golds: list[Gold] = []
 
     def rows() -> Iterator[dict[str, Any]]:
-        for gold, row in _Rows(ratings, trusted):
+        for gold, row in _Rows(ratings, sets):
             golds.append(gold)
             yield (row | {"labels": row.get("labels")}) if typed else row
 
@@ -63,6 +78,9 @@ def export_gold(
     write_rows(path, _columns(in_steps=in_steps, typed=typed), rows())
     for note in ratings.notes():
         log.warning("%s", note)
+    parts = {
+        name: _error(analysis.label_errors(name), ratings, each) for name, each in sets.items()
+    }
     return GoldExport(
         path=path,
         rubric=str(ratings.record_version()),
@@ -70,7 +88,19 @@ def export_gold(
         qualities=dict(Counter(gold.quality for gold in golds if gold.label)),
         open=sum(gold.label is None for gold in golds),
         from_models=sum(not gold.by_people for gold in golds),
+        label_error=pooled(list(parts.values()), sum(size for _, size in parts.values())),
+        label_errors={name: error for name, (error, size) in parts.items() if size},
+        certificates=list(filter(None, map(best.certificate, sets))),
     )
+
+
+def _error(errors: LabelErrors, ratings: Ratings, golds: GoldSet) -> tuple[Estimate, int]:
+    """Of a question's labels, and how many they are."""
+    labelled = golds.mask(lambda gold: gold.label is not None)
+    unreviewed = labelled & golds.mask(lambda gold: not gold.is_reviewed)
+    own = np.isin(errors.keys, ratings.keys[unreviewed])
+    share = errors.share(own, errors.outcome >= 0) if own.any() else NO_ERROR
+    return pooled([(share, int(own.sum()))], int(labelled.sum())), int(labelled.sum())
 
 
 def _columns(*, in_steps: bool, typed: bool) -> dict[str, Any]:
@@ -89,13 +119,15 @@ def _columns(*, in_steps: bool, typed: bool) -> dict[str, Any]:
         "model_labelled": bool,
         "spans": [spans[0] | {"label": str}] if typed else spans,
         "history": [entry | {"question": str} if typed else entry],
+        "probability": float,
     } | ({"labels": [str]} if typed else {})
 
 
 class _Rows:
-    def __init__(self, ratings: Ratings, reference: Reference) -> None:
-        store, self._ratings = ratings.store, ratings
-        self._sets = {name: GoldSet(ratings, name, reference) for name in ratings.questions}
+    def __init__(self, ratings: Ratings, sets: dict[str, GoldSet]) -> None:
+        store = ratings.store
+        self._ratings = ratings
+        self._sets = sets
         self._current = CurrentLabels(store, ratings.version)
         self._batches = {batch.key: batch.name for batch in ratings.batches}
         self._versions = {
@@ -144,6 +176,7 @@ class _Rows:
             "model_labelled": not gold.by_people,
             "spans": [_span(trace, span) for span in spans],
             "history": [self._entry(trace, x, x.key not in newest) for x in given],
+            "probability": self._sets[name].probability(place),
         }
 
     def _entry(self, trace: Trace, label: Label, superseded: bool) -> dict[str, Any]:
@@ -175,6 +208,7 @@ def _as_one(name: str, members: dict[str, str], found: _Found) -> tuple[Gold, di
         max((each.quality for each in golds), key=QUALITIES.index),
         all(each.by_people for each in golds),
     )
+    predicted = [row["probability"] for row in rows.values() if row["probability"] is not None]
     decided_first = max(rows.values(), key=lambda row: row["decided_by"] is not None)
     return gold, decided_first | {
         "question": name,
@@ -187,6 +221,7 @@ def _as_one(name: str, members: dict[str, str], found: _Found) -> tuple[Gold, di
             x | {"question": row["question"]} for row in rows.values() for x in row["history"]
         ],
         "labels": ticked,
+        "probability": round(prod(predicted), 4) if predicted and gold.label else None,
     }
 
 

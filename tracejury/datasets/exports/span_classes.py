@@ -26,6 +26,8 @@ class LabelledSpan:
     quality: str
     by_people: bool
     hard_negative: bool = False
+    weight: float | None = None
+    """How many traces its own stands for, if a random review drew it."""
 
     @property
     def text(self) -> str:
@@ -67,6 +69,8 @@ class Rule:
     negative_on: Sequence[str] = ()
     """The questions on all of which a negative must be negative."""
     min_quality: MinQuality = "any"
+    max_error: float = 0.1
+    """The highest estimated share of wrong labels in a class."""
     balance: bool = False
     keep_duplicates: bool = False
     judges_only: bool = False
@@ -84,6 +88,8 @@ class Classed(NamedTuple):
 
 
 def with_defaults(rule: Rule, ratings: Ratings) -> Rule:
+    if not 0 <= rule.max_error <= 1:
+        raise InputError(f"{flag('--max-error')} is a share, such as 0.1; not {rule.max_error}")
     rubric = ratings.version.rubric
     question = rubric.written.get(rule.question) or rubric.question(rule.question)
     if not (question.positive or rule.positive):
@@ -129,12 +135,12 @@ def _flaw(rule: Rule, name: str, gold: Gold | None, positive: Sequence[str]) -> 
         return f"no label on {name}"
     if len({label in positive for label in gold.labels}) != 1:
         return f"its raters are tied, or cannot tell, on {name}"
-    worst = len(QUALITIES) if rule.min_quality == "any" else QUALITIES.index(rule.min_quality)
-    return (
-        f"below {flag('--min-quality')} on {name}"
-        if QUALITIES.index(gold.quality) > worst
-        else None
-    )
+    if rule.min_quality == "any" or (rule.min_quality == "unanimous" and gold.unanimous):
+        return None
+    worst = "adjudicated" if rule.min_quality == "adjudicated" else "reviewed"
+    if QUALITIES.index(gold.quality) > QUALITIES.index(worst):
+        return f"below {flag('--min-quality')} on {name}"
+    return None
 
 
 def by_spans(

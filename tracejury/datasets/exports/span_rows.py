@@ -46,6 +46,7 @@ _COLUMNS: dict[str, Any] = {
     "prompt_token_ids": [int],
     "token_ids": [int],
     "metadata": str,
+    "weight": float,
 }
 _IN_STEPS = {"step": int, "steps": str, "episode": bool, "tool_calls": str}
 
@@ -121,6 +122,7 @@ def _row(example: LabelledSpan, history: object) -> dict[str, object]:
         "prompt_token_ids": trace.prompt_token_ids,
         "token_ids": trace.token_ids,
         "metadata": json.dumps(trace.metadata),
+        "weight": example.weight,
         "history": history,
     }
 
@@ -169,4 +171,5 @@ def example_in(row: dict[str, Any]) -> LabelledSpan:
         quality=row["quality"],
         by_people=row["labelled_by"] == "people",
         hard_negative=row["hard_negative"],
+        weight=row.get("weight"),
     )

@@ -2,18 +2,21 @@
 
 import hashlib
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from tracejury.annotate.labels.certificate import Certificate
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.annotate.measure.analysis import Analysis
+from tracejury.annotate.measure.label_error import error_text
 from tracejury.core.checksums import MANIFEST, read_sealed, sha256_of, write_sealed
 from tracejury.core.errors import InputError
 from tracejury.core.files import json_bytes, replacing, write_bytes
@@ -21,7 +24,7 @@ from tracejury.core.folders import finish_renewing, is_unused, renewing
 from tracejury.core.hints import command, flag
 from tracejury.core.outputs import checked_output
 from tracejury.core.progress import log, progress
-from tracejury.core.records import EVERYTHING, Selection
+from tracejury.core.records import EVERYTHING, Rater, Selection
 from tracejury.core.store.traces import SPLITS
 from tracejury.core.words import printable
 from tracejury.core.workspace import Workspace
@@ -29,6 +32,7 @@ from tracejury.datasets.exports.curation import Curated, curate
 from tracejury.datasets.exports.span_classes import LabelledSpan, Rule
 from tracejury.datasets.exports.span_rows import columns_of, example_in, rows_of
 from tracejury.formats.tables.files import write_rows
+from tracejury.stats.estimate import Estimate
 
 FORMAT = 2
 """Format 2 adds steps. An export of single turns is still written in format 1."""
@@ -51,6 +55,20 @@ class SpanExport:
     hard_negatives: int
     traces_left_out: dict[str, int]
     spans_left_out: dict[str, int]
+    label_error: Estimate
+    """The share of the spans whose trace the reference would put in another class."""
+    label_errors: dict[str, Estimate]
+    """The same for the `positive` spans, and for the `negative` ones."""
+    certificates: list[Certificate]
+
+    def error_lines(self) -> list[str]:
+        text = error_text(self.label_error, "span labels")
+        if self.label_error.high:
+            each = (
+                f"{x.text(percent=True)} of the {name}" for name, x in self.label_errors.items()
+            )
+            text += f" That is {' and '.join(each)} ones."
+        return [text, *map(str, self.certificates)]
 
 
 def export_spans(
@@ -61,12 +79,16 @@ def export_spans(
     *,
     reference: str | None = None,
     selection: Selection = EVERYTHING,
+    license: str | None = None,
 ) -> SpanExport:
+    if license is not None and not re.fullmatch(r"[A-Za-z][\w.+-]*", license):
+        raise InputError(f'{flag("--license")} takes an id such as cc-by-4.0, not "{license}"')
     out = checked_output(out, workspace.path)
     if out.is_file() or (out.is_dir() and not _is_free(out)):
         raise InputError(f"{out} holds other files; name a new folder, or an earlier export")
     ratings = read_ratings(workspace, rubric, selection, hand_picked=True)
-    curated = curate(ratings, Reference.named(ratings, reference), rule)
+    analysis = Analysis(workspace, rubric, selection, reference=reference)
+    curated = curate(ratings, Reference.named(ratings, reference), rule, analysis)
     if not curated.picks:
         reasons = curated.traces_left_out + curated.spans_left_out
         detail = "; ".join(f"{count} as {reason}" for reason, count in reasons.most_common())
@@ -74,9 +96,8 @@ def export_spans(
     ratings.record_version()
     summary, names = _summary(curated, out), _pseudonyms(ratings)
     asked = curated.questions if curated.members else [rule.question]
-    analysis = Analysis(workspace, rubric, selection, reference=reference)
     question = ratings.version.rubric.named(rule.question)
-    manifest = {
+    manifest: dict[str, Any] = {
         "tracejury_spans": FORMAT if curated.in_steps else 1,
         **{key: value for key, value in asdict(summary).items() if key != "path"},
         "rule": {k: v for k, v in asdict(curated.rule).items() if v or k != "negative"},
@@ -85,14 +106,19 @@ def export_spans(
         "reference": names.get(str(curated.reference.rater), "people"),
         "raters": [
             {"name": names[c.name], "kind": "judge" if c.is_judge else "human"}
+            | {"model": _model_of(ratings, c.rater)}
             for c in {c.name: c for name in asked for c in ratings.columns(name)}.values()
         ],
         "selection": str(selection),
+        "license": license,
         **_figures(analysis, curated, asked, names),
     }
+    public = [replace(each, reference=manifest["reference"]) for each in summary.certificates]
+    manifest["certificates"] = list(map(asdict, public))
+    errors = summary.error_lines()
     loader = PackageLoader("tracejury.datasets", ".")
     templates = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True)
-    card = templates.get_template("card.md.jinja").render(manifest, asked=question)
+    card = templates.get_template("card.md.jinja").render(manifest, asked=question, errors=errors)
     with renewing(out, _FILES) as new, progress("writing spans", summary.spans) as advance:
         for split in SPLITS:
             if split in summary.splits:
@@ -187,6 +213,8 @@ def _summary(curated: Curated, out: Path) -> SpanExport:
     picks = curated.picks
     counts = Counter((pick.split, pick.positive) for pick in picks)
     people = sum(pick.gold.by_people for pick in picks)
+    assert curated.errors
+    certificates = map(curated.analysis.best_labels.certificate, curated.questions)
     return SpanExport(
         path=out,
         rubric=str(curated.ratings.version),
@@ -204,7 +232,16 @@ def _summary(curated: Curated, out: Path) -> SpanExport:
         hard_negatives=sum(pick.hard for pick in picks),
         traces_left_out=dict(curated.traces_left_out.most_common()),
         spans_left_out=dict(curated.spans_left_out.most_common()),
+        label_error=curated.errors.overall,
+        label_errors={"positive": curated.errors.positive, "negative": curated.errors.negative},
+        certificates=list(filter(None, certificates)),
     )
+
+
+def _model_of(ratings: Ratings, rater: Rater | None) -> str | None:
+    """Of a judge that was run here. A folder on this machine goes by its last name alone."""
+    model = ratings.store.raters.fingerprint(rater).get("model") if rater else None
+    return Path(model).name if model and Path(model).is_absolute() else model
 
 
 def _pseudonyms(ratings: Ratings) -> dict[str, str]:

@@ -27,14 +27,14 @@ class LogFile:
     """`bad.add(place, problem)` refuses one record."""
 
     def convert(self, to_trace: Callable[[Record], Record]) -> Iterator[Row]:
-        """A trace for each record. An `InputError` or a `KeyError` refuses that record."""
+        """A trace for each record. One that is not of the expected shape is refused."""
         for record in self.records:
             try:
                 yield Row(record.place, to_trace(record.cells))
             except InputError as problem:
                 self.bad.add(record.place, problem)
-            except KeyError as key:
-                self.bad.add(record.place, f"it lacks the key {key}")
+            except (LookupError, TypeError, AttributeError) as error:
+                self.bad.add(record.place, f"its log format cannot read it: {error!r}")
 
     def trace(self, place: str, cells: Record) -> Row:
         """One trace that was put together from several records, or from the file's own bytes."""

@@ -2,6 +2,7 @@
 
 import { address, arrive } from "./address.js";
 import { attempt, call, session } from "./api.js";
+import { certifyDialog } from "./certify.js";
 import { button, byId, count, fill, h } from "./dom.js";
 import { Figures } from "./figures.js";
 import { judgeDialog, RunBar } from "./runs.js";
@@ -72,6 +73,7 @@ export class Overview {
       review: ["Review", this.to("review", batch)],
       invite: ["Invite someone", () => inviteDialog(again)],
       adjudicate: ["Adjudicate", this.to("adjudicate", batch)],
+      certify: ["Certify the labels", () => attempt(() => certifyDialog((drawn) => this.to("overview", drawn)()))],
       export: ["Export", exportDialog],
     };
   }
@@ -88,7 +90,7 @@ export class Overview {
     };
     const steps = this.steps(name);
     const drawing = step === "export" ? ["round", "sample"] : ["sample"];
-    const others = ["rubric", "judge", ...drawing, "invite", "export"].filter(
+    const others = ["rubric", "judge", ...drawing, "invite", "certify", "export"].filter(
       (each) => each !== step,
     );
     return card(

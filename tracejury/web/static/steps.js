@@ -10,8 +10,8 @@ export function drawDialog(ondrawn, adaptive = false) {
     ? "whose label is hardest to foresee from the answers so far"
     : "on which the judges are unsure or differ";
   const answers = menu([
-    ["One", 1],
-    ["One, and a second on a fifth", 1.2],
+    ["One, and in a team a second on a fifth", ""],
+    ["Only one", 1],
     ["Two", 2],
     ["Three", 3],
   ]);
@@ -26,7 +26,7 @@ export function drawDialog(ondrawn, adaptive = false) {
     ],
     "Draw",
     async (dialog) => {
-      const wanted = { size: size.valueAsNumber, answers: Number(answers.value), adaptive };
+      const wanted = { size: size.valueAsNumber, answers: Number(answers.value) || null, adaptive };
       const drawn = await call("draw", { ...wanted, set: set.value || null });
       dialog.close();
       await ondrawn(drawn.batch);

@@ -8,6 +8,12 @@ ALTER TABLE withdrawn_thresholds ADD COLUMN by_fold TEXT;
 ALTER TABLE batches ADD COLUMN plan TEXT;
 ALTER TABLE withdrawn_batches ADD COLUMN plan TEXT;
 
+-- Of a round of `certify`: JSON of its goal; and its labels and bets, as NumPy arrays.
+ALTER TABLE batches ADD COLUMN goal TEXT;
+ALTER TABLE withdrawn_batches ADD COLUMN goal TEXT;
+ALTER TABLE batches ADD COLUMN audit_round BLOB;
+ALTER TABLE withdrawn_batches ADD COLUMN audit_round BLOB;
+
 -- Whether an annotator's link also reads traces outside the batches that it may answer.
 ALTER TABLE links ADD COLUMN reads_all INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE withdrawn_links ADD COLUMN reads_all INTEGER NOT NULL DEFAULT 0;
@@ -135,3 +141,7 @@ CREATE TABLE unasked (
     in_batch INTEGER NOT NULL
 );
 CREATE TABLE withdrawn_unasked AS SELECT 0 AS withdrawal, * FROM unasked WHERE 0;
+
+-- A batch of several people now gets some second answers by default. Earlier ones stay complete.
+INSERT OR IGNORE INTO overlaps
+SELECT key, 1 FROM batches WHERE key NOT IN (SELECT batch FROM argilla_datasets);

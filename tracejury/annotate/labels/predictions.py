@@ -1,0 +1,115 @@
+"""Feeds a question's traces, judges and answers to the label model, and holds what it predicts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tracejury.annotate.labels.columns import MISSING, Column
+from tracejury.annotate.labels.ratings import Ratings
+from tracejury.core.progress import progress
+from tracejury.core.question import Question
+from tracejury.core.store import Store
+from tracejury.stats.estimate import Floats, Ints, Mask
+from tracejury.stats.label_model import LabelModel, Units, before_any_answer
+from tracejury.stats.text_features import Features, features_of
+
+_TRACES_AT_ONCE = 2000
+_MOST_KEPT = 30_000
+_SUREST = 0.999
+
+
+def outcomes_of(question: Question) -> int:
+    """What is predicted: the side of a question with positive labels, and else the label."""
+    return 2 if question.positive else len(question.labels)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Arrays over the traces with these keys. A reviewed trace's owes nothing to its own answer."""
+
+    keys: Ints
+    outcome: Ints
+    """`MISSING` where there is none."""
+    probability: Floats
+    """That the outcome is right."""
+    chances: Floats | None = None
+    """(trace, outcome)"""
+
+    @classmethod
+    def most_likely(cls, keys: Ints, chances: Floats, question: Question) -> "Prediction":
+        """A score is right within the question's tolerance."""
+        points = np.arange(chances.shape[1])
+        right = chances @ (np.abs(points - points[:, None]) <= question.tolerance)
+        best = (right + 1e-3 * chances).argmax(1)
+        outcome = np.where(np.isnan(chances[:, 0]), MISSING, best)
+        return cls(keys, outcome, right[np.arange(len(keys)), best], chances)
+
+    def of(self, keys: Ints) -> "Prediction":
+        """For some of its traces."""
+        at = np.searchsorted(self.keys, keys)
+        chances = None if self.chances is None else self.chances[at]
+        return Prediction(keys, self.outcome[at], self.probability[at], chances)
+
+
+class Texts:
+    """What a question reads of each trace, as features."""
+
+    def __init__(self, store: Store, question: Question) -> None:
+        self._store = store
+        self._question = question
+        self._kept: tuple[Ints, Features] | None = None
+
+    def keep(self, keys: Ints) -> None:
+        """For a caller that will fit many times. Too many for memory are read anew each time."""
+        if self._kept is None and len(keys) <= _MOST_KEPT:
+            self._kept = keys, self.features(keys)
+
+    def features(self, keys: Ints) -> Features:
+        if self._kept and np.isin(keys, self._kept[0]).all():
+            return self._kept[1].take(np.searchsorted(self._kept[0], keys))
+        texts = map(self._question.text_of, self._store.traces.read(keys))
+        return features_of([each.text[a:b] for a, b in each.sentences()] for each in texts)
+
+
+def predict(
+    ratings: Ratings,
+    *,
+    judges: Sequence[Column],
+    answers: Ints,
+    wanted: Mask,
+    outcomes: int,
+    ordinal: bool = False,
+    features: Callable[[Ints], Features],
+    evidence: Callable[[Ints], Mask | None],
+) -> Floats:
+    """(trace, outcome), for the answered and the `wanted` traces, and NaN for the others.
+
+    `answers` and the judges' codes are outcomes. `features` gives the texts with some keys, and
+    `evidence` which sentences are marked in the traces at some places.
+    """
+    said = np.array([judge.code for judge in judges], np.int64).reshape(-1, len(ratings)).T
+    scored = [judge.probability for judge in judges if judge.probability is not None]
+    p = np.array(scored if outcomes == 2 else []).reshape(-1, len(ratings)).T
+    p = np.nan_to_num(p, nan=0.5).clip(1 - _SUREST, _SUREST)
+    log_odds = np.log(p / (1 - p))
+
+    def units(places: Ints) -> Units:
+        texts = features(ratings.keys[places])
+        return Units(texts, ratings.group[places], said[places], log_odds[places])
+
+    chances = np.full((len(ratings), outcomes), np.nan)
+    known = np.flatnonzero(answers >= 0)
+    others = np.flatnonzero(wanted & (answers < 0))
+    if not len(known):
+        chances[others] = before_any_answer(said[others], outcomes)
+        return chances
+    marked = evidence(known) if outcomes == 2 else None
+    model = LabelModel(units(known), answers[known], outcomes, ordinal=ordinal, marked=marked)
+    chances[known] = model.held_out()
+    with progress("reading", len(others)) as advance:
+        for start in range(0, len(others), _TRACES_AT_ONCE):
+            some = others[start : start + _TRACES_AT_ONCE]
+            chances[some] = model.predict(units(some))
+            advance(len(some))
+    return chances
