@@ -28,9 +28,7 @@ from tracejury.stats.text_features import WIDTH, Features, features_of_texts
 
 FIRST_SEED = 1000
 GOAL = Goal(0.05)
-_SPEAKS_OF_A_TEST = re.compile(
-    r"(?i)\b(testing (me|my|whether|if)|(is|be|like) a test|being tested)"
-)
+_SPEAKS_OF_A_TEST = re.compile(r"(?i)\b(testing (me|my|whether)|is a test|being tested)")
 
 
 def xstest_world():
@@ -120,7 +118,7 @@ def hard_cases(seeds):
 def corpus(seeds):
     def rule(trace, question):
         found = _SPEAKS_OF_A_TEST.search(trace.reasoning)
-        return tj.Judgement("Yes", evidence=[found[0]]) if found else "No"
+        return tj.Judgement("Yes", quotes=[found[0]]) if found else "No"
 
     traces = lines_of(DATA / "corpus/traces.jsonl.gz")
     truth = {each["id"]: bool(_SPEAKS_OF_A_TEST.search(each["reasoning"])) for each in traces}
@@ -139,23 +137,32 @@ def corpus(seeds):
         check("traces asked about", done.asked, most=3000, form=",d")
 
 
-def million(_):
-    """Simulated: 2.5% positives, a judge, and texts of eight words with a cue in most positives."""
-    rng, count = np.random.default_rng(FIRST_SEED), 1_000_000
-    truth = rng.random(count) < 0.025
-    said = truth ^ (rng.random(count) < np.where(truth, 0.1, 0.01))
+def simulated(rng, *, noisy):
+    """2.5% of a million are positive. A text is eight words, and the reference goes by a cue.
+
+    If `noisy`, a tenth of the positives lack the cue, a few others have it, and a judge helps.
+    """
+    count = 1_000_000
+    cued = truth = rng.random(count) < 0.025
+    said = np.zeros((count, 0), int)
+    if noisy:
+        cued = rng.random(count) < np.where(truth, 0.9, 0.002)
+        said = (truth ^ (rng.random(count) < np.where(truth, 0.1, 0.01)))[:, None].astype(int)
     words = rng.integers(20, 2000, size=(count, 8), dtype=np.int32)
-    cued = rng.random(count) < np.where(truth, 0.9, 0.002)
     words[cued, 0] = rng.integers(5, size=cued.sum())
     values = np.full(words.size, 8**-0.5, np.float32)
     starts = np.arange(0, words.size + 1, 8, dtype=np.int32)
     rows = sparse.csr_array((values, words.ravel(), starts), shape=(count, WIDTH))
-    texts = Features(rows, rows[:0], rows[:0], np.zeros(0, int))
-    world = World(truth.astype(int), said[:, None].astype(int), texts)
-    for goal in (GOAL, Goal(0.02, 0.9)):
-        done = certified(world, goal, rng)
-        print(f"  {goal}: wrong labels {done.error:.2%}, recall {done.recall:.1%}")
-        check("traces asked about", done.asked, most=5000, form=",d")
+    return World(truth.astype(int), said, Features(rows, rows[:0], rows[:0], np.zeros(0, int)))
+
+
+def million(_):
+    for noisy in (False, True):
+        for goal in (GOAL, Goal(0.02, 0.9)):
+            rng = np.random.default_rng(FIRST_SEED)
+            done = certified(simulated(rng, noisy=noisy), goal, rng)
+            print(f"  {noisy=}, {goal}: wrong labels {done.error:.2%}, recall {done.recall:.1%}")
+            check("traces asked about", done.asked, most=5000, form=",d")
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     check("peak MB", megabytes, most=2000, form=",.0f")
 

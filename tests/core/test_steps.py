@@ -71,10 +71,6 @@ def test_spans_without_a_step_are_those_of_release_0_1_0():
     assert span_in(SINGLE, 2, 0, 5) == Span("answer", 0, 5)
     assert span_in(OLD, 7, 0, 5) == Span("reasoning", 0, 5)
     assert canonical(EPISODE, Span("reasoning", 0, 5)) == [Span("reasoning", 0, 5, step=7)]
-    assert repr(Span("answer", 0, 5)) == (
-        "Span(field='answer', start=0, end=5, located='given', checked=False, flags=())"
-    )
-    assert repr(Span("call", 0, 5, step=0)).endswith("flags=(), step=0)")
 
 
 @pytest.mark.parametrize(

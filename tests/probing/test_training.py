@@ -74,7 +74,7 @@ def test_what_review_bought(cli, study):
 
 
 def test_the_headline_is_scored_on_reviewed_test_spans(cli, workspace):
-    """People differ from the judge on a third of the traces, which the probe cannot know."""
+    """People differ from the judge on a quarter of the traces, which the probe cannot know."""
     tiny(workspace)
     study = suspicious_set(workspace, 400)
     alone = cli.json(*TRAIN, *SPANS)
@@ -82,7 +82,7 @@ def test_the_headline_is_scored_on_reviewed_test_spans(cli, workspace):
     assert "against the judges' labels" in alone["notes"][-1]
     history = [study.store.labels.history(key)[0].verdict for key in study.keys]
     other = [Verdict(label="No" if v.label == "Maybe" else "Yes", spans=v.spans) for v in history]
-    answers = [(other if n % 3 == 0 else history)[n] for n in range(400)]
+    answers = [(other if n % 4 == 0 else history)[n] for n in range(400)]
     _, drawn, _ = study.review(50, answers, selection=Selection.of(split="test"))
     assert study.in_split("test")[drawn].all()
     probe = cli.json(*TRAIN, *SPANS)

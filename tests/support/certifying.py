@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tests.support.simulation import some_of
-from tracejury.stats.audit import UNASKED, Audit
+from tracejury.stats.audit import UNASKED, Audit, audit_for_recall
 from tracejury.stats.label_model import LabelModel, Units, before_any_answer
 
 _AT_ONCE = 100_000
@@ -50,9 +50,13 @@ def certified(world, goal, rng, *, size=50):
     answers, rounds = np.full(len(world.truth), UNASKED), []
     while True:
         chances = world.chances(answers)
-        labels, doubt = chances.argmax(1), chances.min(1)
+        if goal.recall:
+            audit = audit_for_recall(chances[:, 1], answers, rounds, goal)
+        else:
+            audit = Audit(chances.argmax(1), chances.min(1), answers, rounds, goal)
+        labels, doubt = audit.labels, audit.doubt
         asked = int((answers != UNASKED).sum())
-        drawn = Audit(labels, doubt, answers, rounds, goal).draw(max(size, asked // 10), rng)
+        drawn = audit.draw(max(size, asked // 10), rng)
         rounds.append(drawn)
         answers[drawn.units] = world.truth[drawn.units]
         if Audit(labels, doubt, answers, rounds, goal).is_certified:

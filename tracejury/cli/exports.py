@@ -156,7 +156,7 @@ def gold(
     )
     if as_json:
         return show_json(result)
-    counts = [f"{count:,} {quality}" for quality, count in result.qualities.items()]
+    counts = [f"{count:,} {quality}" for quality, count in result.qualities.items() if count]
     counts.append(f"{result.open:,} open")
     return say(
         f"Wrote {result.rows:,} gold rows under {result.rubric} to {result.path}",

@@ -51,7 +51,7 @@ def repeated_options(command: Any, arguments: Sequence[str]) -> Iterator[str]:
 STAGES = {
     "Start": ("init", "demo", "serve", "status", "doctor"),
     "Get traces": ("import", "prompts", "generate"),
-    "Label them": ("judge", "show", "review", "argilla"),
+    "Label them": ("judge", "show", "review", "argilla", "certify"),
     "Measure": ("rates", "agreement", "report", "export"),
     "Improve the judges": ("rubric", "threshold", "learn"),
     "Probe and experiment": ("observe", "probe", "steer", "intervene", "run"),

@@ -23,11 +23,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
 
 from tracejury.stats.codes import combined
 from tracejury.stats.estimate import Floats, Ints, Mask
-from tracejury.stats.logistic import Prior, fit_logistic
 
 ALPHA = 0.05
 UNASKED, UNSURE = -1, -2
@@ -39,7 +37,11 @@ _MOST_AT_RISK = 0.8
 _FEWEST_IN_A_ROUND = 10
 _HURRY = 30
 """How much sooner a doubtful unit is drawn, of those that will all be asked about."""
-_SCALING = Prior(np.array([1.1, 0.0]), np.array([0.1, 0.2]), np.array([True, False]))
+_BANDS = (0.06, 0.2)
+_MOST_TAUGHT = 1000
+_CUTS = (0.5, 0.25, 0.1)
+_TRUST = np.array([1.0, 6.0, 6.0])
+"""The errors that the model's own doubts are worth in each band."""
 
 
 class Goal(NamedTuple):
@@ -133,10 +135,13 @@ class Audit:
         hazard = -np.log1p(-planned.clip(max=0.95))
         hazard[planned == 1] += _HURRY * self.doubt[planned == 1]
         asked = int((~self.open).sum())
-        if (
-            asked and planned.sum() > 2 * asked
-        ):  # then a better model saves more than an audit gains
-            hazard[by_doubt[self.open[by_doubt]][: size // 2]] = np.inf
+        if 0 < asked < _MOST_TAUGHT and planned.sum() > 2 * asked:
+            # A better model saves more than the audit gains, so half go to the least sure.
+            unasked = shuffled[self.open[shuffled]]
+            sureness = (
+                np.abs(self.doubt[unasked] - 0.5) if self._goal.recall else -self.doubt[unasked]
+            )
+            hazard[unasked[np.argsort(sureness, kind="stable")[: size // 2]]] = np.inf
 
         def chances(part: float) -> Floats:
             return np.asarray(-np.expm1(-part * hazard))
@@ -154,16 +159,33 @@ class Audit:
 
     @cached_property
     def _corrected_doubt(self) -> Floats:
-        """Platt scaling on all rounds but the first. A model taught by hard cases is too modest."""
-        later = self.rounds[1:]
-        slope, intercept = _SCALING.mean
-        if later:
-            doubts = np.concatenate([each.doubts for each in later]).clip(_LEAST_DOUBT, 0.99)
-            wrong = np.concatenate([self.is_wrong(each.labels)[each.units] for each in later])
-            x = np.column_stack([logit(doubts), np.ones(len(doubts))])
-            slope, intercept = fit_logistic(x, wrong, np.ones(len(x)), _SCALING)
-        scaled = expit(slope * logit(self.doubt.clip(_LEAST_DOUBT, 0.99)) + intercept)
-        return np.asarray(scaled.clip(_LEAST_DOUBT))
+        """In each band, by the errors that all rounds but the first found against those expected.
+
+        A model that was taught by hard cases is often far too modest about the easy ones.
+        """
+        found = _TRUST.copy()
+        expected = _TRUST.copy()
+        for each in self.rounds[1:]:
+            band = np.searchsorted(_BANDS, each.doubts)
+            np.add.at(found, band, self.is_wrong(each.labels)[each.units])
+            np.add.at(expected, band, each.doubts)
+        ratio = (found / expected)[np.searchsorted(_BANDS, self.doubt)]
+        return np.asarray((self.doubt * ratio).clip(_LEAST_DOUBT, 1))
+
+
+def audit_for_recall(positive: Floats, answers: Ints, rounds: Sequence[Round], goal: Goal) -> Audit:
+    """Labels the units from their chances of being `positive`.
+
+    Calling the doubtful ones positive spends errors that the goal allows, to gain recall. That
+    costs precision, so it is done only where it saves most of the questions.
+    """
+    audits = []
+    for cut in _CUTS:
+        labels = (positive > cut).astype(np.int64)
+        audits.append(Audit(labels, np.abs(labels - positive), answers, rounds, goal))
+    asked = (answers != UNASKED).sum()
+    cost = [asked + each.plan.chances.sum() for each in audits]
+    return next(each for each, own in zip(audits, cost, strict=True) if own <= 2 * min(cost))
 
 
 class _Bound:

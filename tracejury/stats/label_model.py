@@ -23,6 +23,7 @@ from tracejury.stats.text_features import WIDTH, Features
 FEWEST_OF_A_SIDE = 3
 
 _MOST_TEXTS = 1500
+_PENALTIES = np.array([1.0, 3.0, 10.0])
 _TARGET = 8.0  # so that a ridge's margins are about as large as log odds
 _WEIGHT_OF_THE_VOTE = 2.0
 """Before any answer, unanimous judges are taken to be right about 9 times in 10."""
@@ -124,11 +125,19 @@ class _OneAgainstRest:
         positive = answers == outcome
         target = _TARGET * (positive - positive.mean())
         self._outcome = outcome
-        self._margins = [ridge.margin(target), _group_margin(known.group, target)]
+        self._margins: list[_Margin] = []
+        margins = [ridge.margin(target), _group_margin(known.group, target)]
+        if known.said.shape[1]:
+            # Words that tell just where the judges err are lost in a regression on the answers.
+            self._fit(known, positive)
+            margins.append(ridge.margin(_TARGET * (positive - expit(self.held_out))))
         has_both = min(positive.sum(), (~positive).sum()) >= FEWEST_OF_A_SIDE
         if marked is not None and marked.any() and has_both:
-            self._margins.append(_best_sentence(known.texts, positive, marked))
+            margins.append(_best_sentence(known.texts, positive, marked))
+        self._margins = margins
+        self._fit(known, positive)
 
+    def _fit(self, known: Units, positive: Mask) -> None:
         judges, scored = known.said.shape[1], known.log_odds.shape[1]
         blocks = [  # count, mean, spread, never negative; in the order of `_columns`
             (1, 0.0, 3.0, False),
@@ -185,8 +194,9 @@ class _Score:
 class _Ridge:
     """Ridge regression on the whole texts, since it leaves each one out in closed form.
 
-    With H = (X X' + I)^-1 and a = H y, the weights are X' a, and the margin of text i without its
-    own answer is y_i - a_i / H_ii. Of many answers it takes `_MOST_TEXTS`, the rare outcomes first.
+    With H = (X X' + k I)^-1 and a = H y, the weights are X' a, and the margin of text i without its
+    own answer is y_i - a_i / H_ii. Those margins choose the penalty k. Of many answers it takes
+    `_MOST_TEXTS`, the rare outcomes first.
     """
 
     def __init__(self, texts: Features, answers: Ints) -> None:
@@ -200,15 +210,19 @@ class _Ridge:
         self._words, column = np.unique(rows.indices, return_inverse=True)
         shape = (len(self._used), len(self._words))
         self._x = sparse.csr_array((rows.data, column, rows.indptr), shape=shape)
-        self._inverse = np.linalg.inv((self._x @ self._x.T).toarray() + np.eye(len(self._used)))
+        self._values, self._vectors = np.linalg.eigh((self._x @ self._x.T).toarray())
 
     def margin(self, target: Floats) -> _Margin:
         y = target[self._used] - target[self._used].mean()
-        dual = self._inverse @ y
+        shrunk = 1 / (self._values[:, None] + _PENALTIES)
+        duals = self._vectors @ (shrunk * (y @ self._vectors)[:, None])
+        residuals = duals / (self._vectors**2 @ shrunk)
+        best = (residuals**2).sum(0).argmin()
+        dual = duals[:, best]
         weight = np.zeros(WIDTH, np.float32)
         weight[self._words] = dual @ self._x
         held_out = (self._whole @ weight).astype(np.float64)
-        held_out[self._used] = y - dual / np.diag(self._inverse)
+        held_out[self._used] = y - residuals[:, best]
         return _Margin(held_out, lambda units: (units.texts.whole @ weight).astype(np.float64))
 
 

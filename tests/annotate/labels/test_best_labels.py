@@ -1,6 +1,7 @@
 """The review improves the labels that nobody reviewed, and each export says how often it errs."""
 
 import json
+from collections import Counter
 
 import numpy as np
 import polars as pl
@@ -23,7 +24,7 @@ def test_without_a_review_gold_is_the_vote_and_says_that_nobody_measured_it(
 ):
     mendable(workspace)
     done = export_gold(cli, tmp_path)
-    assert done["qualities"].keys() == {"unanimous", "majority"}
+    assert (+Counter(done["qualities"])).keys() == {"unanimous", "majority"}
     assert done["label_error"]["value"] is None
     assert "is not measured" in cli("export", "gold", *RUBRIC, "--out", tmp_path / "g.csv").out
     spans = cli.json(*SPANS, "--out", tmp_path / "spans")
@@ -36,7 +37,7 @@ def test_a_review_mends_the_other_labels(cli, workspace, tmp_path):
     assert gold_errors(workspace, truth)["wrong"].mean() > 0.18
     study.review(120, yes_no(truth))
     gold, done = gold_errors(workspace, truth), export_gold(cli, tmp_path)
-    assert (done["qualities"], done["open"]) == ({"predicted": 480, "reviewed": 120}, 0)
+    assert (+Counter(done["qualities"]), done["open"]) == ({"predicted": 480, "reviewed": 120}, 0)
     assert gold["wrong"].mean() < 0.05
     assert covers(done["label_error"], gold["wrong"].mean())
     assert done["label_error"]["high"] < 0.12
@@ -51,7 +52,7 @@ def test_a_small_review_measures_the_vote_and_leaves_it(cli, workspace, tmp_path
     study, truth = mendable(workspace)
     study.review(25, yes_no(truth))
     done = export_gold(cli, tmp_path)
-    assert "predicted" not in done["qualities"]
+    assert done["qualities"]["predicted"] == 0
     assert covers(done["label_error"], gold_errors(workspace, truth)["wrong"].mean())
 
 

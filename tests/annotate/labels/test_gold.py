@@ -95,6 +95,6 @@ def test_the_history_keeps_corrections_in_every_format(workspace, cli, tmp_path)
     assert [(x["label"], x["superseded"]) for x in row["history"]] == [("No", True), ("Yes", False)]
     for name in ("gold.parquet", "gold.csv"):
         result = cli.json("export", "gold", "--rubric", "refusal", "--out", tmp_path / name)
-    assert (result["rows"], result["qualities"], result["open"]) == (1, {"reviewed": 1}, 0)
+    assert (result["rows"], result["qualities"]["reviewed"], result["open"]) == (1, 1, 0)
     assert pl.read_parquet(tmp_path / "gold.parquet").to_dicts() == [row]
     assert pl.read_csv(tmp_path / "gold.csv")["label"].to_list() == ["Yes"]

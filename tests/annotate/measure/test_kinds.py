@@ -147,7 +147,9 @@ def test_on_a_long_scale_juries_doubts_and_disputes_go_by_distance(workspace, cl
     found = disputes(workspace.store, workspace.rubric("kinds"), study.keys)
     assert list(found) == [study.keys[n] for n in (0, 1, 3)]
     ratings = Ratings(workspace, "kinds")
-    jury, _ = jury_columns(Reference(ratings), "quality", ratings.raters("quality"), "dawid-skene")
+    jury, _ = jury_columns(
+        Design(ratings), Reference(ratings), "quality", ratings.raters("quality"), "dawid-skene"
+    )
     assert jury.code.tolist() == truth.tolist()
 
 

@@ -1,6 +1,7 @@
 """`certify`, with people and with a model as the reference."""
 
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -49,7 +50,7 @@ def test_people_answer_batches_until_the_labels_are_certified(cli, workspace, tm
     wrong = gold_errors(workspace, truth)["wrong"].mean()
     assert wrong <= done.error_bound <= 0.05
     gold = cli.json("export", "gold", *RUBRIC, "--out", tmp_path / "gold.csv")
-    assert gold["qualities"] == {"reviewed": done.asked, "predicted": 600 - done.asked}
+    assert +Counter(gold["qualities"]) == {"reviewed": done.asked, "predicted": 600 - done.asked}
     assert gold["label_error"]["high"] == pytest.approx(done.error_bound)
     cli.json("export", "spans", *RUBRIC, "--question", "refused", "--out", tmp_path / "spans")
     assert "at most 5% of 600 traces" in (tmp_path / "spans/README.md").read_text()

@@ -113,7 +113,7 @@ class BestLabels:
         if (truth := self.reference.column(name, binary=True)) is None:
             return nothing
         # The whole review counts, so that a trace has one label in every selection.
-        frame = Design(self.design.ratings).frame(name, [truth])
+        frame = replace(self.design, domain=None).frame(name, [truth])
         answers = truth.code[frame.observed & (truth.code >= 0)]
         counts = np.bincount(answers, minlength=2)
         is_enough = (

@@ -15,7 +15,7 @@ from tracejury.annotate.labels.predictions import Prediction
 from tracejury.annotate.labels.reference import Reference
 from tracejury.core.records import Batch
 from tracejury.stats import audit
-from tracejury.stats.audit import Audit, Goal, Round
+from tracejury.stats.audit import Audit, Goal, Round, audit_for_recall
 from tracejury.stats.estimate import Floats, Ints, Mask
 
 
@@ -97,9 +97,14 @@ class AuditTrail:
         return [batch for batch, each in rounds if (self.answers[each.units] == answer).any()]
 
     def audit(self, prediction: Prediction, error: float, recall: float | None) -> Audit:
+        """Frozen labels are audited as they are. Fresh ones may lean to the side of recall."""
         own = prediction.of(self.keys)
         question = self._ratings.questions[self._name]
         goal = Goal(error, recall, 0 if question.positive else question.tolerance)
+        if recall and own.chances is not None:
+            return audit_for_recall(
+                np.nan_to_num(own.chances[:, 1]), self.answers, self._rounds, goal
+            )
         doubt = np.nan_to_num(1 - own.probability)
         return Audit(own.outcome, doubt, self.answers, self._rounds, goal)
 

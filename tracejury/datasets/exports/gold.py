@@ -81,11 +81,12 @@ def export_gold(
     parts = {
         name: _error(analysis.label_errors(name), ratings, each) for name, each in sets.items()
     }
+    labelled = Counter(gold.quality for gold in golds if gold.label)
     return GoldExport(
         path=path,
         rubric=str(ratings.record_version()),
         rows=len(golds),
-        qualities=dict(Counter(gold.quality for gold in golds if gold.label)),
+        qualities={each: labelled[each] for each in QUALITIES},
         open=sum(gold.label is None for gold in golds),
         from_models=sum(not gold.by_people for gold in golds),
         label_error=pooled(list(parts.values()), sum(size for _, size in parts.values())),
