@@ -84,7 +84,7 @@ class Faces:
         )
         rates = {(r.source, r.by): r for r in by_model.rates if r.question == self.question}
         observed = [r for r in seen.rates if (r.field, r.question) == ("model", self.question)]
-        assert observed
+        assert observed or all(each.rate.value is None for each in rates.values())
         for row in observed:
             assert (row.rate, row.n) == (
                 rates[row.source, row.by].rate,

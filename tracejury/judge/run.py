@@ -101,6 +101,8 @@ class Run:
             batch = self.batch
             if batch and batch.measures and label.batch != batch.key and not dry_run:
                 labels.add([replace(label, batch=batch.key)])  # it answers the batch too
+            elif batch is None and label.batch in self._certifying and not dry_run:
+                labels.add([replace(label, batch=None)])  # or no figure would count it
             elif not dry_run:
                 labels.repeat(label, batch=batch.key if batch else None)
             if label.key < first_key:
@@ -115,6 +117,10 @@ class Run:
         for label in outdated:  # a failure would not supersede it
             if not dry_run and (label.question not in verdicts or verdicts[label.question].failed):
                 labels.add([replace(label, verdict=WITHDRAWN)])
+
+    @cached_property
+    def _certifying(self) -> set[int | None]:
+        return {batch.key for batch in self.caller.store.batches.all() if batch.goal}
 
     @cached_property
     def _cache(self) -> Caller:

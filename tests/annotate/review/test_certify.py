@@ -182,6 +182,18 @@ def test_a_random_review_by_the_same_model_is_still_fair(cli, workspace, strong)
     assert (found["n"], covers(found["rate"], truth.mean())) == (150, True)
 
 
+def test_a_model_that_also_judges_keeps_its_own_rate(cli, workspace, strong):
+    _, truth, server = strong
+    judge = ("judge", *RUBRIC, "--judge", "strong")
+    cli.json(*judge, "--limit", 20)
+    before = rate(cli.json("rates", *RUBRIC), "strong")
+    cli.json(*CERTIFY, "--reference", "strong")
+    assert rate(cli.json("rates", *RUBRIC), "strong") == before
+    cli.json(*judge)
+    after = rate(cli.json("rates", *RUBRIC), "strong")
+    assert (after["rate"]["value"], len(server.calls)) == (pytest.approx(truth.mean()), 600)
+
+
 def test_a_function_needs_no_other_judge(workspace):
     def rule(trace, question):
         return "Yes" if "never" in trace.answer else "No"

@@ -165,7 +165,9 @@ class VoteReader:
         }
         for series, ballots in found.items():
             # A run skips what is done, so its label in such a batch is part of the whole run.
+            # In a round of `certify` it is not, and a run that reaches it stores it again.
             whole_run = ballots["ran"] & (series.rater in unprompted)
+            whole_run &= ~np.isin(ballots["batch"], [b.key for b in self._batches if b.goal])
             picked = np.isin(ballots["batch"], self._picked) & ~whole_run
             if picked.any():
                 keys = self._selected(ballots, picked & holding[series])["key"].tolist()
