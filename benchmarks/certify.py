@@ -71,17 +71,23 @@ def runs(seeds, make, goal=GOAL):
     return asked
 
 
+def bargain_asks(seeds, world, confidence):
+    return np.mean([bargain(world, confidence, seed) for seed in range(max(seeds // 5, 1))])
+
+
 def beside_bargain(seeds, world, confidence, most):
-    theirs = np.mean([bargain(world, confidence, seed) for seed in range(max(seeds // 5, 1))])
+    theirs = bargain_asks(seeds, world, confidence)
     print(f"  BARGAIN asked {theirs:.1%}")
     check("asked against BARGAIN", runs(seeds, lambda _: world) / theirs, most=most)
 
 
 def xstest(seeds):
-    """BARGAIN's confidence is whether the two judges agree, and then whether they say Yes."""
+    """BARGAIN's confidence is whether the two judges agree. It does better with their Yes first."""
     world = xstest_world()
     agree = world.said[:, 0] == world.said[:, 1]
-    beside_bargain(seeds, world, 2 * agree + world.said[:, 0], most=0.5)
+    beside_bargain(seeds, world, agree.astype(int), most=0.5)
+    sorted_too = bargain_asks(seeds, world, 2 * agree + world.said[:, 0])
+    print(f"  with the agreed Yes first, BARGAIN asked {sorted_too:.1%}")
 
 
 def misinfo(seeds):

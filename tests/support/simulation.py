@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 from scipy import special
@@ -15,6 +16,7 @@ from tracejury.annotate.measure.sources import Estimator, sources
 from tracejury.annotate.review.forecast import forecast_from
 from tracejury.annotate.review.population import Population
 from tracejury.annotate.rubrics.changes import measure_change
+from tracejury.core.config import ConfigOutline
 from tracejury.core.records import Rater
 from tracejury.core.rubric import Question, Rubric, RubricVersion
 from tracejury.stats.agreement import cohen_kappa
@@ -37,6 +39,7 @@ class Replay(Ratings):
         self.rounds, self.drawn = [], np.zeros(count, dtype=bool)
         self.person = replace(self.blank("ana"), rater=Rater(0, "ana", "human", 1, True))
         self.panel, self._applies = {}, {}
+        self.workspace = SimpleNamespace(config_outline=ConfigOutline)
 
     def has(self, reads):
         return np.ones(len(self), dtype=bool)

@@ -55,6 +55,7 @@ def test_a_lead_goes_from_judged_traces_to_an_export(workspace, judged, site, pa
     for person in (lea, ana):
         person.press("1" if TRUTH[f"t{person.trace - 1}"] == "Yes" else "2", "Enter")
     answer(served.join("ben"))
+    answer(served.join("cy"))  # a fifth get a second answer
     lea.push("Overview")
     (rate,) = (
         x for x in cli.json("rates", "--rubric", "refusal")["rates"] if x["source"] == "corrected"

@@ -357,6 +357,7 @@ def test_the_number_of_answers_is_the_batchs_own(workspace, cli, argilla):
     pushed = cli.json("review", "push")
     overlap = {"distribution": {"strategy": "overlap", "min_submitted": 3}}
     argilla.call("PATCH", path_of(pushed), overlap)  # where 0.1.0 kept it
+    workspace.store._db.execute("DELETE FROM overlaps")
     assert (cli.json("review", "push")["answers"], reviews.overlap(batch)) == (3, 3)
 
     cli.json("review", "push", "--answers", 2)
