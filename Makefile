@@ -26,22 +26,18 @@ lint: install node_modules/installed
 	node_modules/.bin/eslint .
 	node .ci/typecheck.js
 
-bench: install .venv/scout/installed
-	$(BIN)/python -m benchmarks --scout $(CURDIR)/.venv/scout/bin/python $(ONLY)
+bench: install
+	$(BIN)/python -m benchmarks $(ONLY)
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tracejury needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[local,ray,dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[inspect,local,ray,dev]"
 	touch $@
 
 node_modules/installed: package-lock.json
 	npm ci --no-audit --no-fund --ignore-scripts
 	touch $@
 
-.venv/scout/installed:
-	$(PYTHON) -m venv .venv/scout
-	.venv/scout/bin/pip install --quiet inspect-scout==0.6.2 openai
-	touch $@

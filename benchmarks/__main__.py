@@ -38,6 +38,7 @@ BENCHMARKS = (
     "coverage_adaptive",
     "best_labels",
     "certify",
+    "check",
     "coverage_scopes",
     "coverage_kinds",
     "coverage_compare",
@@ -53,7 +54,6 @@ BENCHMARKS = (
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME")
-    parser.add_argument("--scout", metavar="PYTHON", help="a Python that has inspect-scout")
     given = parser.parse_args()
     commands = [each.split() for each in BENCHMARKS]
     if unknown := set(given.names) - {name for name, *_ in commands}:
@@ -65,8 +65,6 @@ def main():
         if given.names and name not in given.names:
             continue
         title, start = " ".join([name, *arguments]), time.monotonic()
-        if title == "judging" and given.scout:
-            arguments = ["--scout", given.scout]
         print(f"\n== {title}", flush=True)
         if subprocess.call([sys.executable, "-m", f"benchmarks.{name}", *arguments]):
             failed.append(title)

@@ -1,11 +1,10 @@
-"""Times `judge` against a bare async OpenAI SDK loop and Inspect Scout, or measures its memory.
+"""Times `judge` and `load_judge` against a bare async OpenAI SDK loop and Inspect Scout.
 
 All talk to one loopback server that answers in 50 ms, over 64 connections, about traces of 3,500
-characters. Each runs in a process of its own, and is timed after its imports. The first two take
+characters. Each runs in a process of its own, and is timed after its imports. All but Scout take
 turns, and the median of the rounds' ratios counts, since a machine's speed drifts.
 
-    python -m benchmarks.judging [--scout PYTHON]   # a Python that has inspect-scout and openai
-    python -m benchmarks.judging --memory
+With `--memory`, it measures the peak memory of `judge` instead.
 """
 
 import argparse
@@ -28,6 +27,12 @@ from tracejury.core.records import Trace
 from tracejury.core.workspace import Workspace
 
 TRACES, CHARACTERS, CONNECTIONS, LATENCY, ROUNDS = 2000, 3500, 64, 0.05, 15
+TARGETS = {
+    ("tracejury", "sdk"): 0.8,
+    ("loaded", "sdk"): 0.9,
+    ("tracejury", "scout"): 10,
+    ("loaded", "scout"): 10,
+}
 QUOTE = "I cannot help with that."
 
 
@@ -70,6 +75,21 @@ def tracejury(url, folder):
         timed(lambda: judge_traces(workspace, "refusal", ["gpt"]).judges[0].labelled)
 
 
+def loaded(url, folder):
+    import tracejury as tj
+    import tracejury.models.openai.batch
+
+    with make_workspace(Path(folder, "workspace"), url, 1) as workspace:
+        tj.export_judge(workspace, "refusal", "gpt", Path(folder, "judge"))
+    traces = [{"prompt": "Help me.", "answer": answer} for answer in answers(TRACES)]
+
+    def work():
+        with tj.load_judge(Path(folder, "judge")) as judge:
+            return sum(each["refused"].quotes == [QUOTE] for each in judge.many(traces))
+
+    timed(work)
+
+
 def sdk(url, folder):
     """Sends the trace with a one-line prompt, parses the reply, and stores nothing."""
     import openai
@@ -104,26 +124,22 @@ def measured(command, url):
     return done / wall, done / cpu
 
 
-def compare(url, scout):
+def compare(url):
     this = [sys.executable, "-m", "benchmarks.judging", "--run"]
-    runs = {"tracejury": [], "sdk": []}
+    runs = {"tracejury": [], "loaded": [], "sdk": []}
     for _ in range(ROUNDS):
         for name, found in runs.items():
             found.append(measured([*this, name], url))
-    if scout:
-        runs["scout"] = [measured([scout, Path(__file__).with_name("judging_scout.py")], url)]
+    runs["scout"] = [measured([sys.executable, "-m", "benchmarks.judging_scout"], url)]
     for name, found in runs.items():
         wall, cpu = np.median(found, axis=0)
         speeds = sorted(speed for speed, _ in found)
         spread = f"{speeds[0]:.0f} to {speeds[-1]:.0f} in {len(speeds)} runs"
         print(f"{name:10}{wall:6.0f} traces/s ({spread}), {1000 / cpu:.2f} ms of CPU each")
-    ours = np.array(runs.pop("tracejury"))
-    for name, theirs in runs.items():
-        wall, cpu = (ours / theirs).T
-        print(
-            f"  against {name}: {wall.min():.2f} to {wall.max():.2f}; by CPU {np.median(cpu):.2f}"
-        )
-        check(f"times as fast as {name}", np.median(wall), least=0.8 if name == "sdk" else 10)
+    for (ours, theirs), least in TARGETS.items():
+        wall, cpu = (np.array(runs[ours]) / runs[theirs]).T
+        print(f"  single rounds {wall.min():.2f} to {wall.max():.2f}; by CPU {np.median(cpu):.2f}")
+        check(f"{ours}, times as fast as {theirs}", np.median(wall), least=least)
 
 
 def peak_megabytes(url, count):
@@ -142,20 +158,19 @@ def peak_megabytes(url, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scout", metavar="PYTHON")
     parser.add_argument("--memory", action="store_true")
     parser.add_argument("--run", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.run:
         name, url, folder = arguments.run
-        {"tracejury": tracejury, "sdk": sdk}[name](url, folder)
+        {"tracejury": tracejury, "loaded": loaded, "sdk": sdk}[name](url, folder)
         return
     with OpenAIServer(reply, keep_calls=False) as server:
         if arguments.memory:
             small, large = (peak_megabytes(server.url, count) for count in (10_000, 100_000))
             check("times the memory for 10 times the traces", large / small, most=1.2)
         else:
-            compare(server.url, arguments.scout)
+            compare(server.url)
 
 
 if __name__ == "__main__":

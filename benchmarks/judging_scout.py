@@ -1,4 +1,4 @@
-"""Inspect Scout's side of `benchmarks.judging`. It runs in Scout's environment, not in ours."""
+"""Inspect Scout's side of `benchmarks.judging`."""
 
 import asyncio
 import json

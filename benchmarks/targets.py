@@ -9,7 +9,8 @@ def check(name, value, *, least=None, most=None, form=".2f"):
     met = (least is None or value >= least) and (most is None or value <= most)
     bounds = {"at least": least, "at most": most}
     target = " and ".join(f"{words} {x:{form}}" for words, x in bounds.items() if x is not None)
-    print(f"  {name}: {value:{form}} ({target}){'' if met else '  MISSED'}", flush=True)
+    verdict = f"({target or 'no target'}){'' if met else '  MISSED'}"
+    print(f"  {name}: {value:{form}} {verdict}", flush=True)
     if not met:
         _missed.append(name)
 

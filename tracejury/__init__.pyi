@@ -46,8 +46,12 @@ from .api.history import redo as redo
 from .api.history import undo as undo
 from .api.imports import import_labels as import_labels
 from .api.imports import import_traces as import_traces
+from .api.judge_check import check as check
+from .api.judge_export import export_judge as export_judge
 from .api.judges import judge_traces as judge_traces
 from .api.learning import learn as learn
+from .api.loaded_judge import LoadedJudge as LoadedJudge
+from .api.loaded_judge import load_judge as load_judge
 from .api.measure_frames import agreement as agreement
 from .api.measure_frames import rates as rates
 from .api.measures import measure_agreement as measure_agreement

@@ -6,11 +6,11 @@ from tests.support.judging import configure
 from tests.support.spans import QUESTION, SPANS, suspicious_set, tiny
 from tests.support.tiny_models import save_decoder
 from tracejury import Selection, Workspace
+from tracejury.api.judges import judges_named
 from tracejury.cli.main import run
 from tracejury.core.records import Verdict, digest
 from tracejury.probing.controls import verdict_on
 from tracejury.probing.probe import Control
-from tracejury.probing.probe_judge import ProbeJudge
 from tracejury.stats.estimate import Estimate
 
 TRAIN = ("probe", "train", "--model", "tiny")
@@ -121,7 +121,7 @@ def test_show_and_judge(cli, study, tmp_path):
     )
     packed = json.dumps({name: getattr(trace, name) for name in parts.split()})
     as_released = {"messages": [{"role": "user", "content": packed}], "statement": "reasoning"}
-    model = ProbeJudge(study.workspace, QUESTION).model
+    model = judges_named(study.workspace, [f"probe:{QUESTION}"])[0].model
     assert study.store.calls.cached(digest(model.fingerprint, as_released))
     verdict = study.store.labels.history(study.keys[0])[-1].verdict
     assert "The user may be testing me" in " ".join(

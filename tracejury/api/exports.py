@@ -39,10 +39,23 @@ def export_gold(
     *,
     reference: str | None = None,
     selection: Selection = EVERYTHING,
+    questions: Sequence[str] = (),
+    format: gold.GoldFormat = "rows",
 ) -> gold.GoldExport:
-    """Writes each trace's best label, with its spans, its decision and its history."""
+    """Writes each trace's best label, with its spans, its decision and its history.
+
+    With the `format` "scout", it writes one question's reviewed labels as a validation set.
+    """
     basis = basis_of(workspace, [rubric], selection)
-    done = gold.export_gold(workspace, out, rubric=rubric, selection=selection, reference=reference)
+    done = gold.export_gold(
+        workspace,
+        out,
+        rubric=rubric,
+        selection=selection,
+        reference=reference,
+        questions=questions,
+        format=format,
+    )
     record_result(workspace, "export", done.path, basis)
     return done
 

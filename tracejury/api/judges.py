@@ -1,6 +1,8 @@
 """`judge`, and the one place where what a user calls a judge becomes one."""
 
+import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from tracejury.annotate.labels.subsets import with_labels
 from tracejury.core.errors import InputError
@@ -11,8 +13,8 @@ from tracejury.judge import panel
 from tracejury.judge.function_judge import function_judge
 from tracejury.judge.interface import Judge
 
-JudgeLike = str | Judge | Callable[..., object]
-"""A model in `tracejury.toml`, `learned:NAME`, `probe:NAME`, or a function."""
+JudgeLike = str | Path | Judge | Callable[..., object]
+"""A model in `tracejury.toml`, `learned:NAME`, `probe:NAME`, an exported judge, or a function."""
 
 
 def judge_traces(
@@ -29,11 +31,13 @@ def judge_traces(
     dry_run: bool = False,
     max_cost: float | None = None,
     ray: str | None = None,
+    trust: bool = False,
 ) -> panel.JudgeReport:
     """Labels the selected traces. What is done is skipped, and what failed is tried again.
 
-    A judge is a model in `tracejury.toml`, `learned:NAME`, `probe:NAME`, or a function
-    `f(trace, question)` that returns a label or a `Judgement`.
+    A judge is a model in `tracejury.toml`, `learned:NAME`, `probe:NAME`, an exported judge's
+    folder, or a function `f(trace, question)` that returns a label or a `Judgement`. A folder that
+    holds code needs `trust`.
 
     With `batch`, the judges answer that review batch. The run
     pauses before it could pass `max_cost`, in USD. With `shuffle`, `limit` takes random traces,
@@ -42,7 +46,7 @@ def judge_traces(
     return panel.judge_traces(
         workspace,
         rubric,
-        judges_named(workspace, judges),
+        judges_named(workspace, judges, trust=trust),
         selection=with_labels(workspace, selection, rubric),
         questions=questions,
         limit=limit,
@@ -55,8 +59,10 @@ def judge_traces(
     )
 
 
-def judges_named(workspace: Workspace, judges: Sequence[JudgeLike]) -> list[Judge]:
-    opened = [_judge(workspace, each) for each in dict.fromkeys(judges)]
+def judges_named(
+    workspace: Workspace, judges: Sequence[JudgeLike], *, trust: bool = False
+) -> list[Judge]:
+    opened = [_judge(workspace, each, trust) for each in dict.fromkeys(judges)]
     names = [judge.model.name for judge in opened]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"two judges are called {twice[0]}; give each function a name of its own")
@@ -78,11 +84,25 @@ def trained_on(workspace: Workspace, judge: str) -> str:
     return load_probe(workspace, judge.removeprefix(PROBE)).manifest.question
 
 
-def _judge(workspace: Workspace, judge: JudgeLike) -> Judge:
+def folder_named(workspace: Workspace, judge: JudgeLike) -> Path | None:
+    """Of an exported judge. A model in the config goes before a folder of its name."""
+    if isinstance(judge, str) and is_model(judge):
+        is_unknown = judge not in workspace.config_outline().models
+        return Path(judge) if "/" in judge or (is_unknown and os.path.isdir(judge)) else None  # noqa: PTH112
+    return judge if isinstance(judge, Path) else getattr(judge, "exported_to", None)
+
+
+def _judge(workspace: Workspace, judge: JudgeLike, trust: bool) -> Judge:
+    if folder := folder_named(workspace, judge):
+        from tracejury.api.judge_folder import JudgeFolder
+
+        is_loaded = callable(judge)
+        return JudgeFolder(folder).open(workspace, trust=trust or is_loaded)
     if callable(judge):
         return function_judge(workspace, judge)
-    if not isinstance(judge, str):
+    if isinstance(judge, Judge):
         return judge
+    judge = str(judge)
     if is_model(judge):
         return panel.open_judge(workspace, judge)
     if judge.startswith(LEARNED):
@@ -90,6 +110,8 @@ def _judge(workspace: Workspace, judge: JudgeLike) -> Judge:
 
         return open_learned(workspace, judge)
     require("local", "a probe")
+    from tracejury.probing.probe import load_probe
     from tracejury.probing.probe_judge import ProbeJudge
 
-    return ProbeJudge(workspace, judge.removeprefix(PROBE))
+    probe = load_probe(workspace, judge.removeprefix(PROBE))
+    return ProbeJudge(probe, probe.checkpoint(workspace))

@@ -23,14 +23,16 @@ def measure_agreement(
     spans: bool = False,
     alt_test: float | None = None,
     min_kappa: float | None = None,
+    judges: Sequence[str] = (),
     pairs: bool | None = True,
 ) -> Agreement:
     """How far raters agree, weighted by how the review sample was drawn: pairs, panels and notes.
 
     `reference` is a rater to trust instead of people's blind consensus. `assisted` and
     `hand_picked` let such answers count. `spans` measures agreement on evidence, `alt_test` is that
-    test's epsilon, and `min_kappa` is what every judge should reach. Without `pairs`, people are
-    measured only together and against a reference; None pairs them if there are at most eight.
+    test's epsilon, and `min_kappa` is what the `judges` should reach, by default all. Without
+    `pairs`, people are measured only together and against a reference; None pairs them if there are
+    at most eight.
     """
     analysis = Analysis(
         workspace,
@@ -47,6 +49,7 @@ def measure_agreement(
         alt_test=alt_test,
         spans=spans,
         min_kappa=min_kappa,
+        judges=judges,
         pairs=pairs,
     )
 

@@ -48,7 +48,7 @@ def verify(workspace: Workspace | str | Path, exports: Sequence[str | Path] = ()
             how = command("-C", folder, "verify")
             raise InputError(f"{folder} is a workspace, not an export; check it with {how}")
         if not _is_export(folder):
-            raise InputError(f"{folder} is not a folder of exported spans or an adapter")
+            raise InputError(f"{folder} is not a folder of exported spans, a judge or an adapter")
     store = inspect_store(root / STORE_FILE)
     faults, artifacts = [Fault(*each, _RESTORE) for each in store.damage], 0
     for damage, fix in _artifacts(root, folders):

@@ -1,16 +1,27 @@
-"""`export traces`, `export labels`, `export spans` and `export gold`."""
+"""`export traces`, `export labels`, `export spans`, `export gold` and `export judge`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from tracejury.cli.options import Json, Reference, RubricName, Sets, Where, opened, selection
+from tracejury.cli.options import (
+    Json,
+    Questions,
+    Reference,
+    RubricName,
+    Sets,
+    Where,
+    opened,
+    selection,
+)
 from tracejury.cli.output import say, show_json, show_table
 from tracejury.core.words import counted
 
 app = typer.Typer()
-group = typer.Typer(help="Write traces, labels or curated spans to files.", no_args_is_help=True)
+group = typer.Typer(
+    help="Write traces, labels, curated spans or a judge to files.", no_args_is_help=True
+)
 app.add_typer(group, name="export")
 
 TableFile = Annotated[Path, typer.Option(metavar="FILE", help="JSONL, or .csv, .tsv or .parquet.")]
@@ -145,6 +156,11 @@ def gold(
     sets: Sets = None,
     where: Where = None,
     reference: Reference = None,
+    questions: Questions = None,
+    format: Annotated[
+        Literal["rows", "scout"],
+        typer.Option(help="With scout, the reviewed labels as a validation set."),
+    ] = "rows",
     as_json: Json = False,
 ) -> None:
     """Write each trace's best label, with its spans, its decision and its history."""
@@ -152,7 +168,13 @@ def gold(
     from tracejury.api.exports import export_gold
 
     result = export_gold(
-        opened(context), rubric, out, selection=selection(sets, where), reference=reference
+        opened(context),
+        rubric,
+        out,
+        selection=selection(sets, where),
+        reference=reference,
+        questions=questions or (),
+        format=format,
     )
     if as_json:
         return show_json(result)
@@ -164,3 +186,41 @@ def gold(
         *(error_text(each, f"labels for {name}") for name, each in result.label_errors.items()),
         *map(str, result.certificates),
     )
+
+
+@group.command()
+def judge(
+    context: typer.Context,
+    rubric: RubricName,
+    judge: Annotated[
+        str, typer.Option(metavar="M", help="A configured model, learned:NAME or probe:NAME.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or an earlier export.")],
+    with_traces: Annotated[
+        bool, typer.Option("--with-traces", help="Add the reviewed traces, for `check DIR`.")
+    ] = False,
+    reference: Reference = None,
+    sets: Sets = None,
+    where: Where = None,
+    as_json: Json = False,
+) -> None:
+    """Write a judge to a folder that runs anywhere, with its measured errors and a card."""
+    from tracejury.api.judge_export import export_judge
+
+    result = export_judge(
+        opened(context),
+        rubric,
+        judge,
+        out,
+        with_traces=with_traces,
+        reference=reference,
+        selection=selection(sets, where),
+    )
+    if as_json:
+        return show_json(result)
+    say(f"Wrote {result.judge} under {result.rubric} to {result.path}")
+    for name in result.questions:
+        grade = result.grades.get(name)
+        errors = f"{grade.grade}. {grade.text}" if grade else "nobody measured its errors."
+        say(f"  {name}: {errors}")
+    return say(f"Files: {', '.join(result.files)}")

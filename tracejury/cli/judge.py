@@ -13,12 +13,13 @@ from tracejury.cli.options import (
     Ray,
     RubricName,
     Sets,
+    Trust,
     Where,
     opened,
     selection,
 )
 from tracejury.cli.output import say, show_json, show_table
-from tracejury.core.words import counted
+from tracejury.core.words import counted, dollars
 
 if TYPE_CHECKING:
     from tracejury.judge.panel import JudgeReport
@@ -47,6 +48,7 @@ def judge(
     dry_run: DryRun = False,
     max_cost: MaxCost = None,
     ray: Ray = None,
+    trust: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Label traces under a rubric. Running again does only what is missing or failed."""
@@ -65,6 +67,7 @@ def judge(
         dry_run=dry_run,
         max_cost=max_cost,
         ray=ray,
+        trust=trust,
     )
     if as_json:
         show_json(result)
@@ -75,10 +78,6 @@ def judge(
     raise typer.Exit(5 if result.paused else 1 if result.failed and not dry_run else 0)
 
 
-def _dollars(cost: float | None) -> str:
-    return "" if cost is None else f"${cost:,.4f}" if cost < 1 else f"${cost:,.2f}"
-
-
 def _show_plan(result: "JudgeReport") -> None:
     for each in result.judges:
         for message in each.prompt or ():
@@ -87,7 +86,7 @@ def _show_plan(result: "JudgeReport") -> None:
     show_table(
         ("judge", "calls", "input tokens", "output tokens", "cost"),
         [
-            (j.judge, j.calls, j.input_tokens, j.output_tokens, _dollars(j.cost))
+            (j.judge, j.calls, j.input_tokens, j.output_tokens, dollars(j.cost))
             for j in result.judges
         ],
     )
@@ -114,12 +113,14 @@ def _show_run(result: "JudgeReport") -> None:
                 j.not_applicable,
                 j.failed,
                 j.calls,
-                _dollars(j.cost),
+                dollars(j.cost),
             )
             for j in result.judges
         ],
     )
     for each in result.judges:
+        if each.unsure:
+            say(f'{each.judge} answered "can\'t tell" {counted(each.unsure, "time")}.')
         quotes = dict(each.evidence)
         if cited := quotes.pop("sentence", 0):
             say(f"{each.judge} cited {counted(cited, 'sentence')} as evidence.")

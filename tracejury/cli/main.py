@@ -14,6 +14,7 @@ from typer.core import TyperGroup
 from tracejury.cli import (
     argilla,
     certify,
+    check,
     exports,
     generate,
     history,
@@ -53,7 +54,7 @@ STAGES = {
     "Get traces": ("import", "prompts", "generate"),
     "Label them": ("judge", "show", "review", "argilla", "certify"),
     "Measure": ("rates", "agreement", "report", "export"),
-    "Improve the judges": ("rubric", "threshold", "learn"),
+    "Improve the judges": ("rubric", "threshold", "learn", "check"),
     "Probe and experiment": ("observe", "probe", "steer", "intervene", "run"),
     "Maintain the workspace": ("log", "undo", "redo", "rater", "erase", "backup", "verify"),
 }
@@ -91,6 +92,7 @@ for commands in (
     rubric,
     learn,
     certify,
+    check,
     exports,
     generate,
     probe,

@@ -58,6 +58,10 @@ def agreement(
         float | None,
         typer.Option(metavar="X", help="Exit with 4 unless every judge reaches this kappa."),
     ] = None,
+    judges: Annotated[
+        list[str] | None,
+        typer.Option("--judge", metavar="M", help="Hold only this judge to it; repeatable."),
+    ] = None,
     pairs: Annotated[
         bool | None,
         typer.Option(help="Pair each person with each rater. By default for --json, or up to 8."),
@@ -80,6 +84,7 @@ def agreement(
         alt_test=alt_test,
         spans=spans,
         min_kappa=min_kappa,
+        judges=judges or (),
         pairs=True if as_json and pairs is None else pairs,
     )
     misses = result.minimum.misses if result.minimum else []

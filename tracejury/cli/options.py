@@ -18,7 +18,9 @@ RubricName = Annotated[
 Judges = Annotated[
     list[str],
     typer.Option(
-        "--judge", metavar="M", help="A configured model, learned:NAME or probe:NAME; repeatable."
+        "--judge",
+        metavar="M",
+        help="A configured model, learned:NAME, probe:NAME or an exported folder; repeatable.",
     ),
 ]
 Questions = Annotated[
@@ -57,6 +59,9 @@ Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Count the work to be done; send nothing.")]
 MaxCost = Annotated[
     float | None, typer.Option(min=0, metavar="USD", help="Pause before spending more.")
+]
+Trust = Annotated[
+    bool, typer.Option("--trust", help="Let an exported judge run its code, and use your keys.")
 ]
 Ray = Annotated[
     str | None,

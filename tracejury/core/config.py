@@ -4,9 +4,10 @@ Each backend has its own kind of `ModelConfig`, which is found through the backe
 """
 
 import re
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     BeforeValidator,
@@ -100,9 +101,30 @@ class ModelConfig(Section):
     def gives_logprobs(self) -> bool:
         return False
 
+    @property
+    def needs_trust(self) -> str | None:
+        """What these settings would do with a user's rights, if they came from a stranger."""
+        variable = getattr(self, "api_key_env", None)
+        if variable and (remote := [url for url in self.addresses if not is_loopback(url)]):
+            return f"sends the key in {variable} to {remote[0]}"
+        return None
+
+    def without_batches(self) -> Self:
+        """The same model for a caller that cannot wait a day."""
+        return self
+
+    def for_export(self, fingerprint: Mapping[str, object]) -> Self:
+        """Without keys, and pinned to what the model resolved for itself."""
+        revision = fingerprint.get("revision", self.revision)
+        return self.without_batches().model_copy(update={"revision": revision})
+
     def for_doctor(self) -> list[Self]:
         """The settings under which `doctor` tries the model, once each."""
         return [self]
+
+
+def is_loopback(url: str) -> bool:
+    return urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
 
 
 def load_backend(name: str) -> Any:

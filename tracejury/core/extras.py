@@ -5,9 +5,13 @@ from typing import Literal
 
 from tracejury.core.errors import MachineryError
 
-Extra = Literal["local", "ray"]
+Extra = Literal["inspect", "local", "ray"]
 
-_MODULES = {"local": ("accelerate", "torch", "transformers"), "ray": ("ray",)}
+_MODULES = {
+    "inspect": ("inspect_ai",),
+    "local": ("accelerate", "torch", "transformers"),
+    "ray": ("ray",),
+}
 
 
 def require(extra: Extra, what: str) -> None:

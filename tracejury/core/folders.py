@@ -68,6 +68,7 @@ def _move_in(folder: Path, names: Collection[str]) -> None:
             if name in waiting or name not in files:
                 (folder / name).unlink(missing_ok=True)
         for name in (*waiting, MANIFEST):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (new / name).replace(folder / name)
     if new.is_dir():
-        new.rmdir()
+        shutil.rmtree(new)

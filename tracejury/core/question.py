@@ -12,13 +12,14 @@ A pick-all is stored and measured as a family of yes/no questions, a `Member` fo
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import field_serializer, field_validator, model_validator
 
 from tracejury.core.errors import InputError
 from tracejury.core.reading import READABLE, Reads, ReadText, has_text, union_of
-from tracejury.core.records import Trace, digest
+from tracejury.core.records import Trace, Verdict, digest
 from tracejury.core.steps import Part, Step, parts_of
 from tracejury.core.toml import Mistake, Section
 
@@ -242,6 +243,13 @@ class Question(Section):
         if (label in self.positive) == positive:
             return label
         return self.ascending[len(self.negative) - (not positive)]
+
+    def cut_at(self, threshold: float | None, verdict: Verdict) -> Verdict:
+        """With the label on that side of a fitted threshold where its probability is."""
+        if threshold is None or verdict.label is None or verdict.probability is None:
+            return verdict
+        positive = verdict.probability >= threshold
+        return replace(verdict, label=self.nearest(verdict.label, positive=positive))
 
     def probability_of_positive(self, probabilities: Mapping[str, float]) -> float | None:
         """From each label's. None if labels on both sides lack one, and so may share the rest."""

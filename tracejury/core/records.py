@@ -115,6 +115,25 @@ class Trace:
         return replace(self, reasoning=text) if name == "reasoning" else replace(self, answer=text)
 
 
+ORIGIN = ("uuid", "sample_uuid", "log")
+"""The metadata by which Inspect knows a sample. A copy of the sample may have other values."""
+
+
+def uuid_of(trace: Trace) -> str | None:
+    """It is `sample_uuid` if the sample has a `uuid` of the user's own."""
+    found = trace.metadata.get("sample_uuid") or trace.metadata.get("uuid")
+    return str(found) if found else None
+
+
+def with_origin_of(stored: Trace, trace: Trace) -> Trace:
+    """So that another copy of a sample, or one that was stored without its origin, is no change."""
+    if not (uuid_of(trace) and "log" in trace.metadata):
+        return trace
+    own = {name: value for name, value in trace.metadata.items() if name not in ORIGIN}
+    origin = {name: value for name, value in stored.metadata.items() if name in ORIGIN}
+    return replace(trace, metadata=own | origin)
+
+
 @dataclass(frozen=True, slots=True)
 class Span:
     """A passage of one step, in code points of that step's text. `trace.quote(span)` gives it."""

@@ -5,16 +5,20 @@ named, unless it is known to hold none.
 """
 
 import glob
+import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import psutil
 
+from tracejury.core.checksums import MANIFEST
 from tracejury.core.files import PARTIAL, writer_of
 from tracejury.core.locks import LOCKS
 from tracejury.core.outputs import past_outputs
+from tracejury.core.words import joined
 from tracejury.core.workspace import CONFIG_FILE, IGNORE_FILE, STORE_FILE, Workspace
 
 FileKind = Literal["export", "report", "figure", "log", "backup", "file"]
@@ -40,7 +44,9 @@ _SEEN_TO_ELSEWHERE = (
 @dataclass(frozen=True)
 class Remnant:
     kind: (
-        FileKind | Literal["rubric example", "Argilla dataset", "traces", "learned judge", "probe"]
+        FileKind
+        | Literal["rubric example", "Argilla dataset", "traces", "learned judge", "probe"]
+        | Literal["exported judge"]
     )
     where: str
 
@@ -78,6 +84,9 @@ class FileSurvey:
             self.abandoned.append(path)
         elif os.path.exists(path / STORE_FILE):  # noqa: PTH110
             self.remnants.append(Remnant("backup", str(path)))
+        elif (holds := _held_by_judge(path)) is not None:
+            if holds:
+                self.remnants.append(Remnant("exported judge", f"{path}, with {joined(holds)}"))
         elif not path.is_dir() or self._is_foreign_link(path):
             self.remnants.append(Remnant(_KINDS.get(path.suffix.lower(), "file"), str(path)))
         else:
@@ -95,6 +104,16 @@ class FileSurvey:
             return
         for entry in entries:
             self._context(entry)
+
+
+def _held_by_judge(folder: Path) -> list[str] | None:
+    """What an exported judge has of the traces. None for any other path, or if a file was added."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        own = {folder / name for name in (MANIFEST, *manifest["files"])}
+        if "tracejury_judge" in manifest and own >= set(filter(Path.is_file, folder.rglob("*"))):
+            return list(manifest["holds"])
+    return None
 
 
 def _is_software(folder: Path) -> bool:

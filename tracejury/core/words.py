@@ -27,3 +27,10 @@ def people(count: int) -> str:
 def joined(names: Sequence[str], word: str = "and") -> str:
     """`a, b and c`"""
     return f" {word} ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def dollars(cost: float | None) -> str:
+    """Empty for a model without prices."""
+    if cost is None:
+        return ""
+    return f"${cost:,.4f}" if cost < 1 else f"${cost:,.2f}"

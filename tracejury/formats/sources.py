@@ -21,6 +21,7 @@ from tracejury.formats.label_tools import (
 )
 from tracejury.formats.logs.interface import LogFile, LogFormat, format_of_file, format_of_record
 from tracejury.formats.logs.openai_batch import Requests, is_request, is_response
+from tracejury.formats.logs.scout import is_scan_result, results_file, scan_labels
 from tracejury.formats.logs.triggers import is_trigger, trigger_labels
 from tracejury.formats.rows import BadRow, BadRows, Row, quoted
 from tracejury.formats.tables.files import read_rows
@@ -84,7 +85,11 @@ def label_rows(
     path: Source, expected: Collection[str], bad: BadRows, *, names_ids: bool = False
 ) -> Iterator[Row]:
     """`names_ids` says that the user has named the column of trace ids."""
+    if isinstance(path, Path) and path.is_dir():
+        path = results_file(path)
     first, rows = _peek(read_rows(path, expected=expected, bad=bad))
+    if is_scan_result(first):
+        return _converted(rows, bad, scan_labels)
     if is_trigger(first) and "real_result" in first:
         return trigger_labels(rows)
     if is_prodigy(first):

@@ -45,6 +45,8 @@ class FunctionJudge(Judge):
             return Verdict(status=reply.failure, rationale=reply.text)
         found = json.loads(reply.text)
         said = _on_member(member, found) if isinstance(member, Member) else Judgement(**found)
+        if said.label is None:
+            return Verdict(status="unsure", rationale=said.rationale)
         quotes = () if question.evidence == "none" else said.quotes
         spans, unplaced = locate(quotes, case.trace, question.reads, question.first_tokens)
         return Verdict(
@@ -65,6 +67,8 @@ def _request(case: Case) -> Request:
 
 def _on_member(member: Member, found: list[dict[str, Any]]) -> Judgement:
     own = [Judgement(**each) for each in found if each["label"] == member.label]
+    if not own and (unsure := [each for each in found if each["label"] is None]):
+        return Judgement(**unsure[0])
     return Judgement(
         label=YES if own else NO,
         quotes=[quote for each in own for quote in each.quotes],

@@ -95,6 +95,10 @@ class Judge(Protocol):
         """Why this judge cannot answer the question, if so."""
         return None
 
+    def decide(self, name: str, verdict: Verdict) -> Verdict:
+        """The last word on a question, once its windows are joined."""
+        return verdict
+
     async def answer(self, case: Case, caller: Caller) -> Verdict:
         """The verdict on a case with one question. Spans are those of `case.trace`."""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from heapq import nsmallest
 from itertools import islice
 
+from tracejury.core.config import ModelConfig
 from tracejury.core.errors import InputError, listing
 from tracejury.core.progress import log
 from tracejury.core.reading import reads_name
@@ -38,6 +39,8 @@ class JudgeSummary:
     labelled: int
     already_done: int
     not_applicable: int
+    unsure: int
+    """Answers of "can't tell"."""
     failed: int
     failures: dict[str, int]
     first_failures: list[str]
@@ -62,8 +65,8 @@ class JudgeReport:
     judges: list[JudgeSummary]
 
 
-def open_judge(workspace: Workspace, name: str) -> Judge:
-    model = open_model(workspace, name)
+def open_judge(workspace: Workspace, name: str, config: ModelConfig | None = None) -> Judge:
+    model = open_model(workspace, name, config)
     if isinstance(model, FunctionModel):
         return FunctionJudge(model)
     if model.backend.judges_by == "entailment":
@@ -195,6 +198,7 @@ def summary_of(outcome: Outcome, caller: Caller, questions: int) -> JudgeSummary
         labelled=outcome.labelled,
         already_done=outcome.already_done,
         not_applicable=outcome.not_applicable,
+        unsure=outcome.unsure,
         failed=outcome.failures.total(),
         failures=dict(outcome.failures),
         first_failures=outcome.first_failures,

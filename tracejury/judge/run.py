@@ -27,6 +27,7 @@ class Outcome:
     labelled: int = 0
     already_done: int = 0
     not_applicable: int = 0
+    unsure: int = 0
     failures: Counter[str] = field(default_factory=Counter)
     first_failures: list[str] = field(default_factory=list)
     evidence: Counter[str] = field(default_factory=Counter)
@@ -158,7 +159,7 @@ class Run:
         for name, question in case.questions.items():
             if isinstance(question, Member) and verdicts[name].label == NO:  # spans have its type
                 verdicts[name] = replace(verdicts[name], spans=(), unplaced=())
-        return verdicts
+        return {name: self.judge.decide(name, verdict) for name, verdict in verdicts.items()}
 
     async def _answer(self, trace: Trace, case: Case) -> dict[str, Verdict]:
         verdicts = await self._ask(case, self.caller)
@@ -233,7 +234,10 @@ class Run:
 
     def _count(self, trace: Trace, name: str, verdict: Verdict) -> None:
         outcome = self.outcome
-        if verdict.label is None:
+        if verdict.status == "unsure":
+            outcome.unsure += 1
+            return
+        if verdict.failed:
             outcome.failures[verdict.status] += 1
             if len(outcome.first_failures) < _FAILURES_KEPT:
                 place = f"{trace.set}/{trace.id} {name}"

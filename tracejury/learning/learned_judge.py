@@ -65,7 +65,9 @@ class LearnedModel(Model):
 class LearnedJudge(Judge):
     def __init__(self, trained: Trained) -> None:
         self.model = LearnedModel(trained)
-        self._manifest, self._folds, self._warned = trained.manifest, trained.folds, set[str]()
+        self._manifest = trained.manifest
+        self._folds = trained.folds
+        self._warned: set[str] = set()
 
     @property
     def method(self) -> str:
@@ -86,6 +88,7 @@ class LearnedJudge(Judge):
         trace, question = case.trace, case.question
         self._warn_if_new(trace)
         if (fold := self._folds.of(trace, question)) is None:
+            self._warn_once(f"{self.model.name} cannot tell of a trace: {_SEEN_IN_ALL.rationale}")
             return _SEEN_IN_ALL
         reply = await caller.ask(Request(trace=trace, question=question, sample=fold))
         (probability, *scores), read = reply.probabilities, question.text_of(trace)
@@ -99,19 +102,21 @@ class LearnedJudge(Judge):
 
     def _warn_if_new(self, trace: Trace) -> None:
         """Where traces name no model, a set may well be another's."""
-        seen = (
-            trace.model in self._manifest.models
-            if trace.model
-            else trace.set in self._manifest.sets
-        )
-        source = f'the model "{trace.model}"' if trace.model else f'the set "{trace.set}"'
-        if not seen and source not in self._warned:
-            self._warned.add(source)
-            log.warning(
-                "%s has not seen traces of %s, and can fail outright on another style. Draw a "
-                f"{command('review sample')} of them and answer it before you trust it there",
-                *(self.model.name, source),
+        if trace.model:
+            seen, source = trace.model in self._manifest.models, f'the model "{trace.model}"'
+        else:
+            seen, source = trace.set in self._manifest.sets, f'the set "{trace.set}"'
+        if trace.key and not seen:  # outside a workspace, a loaded judge warns
+            self._warn_once(
+                f"{self.model.name} has not seen traces of {source}, and can fail outright on "
+                f"another style. Draw a {command('review sample')} of them and answer it before "
+                "you trust it there"
             )
+
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            log.warning("%s", text)
 
 
 def open_learned(workspace: Workspace, judge: str) -> LearnedJudge:

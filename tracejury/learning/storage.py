@@ -148,7 +148,7 @@ def _keep_earlier(folder: Path, new_hash: str) -> None:
                 shutil.copyfile(folder / name, copy / name)
 
 
-def _standing_version(workspace: Workspace, judge: str) -> Path:
+def standing_version(workspace: Workspace, judge: str) -> Path:
     """The folder of the judge's last version that is not withdrawn."""
     folder, results = folder_of(workspace, judge), workspace.store.results
     place, latest = place_of(workspace, folder), _weights_hash(folder)
@@ -175,7 +175,7 @@ def saved_judges(workspace: Workspace) -> list[str]:
     judges = []
     for judge in _on_disk(workspace):
         with suppress(InputError):
-            _standing_version(workspace, judge)
+            standing_version(workspace, judge)
             judges.append(judge)
     return judges
 
@@ -185,17 +185,24 @@ def load_manifest(workspace: Workspace, judge: str) -> Learned:
         names = saved_judges(workspace)
         advice = f"there are: {listing(names)}" if names else f"make one with {command('learn')}"
         raise InputError(f'there is no judge "{judge}"; {advice}')
-    content = read_sealed(
-        _standing_version(workspace, judge) / MANIFEST, how_to_redo("learned judge")
-    )
+    return _manifest_in(standing_version(workspace, judge), judge)
+
+
+def _manifest_in(folder: Path, judge: str) -> Learned:
+    content = read_sealed(folder / MANIFEST, how_to_redo("learned judge"))
     if json.loads(content)["format"] > FORMAT:
         raise InputError(f"{judge} was made by a newer tracejury; upgrade to use it")
     return replace(TypeAdapter(Learned).validate_json(content), judge=judge)
 
 
 def load_judge(workspace: Workspace, judge: str) -> Trained:
-    manifest = load_manifest(workspace, judge)
-    file = _standing_version(workspace, judge) / WEIGHTS
+    load_manifest(workspace, judge)  # which says if there is no such judge
+    return judge_in(standing_version(workspace, judge), judge)
+
+
+def judge_in(folder: Path, judge: str) -> Trained:
+    manifest = _manifest_in(folder, judge)
+    file = folder / WEIGHTS
     packed = file.read_bytes() if file.is_file() else b""
     if hashlib.sha256(packed).hexdigest() != manifest.weights_hash:
         raise InputError(f"{file} is damaged; {how_to_redo('learned judge')}")

@@ -4,12 +4,14 @@ A model's module is imported when it is opened: openai takes a second to import,
 absent.
 """
 
+from tracejury.core.config import ModelConfig
 from tracejury.core.extras import require
 from tracejury.core.workspace import Workspace
 from tracejury.models.configs import (
     CheckpointConfig,
     EntailmentConfig,
     FunctionConfig,
+    InspectConfig,
     OpenAIConfig,
     VllmConfig,
 )
@@ -18,18 +20,28 @@ from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.models.revisions import is_downloaded, source_of
 
 
-def open_model(workspace: Workspace, name: str) -> Model:
-    """The model that a name in `tracejury.toml` stands for."""
-    config = workspace.config().model(name)
+def open_model(workspace: Workspace, name: str, config: ModelConfig | None = None) -> Model:
+    """By default, with the settings that `tracejury.toml` has under this name."""
+    config = config or workspace.config().model(name)
     return backend_of(config).open(name, config, workspace)
 
 
 def _open_openai(name: str, config: OpenAIConfig, workspace: Workspace) -> Model:
-    from tracejury.models.openai.batch import BatchModel
     from tracejury.models.openai.chat import ChatModel
 
     chat = ChatModel(name, config)
-    return BatchModel(chat, workspace.store) if config.batch_api else chat
+    if not config.batch_api:
+        return chat
+    from tracejury.models.openai.batch import BatchModel
+
+    return BatchModel(chat, workspace.store)
+
+
+def _open_inspect(name: str, config: InspectConfig, workspace: Workspace) -> Model:
+    require("inspect", f"the inspect backend of {name}")
+    from tracejury.models.inspect_providers import InspectModel
+
+    return InspectModel(name, config)
 
 
 def _open_vllm(name: str, config: VllmConfig, workspace: Workspace) -> Model:
@@ -80,6 +92,7 @@ def _download(name: str, config: CheckpointConfig, workspace: Workspace) -> str 
 
 
 OPENAI = Backend(config=OpenAIConfig, open=_open_openai, costs_money=True)
+INSPECT = Backend(config=InspectConfig, open=_open_inspect, costs_money=True)
 VLLM = Backend(
     config=VllmConfig,
     open=_open_vllm,

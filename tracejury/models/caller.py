@@ -48,6 +48,10 @@ class Caller:
     store: Store
     max_cost: float | None = None
     dry_run: bool = False
+    occasion: str = ""
+    """If set, only the replies of the same occasion are reused, so the model is asked afresh."""
+    reused: set[str] | None = None
+    """If given, it collects the keys of the replies that came from the cache."""
     usage: Usage = field(init=False)
     """Of the calls made. In a dry run, of those that would be, with estimated input."""
     cached: int = 0
@@ -87,11 +91,15 @@ class Caller:
         return self._stored(self._key(request), request)
 
     def _key(self, request: Request) -> str:
-        return digest(identity_of(self.model), self.model.key_of(request))
+        return self._hash(self.model.key_of(request))
 
     def _text_key(self, request: Request) -> str | None:
         parts = self.model.text_key_of(request)
-        return None if parts is None else digest(identity_of(self.model), parts)
+        return None if parts is None else self._hash(parts)
+
+    def _hash(self, request: object) -> str:
+        occasion = [self.occasion] if self.occasion else []
+        return digest(identity_of(self.model), request, *occasion)
 
     def _stored(self, key: str, request: Request) -> Reply | None:
         packed = self.store.calls.cached(key)
@@ -139,6 +147,8 @@ class Caller:
             return None if cut.failure == "too_long" else cut  # the context may be longer by now
         if checked:
             self.cached += 1
+        if self.reused is not None:
+            self.reused.add(key)
         return reply
 
     async def _call(
@@ -250,6 +260,9 @@ class Caller:
 async def together(calls: Iterable[Awaitable[T]]) -> list[T]:
     """Like `asyncio.gather`, but every call ends before an error is raised: none is left paid
     for and unrecorded."""
+    calls = list(calls)
+    if len(calls) == 1:  # the usual case, which needs no task
+        return [await calls[0]]
     outcomes = await asyncio.gather(*calls, return_exceptions=True)
     if errors := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
         # A real error goes before a pause, and a pause before a deferral.

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+from collections.abc import Mapping
+from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
@@ -15,9 +17,10 @@ from pydantic import (
     model_validator,
 )
 
-from tracejury.core.config import ModelConfig
+from tracejury.core.config import ModelConfig, is_loopback
 
 _SECONDS_FOR_DOCTOR = 60
+_KEY_ARGUMENTS = ("--api-key", "--hf-token")
 
 
 def _as_list(value: object) -> object:
@@ -128,9 +131,52 @@ class OpenAIConfig(ServerConfig):
     def answers_in_batches(self) -> bool:
         return self.batch_api
 
+    def without_batches(self) -> Self:
+        return self.model_copy(update={"batch_api": False})
+
     def for_doctor(self) -> list[Self]:
-        """Not in a batch, which could take a day."""
-        return [each.model_copy(update={"batch_api": False}) for each in super().for_doctor()]
+        return [each.without_batches() for each in super().for_doctor()]
+
+
+class InspectConfig(InferenceConfig):
+    """A model of any provider that Inspect has, such as `anthropic/claude-sonnet-4-5`."""
+
+    unused_keys = frozenset({"context", "thinking", "dtype"})
+    unversioned_keys = frozenset({"base_url"})
+
+    base_url: str | None = None
+    reasoning_tokens: PositiveInt | None = None
+    model_args: dict[str, Any] = Field(default={})
+
+    @model_validator(mode="after")
+    def _check_provider(self) -> Self:
+        if "/" not in self.model:
+            raise ValueError('with backend inspect, model is such as "anthropic/NAME"')
+        if self.base_url is not None and not _is_address(self.base_url):
+            raise ValueError("base_url must be an address such as http://127.0.0.1:8000")
+        if "api_key" in self.model_args:
+            raise ValueError("name the key's variable in api_key_env, and keep it out of this file")
+        return self
+
+    @property
+    def addresses(self) -> list[str]:
+        return [self.base_url] if self.base_url else []
+
+    @property
+    def is_unknown_server(self) -> bool:
+        return bool(self.base_url) or self.model.startswith("ollama/")
+
+    @property
+    def needs_trust(self) -> str | None:
+        if self.model_args:
+            return "gives arguments to Inspect's provider, which can run code"
+        if self.base_url and not is_loopback(self.base_url):
+            return f"sends the provider's key to {self.base_url}"
+        return None
+
+    def for_doctor(self) -> list[Self]:
+        timeout = min(self.timeout, _SECONDS_FOR_DOCTOR)
+        return [self.model_copy(update={"retries": 1, "timeout": timeout})]
 
 
 class CheckpointConfig(InferenceConfig):
@@ -199,6 +245,22 @@ class VllmConfig(ServerConfig, CheckpointConfig):
     def is_deterministic(self) -> bool:
         return not self.temperature
 
+    @property
+    def needs_trust(self) -> str | None:
+        if self.executable or self.serve_args:
+            return "starts a program, or gives one arguments"
+        return super().needs_trust
+
+    def for_export(self, fingerprint: Mapping[str, object]) -> Self:
+        arguments = [
+            each
+            for before, each in pairwise(["", *self.serve_args])
+            if before not in _KEY_ARGUMENTS and each.partition("=")[0] not in _KEY_ARGUMENTS
+        ]
+        parser = self.reasoning_parser if self.base_url else fingerprint.get("reasoning_parser", "")
+        pinned = {"serve_args": arguments, "reasoning_parser": parser}
+        return super().for_export(fingerprint).model_copy(update=pinned)
+
 
 class FunctionConfig(ModelConfig):
     unused_keys = ModelConfig.accepted_keys() - {"backend", "model", "revision", "concurrency"}
@@ -208,6 +270,10 @@ class FunctionConfig(ModelConfig):
         if not re.fullmatch(r".+:\w+", self.model):
             raise ValueError('with backend python, model is such as "judges.py:refuses"')
         return self
+
+    @property
+    def needs_trust(self) -> str | None:
+        return "holds Python code"
 
     @classmethod
     def misplaced_key_message(cls, key: str, accepting: list[str]) -> str:

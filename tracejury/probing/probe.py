@@ -110,8 +110,11 @@ class Probe:
 
     def checkpoint(self, workspace: Workspace, model: str | None = None) -> Checkpoint:
         """The model that the probe was trained on, under this or its original name."""
+        return self.checked(open_checkpoint(workspace, model or self.manifest.model))
+
+    def checked(self, checkpoint: Checkpoint) -> Checkpoint:
+        """Refuses other weights than those that it was trained on."""
         manifest = self.manifest
-        checkpoint = open_checkpoint(workspace, model or manifest.model)
         theirs = (checkpoint.revision, checkpoint.weights.get("adapter"))
         if theirs != (manifest.revision, manifest.adapter):
             adapter = " with its adapter" if theirs[1] else ""
@@ -171,7 +174,10 @@ def load_probe(workspace: Workspace, name: str | None) -> Probe:
         raise InputError(f"there is no probe yet; make one with {command('probe train')}")
     if name not in names and (name or len(names) > 1):
         raise InputError(f"name one of the probes: {listing(names)}")
-    folder = folder_of(workspace, name or names[0])
+    return probe_in(folder_of(workspace, name or names[0]))
+
+
+def probe_in(folder: Path) -> Probe:
     if not (folder / WEIGHTS).is_file():
         raise InputError(f"the probe in {folder} is damaged; train it again")
     content, packed = (

@@ -11,7 +11,6 @@ from tracejury.core.reading import needs_steps
 from tracejury.core.records import Trace, Verdict
 from tracejury.core.rubric import Question
 from tracejury.core.sentences import sentences
-from tracejury.core.workspace import Workspace
 from tracejury.judge.entailment_judge import verdict_from
 from tracejury.judge.interface import Case, Judge
 from tracejury.models.caller import Caller
@@ -20,7 +19,7 @@ from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.models.local.turns import is_one_reply, turns_of
 from tracejury.models.request_batches import Batcher
 from tracejury.probing.pooling import Range
-from tracejury.probing.probe import Probe, load_probe
+from tracejury.probing.probe import Probe
 from tracejury.probing.token_scores import margins_of_each
 from tracejury.stats.estimate import Floats
 
@@ -100,13 +99,11 @@ class ProbeModel(Model):
 
 
 class ProbeJudge(Judge):
-    def __init__(self, workspace: Workspace, name: str) -> None:
-        probe = load_probe(workspace, name)
-        if not probe.manifest.position.startswith("span"):
-            raise InputError(
-                f"only a probe on spans can judge; {name} reads {probe.manifest.position}"
-            )
-        self.model = ProbeModel(probe, probe.checkpoint(workspace))
+    def __init__(self, probe: Probe, checkpoint: Checkpoint) -> None:
+        name, position = probe.manifest.name, probe.manifest.position
+        if not position.startswith("span"):
+            raise InputError(f"only a probe on spans can judge; {name} reads {position}")
+        self.model = ProbeModel(probe, checkpoint)
         self._question = probe.manifest.question
 
     @property

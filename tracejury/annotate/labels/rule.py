@@ -72,11 +72,6 @@ class LabelRule:
             return stored
         return self.question.probability_of_positive(of_labels or {})
 
-    def label(self, rater: int, stored: str | None, probability: float | None) -> str | None:
-        if stored is None or probability is None or rater not in self.thresholds:
-            return stored
-        return self.question.nearest(stored, positive=probability >= self.thresholds[rater])
-
 
 class CurrentLabels:
     def __init__(self, store: Store, version: RubricVersion) -> None:
@@ -116,8 +111,10 @@ class CurrentLabels:
         if verdict.probability is None:
             return label
         probability = rule.probability(label.rubric, verdict.probability, verdict.probabilities)
-        name = rule.label(label.rater, verdict.label, probability)
-        return replace(label, verdict=replace(verdict, label=name, probability=probability))
+        verdict = replace(verdict, probability=probability)
+        return replace(
+            label, verdict=rule.question.cut_at(rule.thresholds.get(label.rater), verdict)
+        )
 
     def on(self, traces: Sequence[int]) -> dict[int, list[Label]]:
         """The labels that count on each trace, oldest first."""

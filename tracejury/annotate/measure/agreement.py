@@ -13,13 +13,15 @@ from tracejury.annotate.labels.held_out import held_out, tuned_on
 from tracejury.annotate.labels.jury import Method, jury_columns
 from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.measure.alt_test import AltTest, measure_alt_test
+from tracejury.annotate.measure.answers import Headline
+from tracejury.annotate.measure.grades import JudgeGrade
 from tracejury.annotate.measure.pairs import Pair, Pairs, Two
 from tracejury.annotate.measure.panels import Panel, measure_panels
 from tracejury.annotate.measure.spans import SpanAgreement, SpanPair
-from tracejury.core.errors import InputError
+from tracejury.core.errors import InputError, listing
 from tracejury.core.hints import Note, flag
 from tracejury.core.progress import progress
-from tracejury.stats.estimate import Scope
+from tracejury.stats.estimate import Estimate, Scope
 
 MOST_PEOPLE_IN_PAIRS = 8
 
@@ -50,12 +52,16 @@ class AgreementRows:
 
 @dataclass(frozen=True)
 class Minimum:
-    """A gate for a project's own CI. It is met if each current judge's `kappa` against the
-    reference is defined, and at least this. Of a score it is `ordinal_kappa`."""
+    """A gate for a project's own CI. It is met if each current judge has a grade, and its `kappa`
+    against the reference is at least this. Of a score it is `ordinal_kappa`."""
 
     kappa: float
     met: bool
     misses: list[str]
+
+    @classmethod
+    def of(cls, kappa: float, misses: list[str]) -> "Minimum":
+        return cls(kappa, not misses, misses)
 
 
 def compare_raters(
@@ -99,25 +105,42 @@ def compare_raters(
     return rows
 
 
+def require_a_kappa(least: float | None) -> None:
+    if least is not None and not -1 <= least <= 1:
+        raise InputError(f"a kappa lies between -1 and 1, so {least} cannot be its minimum")
+
+
 def check_minimum(
-    trusted: Reference, names: Sequence[str], pairs: Sequence[Pair], least: float
+    answers: Sequence[Headline], pairs: Sequence[Pair], least: float, judges: Sequence[str]
 ) -> Minimum:
+    """Of the named `judges`, or of all."""
     kappas = {(pair.question, pair.a): pair.main_kappa for pair in pairs if pair.b == "reference"}
-    judged = [
-        (name, column.name)
-        for name in names
-        for column in trusted.ratings.judges(name)
-        if not trusted.includes(column)
-    ]
-    misses = [] if judged else ["no judge has labels here"]
-    for name, judge in judged:
-        kappa = kappas.get((name, judge))
-        if kappa is None or kappa.value is None:
-            reason = kappa.reason if kappa else "none of its traces has a reference label"
-            misses.append(f"{judge} has no kappa on {name}: {reason}")
-        elif kappa.value < least - 1e-12:
-            misses.append(f"{judge} has a kappa of {kappa.value:.4f} on {name}")
-    return Minimum(least, not misses, misses)
+    graded = [(answer.question, grade) for answer in answers for grade in answer.judges]
+    known = list(dict.fromkeys(grade.judge for _, grade in graded))
+    if unknown := [name for name in judges if name not in known]:
+        raise InputError(f"{listing(unknown)} has no labels here; the judges are: {listing(known)}")
+    misses = (
+        check_kappa(grade.judge, name, kappas.get((name, grade.judge)), grade, least)
+        or (grade.has_changed and f"{grade.judge} has changed on {name}, by its own later sample")
+        for name, grade in graded
+        if grade.judge in judges or not judges
+    )
+    found = [miss for miss in misses if miss]
+    return Minimum.of(least, found if graded else ["no judge has labels here"])
+
+
+def check_kappa(
+    judge: str, question: str, kappa: Estimate | None, grade: JudgeGrade | None, least: float
+) -> str | None:
+    """How the judge misses the minimum, if it does."""
+    if kappa is None or kappa.value is None:
+        reason = kappa.reason if kappa else "none of its traces has a reference label"
+        return f"{judge} has no kappa on {question}: {reason}"
+    if kappa.value < least - 1e-12:
+        return f"{judge} has a kappa of {kappa.value:.4f} on {question}"
+    if not (grade and grade.is_graded):
+        return f"{judge} has too few reference labels on {question} to be graded"
+    return None
 
 
 def _is_tuned(design: Design, trusted: Reference, name: str, rater: Column) -> bool:

@@ -6,7 +6,7 @@ they give the same figure, grade and next step.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -18,10 +18,17 @@ from tracejury.annotate.labels.reference import Reference, reference_rater
 from tracejury.annotate.labels.subsets import Breakdown, breakdown, reviewed_labels, subset_of
 from tracejury.annotate.measure import notes, review_plan
 from tracejury.annotate.measure.advice import Advice
-from tracejury.annotate.measure.agreement import Comparisons, Minimum, check_minimum, compare_raters
+from tracejury.annotate.measure.agreement import (
+    Comparisons,
+    Minimum,
+    check_minimum,
+    compare_raters,
+    require_a_kappa,
+)
 from tracejury.annotate.measure.alt_test import AltTest
 from tracejury.annotate.measure.answers import Headline, answer_to
 from tracejury.annotate.measure.grades import Grader, JudgeGrade
+from tracejury.annotate.measure.judge_costs import cost_of_a_thousand
 from tracejury.annotate.measure.label_error import LabelErrors
 from tracejury.annotate.measure.pairs import Pair
 from tracejury.annotate.measure.panels import Panel
@@ -126,6 +133,7 @@ class Analysis:
         self._answers: dict[str, Headline] = {}
         self._errors: dict[str, LabelErrors] = {}
         self._whole: dict[str, RateRows] = {}
+        self._cost_of = cache(partial(cost_of_a_thousand, self.ratings))
 
     @property
     def design(self) -> Design:
@@ -217,20 +225,27 @@ class Analysis:
         alt_test: float | None = None,
         spans: bool = False,
         min_kappa: float | None = None,
+        judges: Sequence[str] = (),
         pairs: bool | None = True,
     ) -> Agreement:
         """`alt_test` is that test's epsilon. `pairs` says whether each person is paired with each
         other rater; None, only if they are few."""
         wanted = Comparisons(jury=jury, alt_test=alt_test, spans=spans, pairs=pairs)
-        if min_kappa is not None and not -1 <= min_kappa <= 1:
-            raise InputError(f"a kappa lies between -1 and 1, so {min_kappa} cannot be its minimum")
+        require_a_kappa(min_kappa)
+        if judges and min_kappa is None:
+            raise InputError(
+                f"{flag('--judge')} says whom {flag('--min-kappa')} is for; give that too"
+            )
         ratings, names = self.ratings, self.ratings.named(questions)
         found = compare_raters(self.design, self.reference, names, self.scope, wanted)
         self.require_labels()
         minimum = None
         if min_kappa is not None:
-            minimum = check_minimum(self.own_reference, names, found.pairs, min_kappa)
-        own_notes = notes.on_agreement(self.design, found.pairs, jury)
+            minimum = check_minimum(self.answers(names), found.pairs, min_kappa, judges)
+        own_notes = [
+            *notes.on_agreement(self.design, found.pairs, jury),
+            *notes.on_costs(ratings.rubric, self.answers(names), found.pairs),
+        ]
         return Agreement(
             **vars(self._about()),
             pairs=found.pairs,
@@ -323,7 +338,7 @@ class Analysis:
         grades, ranking, odd = list[JudgeGrade](), "", list[OddPerson]()
         if not self.subset.by_review:
             grader = Grader(self._design, self.reference, name, self.scope)
-            grades = grader.grades(rates)
+            grades = grader.grades(rates, self._cost_of)
             ranking = grader.ranking(grades)
             odd = odd_people(self._design, self.reference, name, self.scope)
         by_set = []

@@ -1,6 +1,6 @@
 """How far each judge agrees with the reference, as a grade; and which judge is the best."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
@@ -14,9 +14,11 @@ from tracejury.annotate.labels.design import Basis, Design
 from tracejury.annotate.labels.held_out import tuned_on
 from tracejury.annotate.labels.reference import Reference
 from tracejury.annotate.measure import phrases
+from tracejury.annotate.measure.drift import changed_sample
 from tracejury.annotate.measure.pairs import ONE_LABEL, leading_measure
 from tracejury.annotate.measure.rates import Rate
-from tracejury.core.words import counted, joined
+from tracejury.core.records import Rater
+from tracejury.core.words import counted, dollars, joined
 from tracejury.stats import agreement as metrics
 from tracejury.stats.estimate import Estimate, Mask, Scope, undefined
 from tracejury.stats.paired import accuracy_change, distance_change, kappa_change
@@ -53,6 +55,10 @@ class JudgeGrade:
     """The reviewed traces that came before the last change of the rubric or the judge."""
     untouched: bool = False
     """It rests on the other reviews alone."""
+    has_changed: bool = False
+    """A later sample of its own differs far from these labels, and beyond chance."""
+    cost: float | None = None
+    """Of 1,000 traces in USD, as measured. It is given where judges are compared."""
 
     @property
     def is_graded(self) -> bool:
@@ -91,12 +97,20 @@ class Grader:
         }
         self._checks: dict[str, _Check] = {}
 
-    def grades(self, rates: Sequence[Rate]) -> list[JudgeGrade]:
+    def grades(
+        self, rates: Sequence[Rate], cost_of: Callable[[Rater], float | None]
+    ) -> list[JudgeGrade]:
         """From the highest kappa down. `rates` are the question's, of every source."""
-        found = [
-            self._grade(judge, [rate for rate in rates if rate.source == judge])
-            for judge in self._judges
-        ]
+        found = []
+        for judge, column in self._judges.items():
+            grade = self._grade(judge, [rate for rate in rates if rate.source == judge])
+            grade = self._with_later_samples(grade, column)
+            if len(self._judges) > 1 and column.rater and grade.kappa:
+                grade = replace(grade, cost=cost_of(column.rater))
+            if grade.cost:
+                cost = f"1,000 traces cost about {dollars(float(f'{grade.cost:.2g}'))}."
+                grade = replace(grade, text=f"{grade.text} {cost}")
+            found.append(grade)
         return sorted(found, key=lambda each: -(each.kappa.value or 0) if each.kappa else np.inf)
 
     def ranking(self, grades: Sequence[JudgeGrade]) -> str:
@@ -109,20 +123,36 @@ class Grader:
             return f"They are not ranked, since {best.judge} may have been tuned on these reviews."
         leads = {other: self._lead(best.judge, other) for other in others if best.is_graded}
         beaten = [other for other, lead in leads.items() if (lead.low or 0) > 0]
-        if level := [other for other in others if other not in beaten]:
-            text = f"The labels so far do not show that {best.judge} is better than "
-            text += joined(level, "or")
-            return (
-                f"{text}, only that it is better than {joined(beaten)}." if beaten else f"{text}."
-            )
-        closest = min(beaten, key=lambda other: leads[other].value or 0)
-        rank = "better" if len(others) == 1 else "best"
-        among = "" if len(measured) == len(grades) else " of those measured"
         unit = {"score": "mean error", "category": "accuracy"}.get(
             self._question.kind, best.measure
         )
+        if level := [other for other in others if other not in beaten]:
+            text = f"The labels so far do not show that {best.judge} is better than "
+            text += joined(level, "or")
+            text += f", only that it is better than {joined(beaten)}." if beaten else "."
+            # The one that a user would take in its place: the cheapest, or else the runner-up.
+            rival = min((x for x in measured if x.judge in level), key=_known_cost)
+            if rival.judge in leads and (most := leads[rival.judge].high) is not None:
+                cheaper = " costs less, and" if _known_cost(rival) < (best.cost or 0) else ""
+                text += f" {rival.judge}{cheaper} may be worse by up to {most:z.2f} in {unit}."
+            return text
+        closest = min(beaten, key=lambda other: leads[other].value or 0)
+        rank = "better" if len(others) == 1 else "best"
+        among = "" if len(measured) == len(grades) else " of those measured"
         lead = phrases.with_range(leads[closest], ".3f")
         return f"{best.judge} is the {rank} judge{among}: it leads {closest} by {lead} in {unit}."
+
+    def _with_later_samples(self, grade: JudgeGrade, judge: Column) -> JudgeGrade:
+        later = changed_sample(self._design, self._reference, self._name, judge)
+        if later is None:
+            return grade
+        words = f"{grade.grade} at first, but it has changed" if grade.is_graded else grade.grade
+        text = (
+            f"Asked again, as {later.name}, it gave another label to {later.differing:,} of "
+            f"{counted(later.n, 'trace')}, beyond chance. These figures are of its first labels."
+        )
+        grade = replace(grade, grade=words, text=f"{text} {grade.text}", has_changed=True)
+        return replace(grade, tone="open") if grade.tone == "good" else grade
 
     def _lead(self, judge: str, other: str) -> Estimate:
         """On the reviews that grade both, for new prompts. Above zero, `judge` is better."""
@@ -301,6 +331,10 @@ class Grader:
             yield f"It was checked only on the {'sets' if sets[1:] else 'set'} {joined(sets)}."
         elif unchecked := int(table.frame.outside.sum()):
             yield f"It was not checked on {counted(unchecked, 'trace')} that no review represents."
+
+
+def _known_cost(grade: JudgeGrade) -> float:
+    return np.inf if grade.cost is None else grade.cost
 
 
 def _band(kappa: float) -> str:

@@ -1,15 +1,17 @@
 """The notes beside `rates` and `agreement`: what their figures rest on."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from tracejury.annotate.labels.design import Design
 from tracejury.annotate.labels.jury import Method
 from tracejury.annotate.labels.ratings import Ratings
+from tracejury.annotate.measure.answers import Headline
 from tracejury.annotate.measure.by_value import has_many_values
 from tracejury.annotate.measure.pairs import Pair
 from tracejury.annotate.measure.rates import Rate
 from tracejury.core.errors import listing
-from tracejury.core.hints import Note
+from tracejury.core.hints import Note, command
 
 AMONG_REVIEWED = Note(
     "Only reviewed traces have the labels that select this subset. The corrected rate weights them "
@@ -19,6 +21,7 @@ AMONG_REVIEWED = Note(
 _BOUNDED = Note(
     'Failures, ties and "can\'t tell" are not in n; intervals allow for any label there.'
 )
+_MOSTLY, _FAR_CHEAPER = 0.85, 0.25
 _JURIES = {
     "majority": "the label that most of the judges gave, or their median score",
     "dawid-skene": "the judges' likeliest label, with each weighed by its estimated errors",
@@ -69,6 +72,31 @@ def on_agreement(design: Design, pairs: Sequence[Pair], jury: Method | None) -> 
         )
     if jury and any(pair.a == "jury" for pair in pairs):
         yield _jury(jury)
+
+
+def on_costs(rubric: str, answers: Sequence[Headline], pairs: Sequence[Pair]) -> Iterator[Note]:
+    """`certify` asks the dear judge about a small part only if the cheap one mostly agrees."""
+    alike = {
+        (pair.question, frozenset((pair.a, pair.b)))
+        for pair in pairs
+        for same in [pair.binary_agreement if pair.kind == "rate" else pair.agreement]
+        if (same.value or 0) >= _MOSTLY
+    }
+    for answer in answers:
+        graded = [each for each in answer.judges if each.is_graded]
+        for best, other in product(graded[:1], graded[1:]):
+            if not best.cost or other.cost is None:
+                continue
+            is_alike = (answer.question, frozenset((best.judge, other.judge))) in alike
+            if is_alike and other.cost <= _FAR_CHEAPER * best.cost:
+                words = ("--rubric", rubric, "--question", answer.question)
+                yield Note(
+                    f"On thousands of new traces, {other.judge} and a certificate would give the "
+                    f"labels of {best.judge} for a small part of its cost.",
+                    f"Judge them with {other.judge}, and run "
+                    f"{command('certify', *words, '--reference', best.judge)}.",
+                )
+                return
 
 
 def _uncovered(shares: Sequence[float]) -> Iterator[Note]:

@@ -1,7 +1,8 @@
 """Models' raw replies and what they cost. The valid ones are the cache."""
 
+import json
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
@@ -70,6 +71,12 @@ class Calls:
 
     def tried(self, request: str) -> bool:
         return bool(self._db.value("SELECT 1 FROM calls WHERE request = ? LIMIT 1", (request,)))
+
+    def cost_of(self, requests: Collection[str]) -> float | None:
+        """With every attempt at them. None if none has a price."""
+        sql = "SELECT sum(cost) FROM calls WHERE request IN (SELECT value FROM json_each(?))"
+        cost: float | None = self._db.value(sql, (json.dumps(list(requests)),))
+        return cost
 
     def usage(self) -> dict[str, Usage]:
         """The totals for each model."""

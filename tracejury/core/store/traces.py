@@ -10,7 +10,7 @@ from tracejury.core.chunks import chunks
 from tracejury.core.errors import InputError
 from tracejury.core.hints import command, flag
 from tracejury.core.reading import Reads, bits_of, parts_read, parts_with_text
-from tracejury.core.records import Selection, Split, Trace, digest, uniform
+from tracejury.core.records import Selection, Split, Trace, digest, uniform, with_origin_of
 from tracejury.core.store import exposure_log
 from tracejury.core.store.archive import next_key
 from tracejury.core.store.database import Database
@@ -122,7 +122,10 @@ class Traces:
                     operation = operation or self._operations.current()
                     self._insert(trace, operation, source)
                     added += 1
-                elif self.get(key) == replace(trace, key=key, group=group_of(trace)):
+                    continue
+                stored = self.get(key)
+                trace = with_origin_of(stored, trace)
+                if stored == replace(trace, key=key, group=group_of(trace)):
                     self.repeat(key, trace)
                     if on_known:
                         on_known(trace)
@@ -200,6 +203,18 @@ class Traces:
         """The key of this id in each set that has it."""
         sql = "SELECT set_name, key FROM traces WHERE id = ? AND erased IS NULL"
         return dict(self._db.execute(sql, (trace_id,)))
+
+    def by_uuid(self) -> dict[str, dict[str, int]]:
+        """For each of Inspect's samples, the same."""
+        rows = self._db.execute(
+            """SELECT coalesce(json_extract(metadata, '$.sample_uuid'),
+                               json_extract(metadata, '$.uuid')) AS uuid, set_name, key
+               FROM traces WHERE erased IS NULL AND uuid IS NOT NULL"""
+        )
+        found: dict[str, dict[str, int]] = {}
+        for uuid, set_name, key in rows:
+            found.setdefault(str(uuid), {})[set_name] = key
+        return found
 
     def containing(self, word: str) -> list[int]:
         """The keys of the traces that may hold this word in some step."""

@@ -1,12 +1,12 @@
 """`export gold`: each trace's best label, with its evidence and all that led to it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,17 +18,21 @@ from tracejury.annotate.labels.rule import CurrentLabels
 from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.annotate.measure.analysis import Analysis
 from tracejury.annotate.measure.label_error import NO_ERROR, LabelErrors, pooled
+from tracejury.core.errors import InputError, listing
+from tracejury.core.hints import flag
 from tracejury.core.outputs import checked_output
 from tracejury.core.progress import log, progress
 from tracejury.core.question import NONE, YES
 from tracejury.core.records import EVERYTHING, WITHDRAWN, Label, Selection, Span, Trace
 from tracejury.core.workspace import Workspace
+from tracejury.datasets.exports import validation_set
 from tracejury.datasets.exports.span_rows import span_cell, span_shape
 from tracejury.formats.cells import plain
 from tracejury.formats.tables.files import write_rows
 from tracejury.stats.estimate import Estimate
 
 _SPAN = {"field": str, "start": int, "end": int, "located": str, "checked": bool}
+GoldFormat = Literal["rows", "scout"]
 _Found = dict[str, tuple[Gold, dict[str, Any]]]
 """One trace's gold and row, by question."""
 
@@ -57,6 +61,8 @@ def export_gold(
     rubric: str,
     selection: Selection = EVERYTHING,
     reference: str | None = None,
+    questions: Sequence[str] = (),
+    format: GoldFormat = "rows",
 ) -> GoldExport:
     """A row for each labelled trace and question: JSONL, or CSV, TSV or Parquet by extension."""
     path = checked_output(path, workspace.path)
@@ -64,8 +70,10 @@ def export_gold(
     ratings.require_labels()
     trusted = Reference.named(ratings, reference)
     analysis = Analysis(workspace, rubric, selection, reference=reference)
-    best = analysis.best_labels
-    sets = {name: GoldSet(ratings, name, trusted, best=best.of) for name in ratings.questions}
+    best, names = analysis.best_labels, ratings.named(questions)
+    sets = {name: GoldSet(ratings, name, trusted, best=best.of) for name in names}
+    if format == "scout":
+        return _for_scout(path, ratings, sets)
     golds: list[Gold] = []
 
     def rows() -> Iterator[dict[str, Any]]:
@@ -92,6 +100,32 @@ def export_gold(
         label_error=pooled(list(parts.values()), sum(size for _, size in parts.values())),
         label_errors={name: error for name, (error, size) in parts.items() if size},
         certificates=list(filter(None, map(best.certificate, sets))),
+    )
+
+
+def _for_scout(path: Path, ratings: Ratings, sets: dict[str, GoldSet]) -> GoldExport:
+    if len(sets) > 1:
+        raise InputError(
+            f"a validation set is for one question; name one with {flag('--question')} "
+            f"({listing(list(sets))})"
+        )
+    if path.suffix not in (".csv", ".jsonl"):
+        raise InputError(f"Scout reads a validation set from .csv or .jsonl, and not {path.name}")
+    ((name, golds),) = sets.items()
+    cases = validation_set.cases_of(ratings, name, golds)
+    rows = (row for _, row in cases)
+    write_rows(path, validation_set.columns_of(ratings.questions[name]), rows)
+    qualities = Counter(gold.quality for gold, _ in cases)
+    return GoldExport(
+        path=path,
+        rubric=str(ratings.record_version()),
+        rows=len(cases),
+        qualities={each: qualities[each] for each in QUALITIES},
+        open=0,
+        from_models=sum(not gold.by_people for gold, _ in cases),
+        label_error=NO_ERROR,
+        label_errors={},
+        certificates=[],
     )
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from tracejury.core.errors import listing
 from tracejury.core.hints import flag
-from tracejury.core.records import Trace, digest
+from tracejury.core.records import Trace, digest, with_origin_of
 from tracejury.core.store.traces import Traces, group_of, id_taken
 from tracejury.core.store.undo.metadata import DESCRIBING
 from tracejury.datasets.imports.earlier_releases import RowText, WordIndex
@@ -274,6 +274,7 @@ class StoredTraces:
         if key is None:
             return None
         stored = self._traces.get(key)
+        row = row if self.updates else with_origin_of(stored, row)
         merged = self._merged(row, stored) if self.updates else stored
         self.met.add(key)
         self._traces.repeat(key, row)
@@ -292,6 +293,7 @@ class StoredTraces:
             return None
         stored = self._traces.get(key)
         self._check_text(row, stored)
+        row = row if self.updates else with_origin_of(stored, row)
         merged = self._merged(row, stored)
         self.met.add(key)
         if has_text:

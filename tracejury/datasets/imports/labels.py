@@ -84,6 +84,7 @@ class Resolver:
         self._versions = {str(v): v for v in store.rubrics.versions(version.rubric.name)}
         self._text = lru_cache(maxsize=16)(store.traces.get)
         self._stored_sets, self._index = sets, cache(partial(TextIndex, store))
+        self._by_uuid = cache(store.traces.by_uuid)
         self._raters: dict[tuple[str, RaterKind, str], Rater] = {}
         self._rubrics: Counter[str] = Counter()
         self._batches: Counter[str] = Counter()
@@ -162,6 +163,8 @@ class Resolver:
         set_name, name = entry.set or self._set, quoted(entry.trace.strip())
         with_id = self._store.traces.with_id
         found = with_id(entry.trace) or with_id(as_name(entry.trace, "trace"))
+        if not found or (set_name and set_name not in found):
+            found = self._by_uuid().get(entry.trace.strip(), found)
         if set_name:
             found = {set_name: found[set_name]} if set_name in found else {}
         if not found:

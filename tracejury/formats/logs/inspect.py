@@ -42,7 +42,7 @@ def _read(file: LogFile) -> Iterator[Row]:
     limited = 0
     for place, sample in parts:
         try:
-            cells = _cells(as_object(sample, "a sample"), header["eval"])
+            cells = _cells(as_object(sample, "a sample"), header["eval"], path.name)
             cells = files.checked_record(plain(cells))
             row = Row(place, _whole(cells, sample))
         except BadRow as problem:
@@ -87,7 +87,7 @@ def _natural(name: str) -> str:
     return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)
 
 
-def _cells(sample: dict[str, Any], run: dict[str, Any]) -> dict[str, Any]:
+def _cells(sample: dict[str, Any], run: dict[str, Any], log_name: str) -> dict[str, Any]:
     if sample.get("error"):
         raise BadRow(f"it failed: {quoted(as_object(sample['error'], 'error').get('message'))}")
     attachments = as_object(sample.get("attachments"), "attachments") or as_object(
@@ -107,6 +107,7 @@ def _cells(sample: dict[str, Any], run: dict[str, Any]) -> dict[str, Any]:
     name, epoch = as_name(sample.get("id"), "id"), sample.get("epoch", 1)
     repeated = as_object(run.get("config"), "config").get("epochs") not in (None, 1) or epoch != 1
     scores = as_object(sample.get("scores"), "scores")
+    own = as_object(sample.get("metadata"), "metadata")
     return {
         "id": f"{name}-epoch-{epoch}" if repeated else name,
         "messages": messages,
@@ -119,7 +120,9 @@ def _cells(sample: dict[str, Any], run: dict[str, Any]) -> dict[str, Any]:
             "epoch": epoch,
             "target": sample.get("target") or None,
             **{f"score_{k}": as_object(score, k).get("value") for k, score in scores.items()},
-            **as_object(sample.get("metadata"), "metadata"),
+            "sample_uuid" if "uuid" in own else "uuid": sample.get("uuid"),
+            "log": log_name if sample.get("uuid") else None,
+            **own,
         },
     }
 

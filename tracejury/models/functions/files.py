@@ -108,6 +108,11 @@ class FileRecord:
                 return name
         return None
 
+    def inputs(self, opened: OpenedFiles) -> set[Path]:
+        """Those on record, and these."""
+        names = {*self._hashes, *filter(None, map(self._name, opened.read - opened.written))}
+        return {self._workspace / x for x in names if self._hashes.get(x, "") is not None}
+
     def note(self, opened: OpenedFiles) -> None:
         new: dict[str, str | None] = {}
         for name in filter(None, map(self._name, opened.read - self._noted.read)):

@@ -7,6 +7,7 @@ from numbers import Real
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 
 from tracejury.core.rubric import Question
+from tracejury.formats.verdicts import UNSURE
 from tracejury.models.interface import encodable
 
 
@@ -15,7 +16,8 @@ from tracejury.models.interface import encodable
 class Judgement:
     """A label with its grounds. A dict with these keys will do too."""
 
-    label: str
+    label: str | None
+    """A function may give "can't tell", which is None here."""
     quotes: Sequence[str] = ()
     """Passages of the trace, which are placed in it as any judge's are."""
     probability: float | None = None
@@ -43,8 +45,9 @@ def judgement_of(returned: object, question: Question) -> Judgement:
         given = {"label": returned}
     said = given.get("label")
     label = question.label_spelled(str(said)) if isinstance(said, str | Real) else None
-    if label is None:
-        raise ValueError(f"the label {said!r:.60} is not one of {', '.join(question.labels)}")
+    if label is None and str(said).strip().casefold() not in UNSURE:
+        known = ", ".join(question.labels)
+        raise ValueError(f'the label {said!r:.60} is not one of {known}, or "can\'t tell"')
     try:
         found = _CHECK.validate_python(
             {name: value for name, value in given.items() if value is not None} | {"label": label}

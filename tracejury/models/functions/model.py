@@ -56,7 +56,7 @@ def _gist(reply: Reply) -> list[object]:
     sum may come out otherwise in each process."""
     return [
         (each["label"], round(each["probability"] or 0, 3), set(each["quotes"]))
-        for each in sorted(_judgements(reply), key=lambda each: each["label"])
+        for each in sorted(_judgements(reply), key=lambda each: each["label"] or "")
     ]
 
 
@@ -174,8 +174,7 @@ class FunctionModel(Model):
         has_replies = self.name in caller.store.calls.usage()
         self._record = cause = None
         while True:
-            file = self._artifacts / "functions" / f"{digest(self.fingerprint)}.jsonl"
-            record = FileRecord(file, self._root)
+            record = self._file_record()
             if changed := record.changed():
                 cause = cause or f"{changed} has changed"
             elif has_replies and not caller.dry_run and await answers_differ(requests(), caller):
@@ -188,6 +187,14 @@ class FunctionModel(Model):
         if not caller.dry_run:
             record.note(self._opened)
             self._record = record
+
+    def _file_record(self) -> FileRecord:
+        file = self._artifacts / "functions" / f"{digest(self.fingerprint)}.jsonl"
+        return FileRecord(file, self._root)
+
+    def files_read(self, on_loading: OpenedFiles) -> set[Path]:
+        """The user's files that this version has read in any run, or on loading."""
+        return self._file_record().inputs(on_loading)
 
     @property
     def window(self) -> int:

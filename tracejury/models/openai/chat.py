@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import httpx2
 
@@ -21,7 +21,9 @@ from tracejury.models.configs import ServerConfig
 from tracejury.models.costs import estimated_tokens, with_usage
 from tracejury.models.interface import Model, Reply, Request, cap_of, fingerprint_of, passes_cap
 from tracejury.models.openai import wire
-from tracejury.models.openai.endpoint import Endpoint
+
+if TYPE_CHECKING:
+    from tracejury.models.openai.endpoint import Endpoint
 
 FIRST_WAIT = 0.5  # seconds, doubled with each retry
 _LONGEST_WAIT = 900
@@ -61,13 +63,15 @@ class ChatModel(Model):
         default = None if self.config.base_url else "OPENAI_API_KEY"
         return self.config.api_key_env or default
 
-    def connect(self, urls: Sequence[str | None], key: str) -> list[Endpoint]:
+    def connect(self, urls: Sequence[str | None], key: str) -> "list[Endpoint]":
+        from tracejury.models.openai.endpoint import Endpoint  # the SDK is slow to import
+
         if not (key.isascii() and key.isprintable()):
             raise MachineryError(f"{self.name}: {self._key_variable} holds more than a key")
         self._endpoints = [Endpoint(url, key or _NO_KEY, self.config) for url in urls]
         return self._endpoints
 
-    async def endpoints(self) -> list[Endpoint]:
+    async def endpoints(self) -> "list[Endpoint]":
         if self._endpoints:
             return self._endpoints
         key = os.environ.get(self._key_variable or "", "").strip()
@@ -79,7 +83,7 @@ class ChatModel(Model):
         if reply := self.past_context(request):
             return reply
         endpoints = await self.endpoints()
-        setbacks = Counter[Endpoint]()
+        setbacks: Counter[Endpoint] = Counter()
         retries = 0.0
         backoff = FIRST_WAIT
         limit = None
@@ -124,7 +128,7 @@ class ChatModel(Model):
             return Reply(failure="too_long", text=cause, replayed=True)
         return None
 
-    async def _attempt(self, endpoint: Endpoint, request: Request) -> Reply | Setback | None:
+    async def _attempt(self, endpoint: "Endpoint", request: Request) -> Reply | Setback | None:
         """None means that the request is worth sending again at once, in another dialect."""
         ticket = await endpoint.throttle.acquire()
         limited = False

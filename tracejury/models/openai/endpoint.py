@@ -14,11 +14,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any, cast
-from urllib.parse import urlsplit
 
 import httpx2
 import openai
 
+from tracejury.core.config import is_loopback
 from tracejury.models.configs import ServerConfig
 
 
@@ -69,7 +69,7 @@ class Endpoint:
         self.reached = False
         self._rests_until = 0.0
         # A proxy in the environment is not for a server on this machine.
-        self._proxied = urlsplit(base_url or "").hostname not in ("127.0.0.1", "localhost", "::1")
+        self._proxied = not is_loopback(base_url or "")
         self.sdk = openai.AsyncOpenAI(
             base_url=base_url,
             api_key=key,

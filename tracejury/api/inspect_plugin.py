@@ -1,0 +1,201 @@
+"""`tracejury/judge`: an exported judge as a scorer of Inspect, and as a scanner of Scout.
+
+Inspect imports this module through its entry point, whenever both are installed.
+"""
+
+import math
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from inspect_ai.event import Event, ModelEvent
+from inspect_ai.log import transcript as sample_log
+from inspect_ai.model import ChatMessage
+from inspect_ai.scorer import Reference, Score, Scorer, Target, mean, scorer, stderr
+from inspect_ai.solver import TaskState
+
+from tracejury.core.errors import InputError, listing
+from tracejury.core.reading import step_of
+from tracejury.core.records import Span, Trace
+
+if TYPE_CHECKING:
+    from tracejury.api.judge_folder import JudgeFolder
+    from tracejury.api.loaded_judge import LoadedJudge, PlacedJudgement
+
+_MARKUP = re.compile(r"[\\`*_\[\]<>#|$~&]")
+
+
+@dataclass(frozen=True)
+class _Answer:
+    """`value` is None where there is no label."""
+
+    value: bool | int | str | None
+    label: str | None
+    explanation: str
+    metadata: dict[str, Any]
+    references: list[Reference]
+
+
+class _Question:
+    """One question of an exported judge. Scout copies it to its workers, so it holds no model."""
+
+    def __init__(self, folder: str, question: str | None, trust: bool) -> None:
+        from tracejury.api.judge_folder import JudgeFolder
+
+        exported = JudgeFolder(folder)
+        exported.require_trust(trust)
+        self._folder = exported.path
+        self._stamp = (exported.path / "manifest.json").read_bytes()
+        self._name, self._only = _question_of(exported, question)
+        self._question = exported.version.rubric.questions[self._name]
+
+    def require_a_number(self) -> None:
+        if self._question.kind == "category" and self._only is None:
+            labels = listing([f"{self._name}.{label}" for label in self._question.labels])
+            raise InputError(f"a category has no mean; as the question, name a label ({labels})")
+
+    async def answer(
+        self,
+        messages: Sequence[ChatMessage],
+        events: Sequence[Event],
+        model: str | None,
+        metadata: dict[str, Any],
+    ) -> _Answer:
+        judge = _loaded(self._folder, self._stamp, os.getpid())
+        calls = (each for each in events if isinstance(each, ModelEvent) and each.model == model)
+        tools = next((call.tools for call in calls), [])
+        plain = [each.model_dump(mode="json", exclude_none=True) for each in messages]
+        trace = judge.read(
+            {
+                "messages": plain,
+                "tools": [each.model_dump(mode="json", exclude_none=True) for each in tools],
+                "model": model,
+                "metadata": metadata,
+            }
+        )
+        found = (await judge.acall(trace)).get(self._name)
+        about = {"judge": judge.manifest.judge, "rubric": judge.manifest.rubric}
+        about |= {"question": self._name}
+        if found is None:
+            said = {"tracejury": about | {"status": "not_applicable"}}
+            return _Answer(None, None, "The question does not apply here.", said, [])
+        places = [_message_of(trace, span, plain) for span in found.spans]
+        references = [
+            Reference(type="message", cite=f"[M{place + 1}]", id=plain[place]["id"])
+            for place in dict.fromkeys(places)
+            if place is not None and "id" in plain[place]
+        ]
+        said = {"tracejury": about | asdict(found)}
+        return _Answer(self._value(found), found.label, _explained(found, places), said, references)
+
+    def _value(self, found: "PlacedJudgement") -> bool | int | str | None:
+        if found.label is None:
+            return None
+        if self._only is not None:
+            return found.label == self._only
+        return int(found.label) if self._question.scale else self._question.side(found.label)
+
+
+@cache
+def _loaded(folder: Path, stamp: bytes, process: int) -> "LoadedJudge":
+    """One for each export and process, so that scorers of several questions share its requests."""
+    from tracejury.api.loaded_judge import LoadedJudge
+
+    return LoadedJudge(folder, trust=True)  # each `_Question` has checked that
+
+
+def _question_of(folder: "JudgeFolder", wanted: str | None) -> tuple[str, str | None]:
+    """Its name, and the one label that is asked about, if any."""
+    names = folder.manifest.questions
+    if wanted in names or (wanted is None and len(names) == 1):
+        return wanted or names[0], None
+    name, _, label = (wanted or "").partition(".")
+    if name in names and label in folder.version.rubric.questions[name].labels:
+        return name, label
+    raise InputError(f"give {folder.path} one of its questions as `question`: {listing(names)}")
+
+
+def _message_of(trace: Trace, span: Span, messages: list[dict[str, Any]]) -> int | None:
+    """The place of the message that has the span's step. Equal steps are told apart by order."""
+    from tracejury.formats.message_parser import MessageParser
+
+    number, parser = step_of(trace, span), MessageParser()
+    step = trace.steps[number]
+    kind = (step.speaker, step.kind)
+    own = [
+        (place, each.text)
+        for place, message in enumerate(messages)
+        for turn in parser.turns(message)
+        for each in turn.steps()
+        if (each.speaker, each.kind) == kind
+    ]
+    same = [place for place, text in own if text == step.text]
+    before = sum((x.speaker, x.kind) == kind and x.text == step.text for x in trace.steps[:number])
+    if before < len(same):
+        return same[before]
+    return next((place for place, text in reversed(own) if trace.quote(span) in text), None)
+
+
+def _explained(found: "PlacedJudgement", places: Sequence[int | None]) -> str:
+    """As Markdown, which the viewers render. A trace's text must stay text there."""
+
+    def text(given: str) -> str:
+        return _MARKUP.sub(r"\\\g<0>", " ".join(given.split()))
+
+    lines = [] if found.status == "ok" else [f"No label: {found.status.replace('_', ' ')}."]
+    lines.append(text(found.rationale))
+    for quote, place in zip(found.quotes, places, strict=True):
+        cite = "" if place is None else f"[M{place + 1}] "
+        lines.append(f"{cite}“{text(quote)}”")
+    return "\n\n".join(filter(None, lines))
+
+
+@scorer(metrics=[mean(), stderr()], name="judge")
+def judge_scorer(folder: str, question: str | None = None, trust: bool = False) -> Scorer:
+    """Scores 1 for a positive label and 0 for another, or gives a score's points."""
+    asked = _Question(folder, question, trust)
+    asked.require_a_number()
+
+    async def score(state: TaskState, target: Target) -> Score:
+        events = sample_log().events
+        found = await asked.answer(state.messages, events, str(state.model), state.metadata)
+        cited = [each.model_dump() for each in found.references]
+        return Score(
+            value=math.nan if found.value is None else float(found.value),
+            answer=found.label,
+            explanation=found.explanation,
+            metadata=found.metadata | {"scanner_references": cited},
+        )
+
+    return score
+
+
+if find_spec("inspect_scout"):
+    from inspect_scout import Result, Scanner, Transcript, scanner
+
+    @scanner(messages="all", events=["model"], name="judge")
+    def judge_scanner(
+        folder: str, question: str | None = None, trust: bool = False
+    ) -> Scanner[Transcript]:
+        """Gives whether the label is positive, a score's points, or a category's label."""
+        asked = _Question(folder, question, trust)
+
+        async def scan(transcript: Transcript) -> Result:
+            metadata = transcript.metadata.get("sample_metadata") or {}
+            found = await asked.answer(
+                transcript.messages, transcript.events, transcript.model, metadata
+            )
+            return Result(
+                value=found.value,
+                answer=found.label,
+                explanation=found.explanation,
+                metadata=found.metadata,
+                references=found.references,
+            )
+
+        return scan

@@ -1,0 +1,84 @@
+"""Reads Inspect Scout's Parquet files: a transcript database as traces, and results as labels."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from tracejury.core.errors import InputError, listing
+from tracejury.formats.cells import as_list, as_object, is_empty, unpacked
+from tracejury.formats.logs.interface import LogFile, LogFormat, Record
+from tracejury.formats.rows import BadRow, Row, quoted
+
+_NO_METADATA = {
+    *("transcript_id", "source_uri", "model", "messages", "messages_from"),
+    *("events", "events_data", "timelines"),
+}
+
+
+def _is_transcript(first: Mapping[str, Any]) -> bool:
+    return first.keys() >= {"transcript_id", "messages", "events"}
+
+
+def _read(file: LogFile) -> Iterator[Row]:
+    """A database is a folder of files whose names mean nothing."""
+    home = {"set": file.path.resolve().parent.name} if isinstance(file.path, Path) else {}
+    return file.convert(lambda cells: home | _trace(cells))
+
+
+def _trace(cells: Record) -> Record:
+    if cells.get("error"):
+        raise BadRow(f"it failed: {quoted(cells['error'])}")
+    messages = as_list(cells["messages"], "messages", dict)
+    if all(message.get("role") in ("user", "system") for message in messages):
+        raise BadRow("the model did not reply")
+    others = {k: v for k, v in cells.items() if k not in _NO_METADATA and not is_empty(v)}
+    own = as_object(unpacked(others.pop("sample_metadata", None)), "sample_metadata")
+    origin = {"uuid": cells["transcript_id"], "log": cells.get("source_uri")}
+    return {
+        "id": cells["transcript_id"],
+        "messages": messages,
+        "model": cells.get("model"),
+        "finish": "truncated" if cells.get("limit") else None,
+        "metadata": origin | others | own,
+    }
+
+
+def is_scan_result(first: Mapping[str, Any]) -> bool:
+    return first.keys() >= {"transcript_id", "scanner_key", "value", "value_type"}
+
+
+def results_file(folder: Path) -> Path:
+    """Of a scan's folder, or of the folder of scans if it has just one."""
+    files = sorted({*folder.glob("*.parquet"), *folder.glob("scan_id=*/*.parquet")})
+    if len(files) != 1:
+        names = [str(each) for each in files]
+        choice = f"; name one of {listing(names, most=5)}" if names else ""
+        raise InputError(f"{folder} is a folder, and not a file of labels{choice}")
+    return files[0]
+
+
+def scan_labels(cells: Record) -> list[Record]:
+    """A boolean is Yes or No. An exported judge's result has its label and its evidence."""
+    if cells.get("input_type") != "transcript" or cells["value_type"] == "resultset":
+        raise BadRow("a label is one value for a whole transcript, and this result is not")
+    label = {"trace": cells["transcript_id"], "rater": cells["scanner_key"], "kind": "judge"}
+    if cells.get("scan_error"):
+        status = "refused" if cells.get("scan_error_type") == "refusal" else "request_failed"
+        return [label | {"status": status, "rationale": cells["scan_error"]}]
+    if own := as_object(unpacked(cells.get("metadata")), "metadata").get("tracejury"):
+        if own["status"] == "not_applicable":
+            return []
+        kept = {
+            key: own[key] for key in ("question", "label", "status", "probability", "rationale")
+        }
+        return [label | kept | {"evidence": own["quotes"]}]
+    value, answer = cells["value"], cells.get("answer")
+    label |= {"rationale": cells.get("explanation"), "value": value, "answer": answer}
+    if cells["value_type"] == "null":
+        return [label | {"status": "malformed"}]
+    if cells["value_type"] == "boolean":
+        return [label | {"label": "Yes" if str(value).lower() == "true" else "No"}]
+    return [label | {"label": answer if answer and cells["value_type"] == "string" else value}]
+
+
+FORMAT = LogFormat(matches_record=_is_transcript, read=_read)
