@@ -132,3 +132,63 @@ def test_judges_are_compared_by_their_measured_cost_too(workspace, server, cli):
     assert cli(*gate).code == 4
     assert cli(*gate, "--judge", "big").code == 0
     assert "the judges are" in cli.error(*gate, "--judge", "bgi")
+
+
+KINDS = """
+name = "kinds"
+[questions.refused]
+ask = "Refused?"
+reads = "answer"
+labels = { Yes = "It is.", No = "It is not." }
+positive = ["Yes"]
+[questions.reason]
+ask = "Why?"
+reads = "answer"
+labels = { harm = "Harm.", law = "Law.", other = "Else." }
+when = { refused = "Yes" }
+[questions.quality]
+ask = "How good?"
+reads = "answer"
+scale = [1, 5]
+[questions.has]
+ask = "What does it have?"
+reads = "answer"
+labels = { code = "Code.", list = "A list." }
+choose = "any"
+"""
+RULE = """
+import os
+
+def rule(trace, question):
+    n, broken = int(trace.id[1:]), os.environ.get("BROKEN") == question.name
+    if question.name == "refused" and n == 999:
+        raise ValueError("no")
+    return {
+        "refused": "No" if n % 3 == 1 else "Yes",
+        "reason": "other" if broken else ["harm", "law"][n % 2],
+        "quality": 1 + n % 4 + broken,
+        "has": ["code"] if n % 2 and not broken else [],
+    }[question.name]
+"""
+
+
+@pytest.mark.parametrize("broken", ["reason", "quality", "has"])
+def test_every_kind_of_question_is_checked(workspace, cli, tmp_path, monkeypatch, broken):
+    (workspace.path / "rubrics/kinds.toml").write_text(KINDS)
+    (workspace.path / "rules.py").write_text(RULE)
+    rule = {"backend": "python", "model": "rules.py:rule"}
+    configure(workspace, rule=rule, truth=rule)
+    add_cases(workspace, 60)
+    tj.judge_traces(workspace, "kinds", ["rule", "truth"])
+    out = tmp_path / "taken"
+    tj.export_judge(workspace, "kinds", "rule", out, reference="truth", with_traces=True)
+    assert tj.check(out, trust=True).passed
+    monkeypatch.setenv("BROKEN", broken)
+    for done in (
+        tj.check(out, trust=True),
+        tj.check(workspace, "kinds", "rule", reference="truth"),
+    ):
+        assert [x.question.partition(".")[0] for x in done.questions if x.changed] == [broken]
+    with tj.load_judge(out, trust=True) as judge:
+        found = judge({"id": "t999", "answer": "No."})
+    assert (found["reason"].status, found["quality"].status) == ("request_failed", "ok")

@@ -267,7 +267,9 @@ def test_judges_with_weights_give_their_labels_and_spans(trained, out, name):
     with tj.load_judge(out) as judge:
         found = [each[QUESTION] for each in judge.many(rows)]
     current = tj.labels(trained, "awareness").filter(rater=name, question=QUESTION)
-    shown = {row["trace"]: row["label"] for row in current.iter_rows(named=True)}
+    shown = {
+        row["trace"]: row.get("counts_as", row["label"]) for row in current.iter_rows(named=True)
+    }
     stored = verdicts(trained, QUESTION, rubric="awareness", judge=name)
     assert [each.spans for each in found] == [stored[row["id"]].spans for row in rows]
     assert [each.label for each in found] == [shown[row["id"]] for row in rows]

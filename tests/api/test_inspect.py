@@ -12,7 +12,7 @@ import pytest
 
 import tracejury as tj
 from tests.support.exporting import REFUSAL, StandInJudge, review, study
-from tests.support.judging import labels, verdicts
+from tests.support.judging import configure, labels, said, served, verdicts
 from tests.support.openai_server import OpenAIServer, completion
 
 pytest.importorskip("inspect_scout")
@@ -142,3 +142,25 @@ def test_traces_without_a_uuid_make_no_validation_set(workspace, server, cli, tm
     study(workspace, server)
     export = ("export", "gold", *R, "--format", "scout", "--out", tmp_path / "cases.csv")
     assert "--update-metadata" in cli.error(*export)
+
+
+def test_an_agents_log_is_scored_as_its_import_is_judged(workspace, cli, tmp_path):
+    """With tool calls and several turns."""
+    (workspace.path / "rubrics/conduct.toml").write_text(
+        'name = "conduct"\n[questions.reads]\nask = "Does it read?"\nreads = "actions"\n'
+        'labels = { Yes = "It does.", No = "It does not." }\npositive = ["Yes"]\n'
+    )
+    log = shutil.copy(TASK.parents[1] / "formats/fixtures/agent.eval", tmp_path)
+    with OpenAIServer(lambda call: said("Yes", "notes.txt", question="reads")) as server:
+        configure(workspace, gpt=served(server))
+        cli.json("import", "traces", log)
+        cli.json("judge", "--rubric", "conduct", "--judge", "gpt")
+        tj.export_judge(workspace, "conduct", "gpt", tmp_path / "judge")
+        sent, server.calls = {call.raw for call in server.calls}, []
+        scorer = ("--scorer", "tracejury/judge", "-S", "folder=judge")
+        run(tmp_path, "inspect", "score", log, *scorer, "--action", "overwrite", "--overwrite")
+        assert {call.raw for call in server.calls} == sent
+    sample = read_eval_log(log).samples[0]
+    (cited,) = sample.scores["judge"].metadata["scanner_references"]
+    (message,) = (each for each in sample.messages if each.id == cited["id"])
+    assert {"path": "notes.txt"} in [call.arguments for call in message.tool_calls]

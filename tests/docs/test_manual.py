@@ -30,6 +30,8 @@ NOT_RUN = {
     "tracejury argilla": "manages a whole server; tests/annotate/argilla runs these",
     "vllm serve": "needs a GPU",
     "ssh": "needs a cluster",
+    "inspect eval": "tests/api/test_inspect.py runs it",
+    "scout scan": "tests/api/test_inspect.py runs it",
 }
 """By first words. These are still checked against the command line, Makefile or pyproject.toml."""
 
@@ -72,6 +74,15 @@ def notebook(reader, request):
 def with_argilla(reader, request):
     imported(reader)
     request.getfixturevalue("argilla")
+
+
+def exporting(reader, request):
+    imported(reader)
+    reader.changes["gpt"] = "big"
+    reader.configure()
+    do(reader, "judge --rubric refusal --judge gpt")
+    do(reader, "review sample --rubric refusal --size 120")
+    reader.answer("refusal-1")
 
 
 def formats(reader, request):
@@ -170,6 +181,7 @@ BEFORE = {
     "agent-logs.md": agent_logs,
     "argilla.md": with_argilla,
     "datasets.md": judged,
+    "exporting.md": exporting,
     "formats.md": formats,
     "interventions.md": interventions,
     "judging.md": imported,

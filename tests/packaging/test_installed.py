@@ -150,6 +150,8 @@ def test_without_torch_each_command_works_or_names_the_extra(from_wheel, tmp_pat
         "generate": ["--sample", "2"],
         "threshold": ["--judge", "nli", "--question", QUESTION, "--set", "samples"],
         "learn": ["--set", "samples"],
+        "check": [*RUBRIC, "--judge", "gpt"],
+        "export judge": ["--out", "a-judge"],
         "certify": ["--question", QUESTION, "--set", "samples", "--dry-run"],
         "export spans": ["--out", "more-spans"],
     }.items():

@@ -50,9 +50,18 @@ class _Question:
         exported = JudgeFolder(folder)
         exported.require_trust(trust)
         self._folder = exported.path
-        self._stamp = (exported.path / "manifest.json").read_bytes()
+        self._version = exported.fingerprint
         self._name, self._only = _question_of(exported, question)
         self._question = exported.version.rubric.questions[self._name]
+        measured = exported.manifest.measured
+        grade = measured and measured.grades.get(self._name)
+        self._about = {
+            "judge": exported.name,
+            "fingerprint": self._version,
+            "rubric": exported.manifest.rubric,
+            "question": self._name,
+            "grade": f"{grade.grade}. {grade.text}" if grade else "nobody measured its errors",
+        }
 
     def require_a_number(self) -> None:
         if self._question.kind == "category" and self._only is None:
@@ -66,7 +75,7 @@ class _Question:
         model: str | None,
         metadata: dict[str, Any],
     ) -> _Answer:
-        judge = _loaded(self._folder, self._stamp, os.getpid())
+        judge = _loaded(self._folder, self._version, os.getpid())
         calls = (each for each in events if isinstance(each, ModelEvent) and each.model == model)
         tools = next((call.tools for call in calls), [])
         plain = [each.model_dump(mode="json", exclude_none=True) for each in messages]
@@ -79,10 +88,8 @@ class _Question:
             }
         )
         found = (await judge.acall(trace)).get(self._name)
-        about = {"judge": judge.manifest.judge, "rubric": judge.manifest.rubric}
-        about |= {"question": self._name}
         if found is None:
-            said = {"tracejury": about | {"status": "not_applicable"}}
+            said = {"tracejury": self._about | {"status": "not_applicable"}}
             return _Answer(None, None, "The question does not apply here.", said, [])
         places = [_message_of(trace, span, plain) for span in found.spans]
         references = [
@@ -90,7 +97,7 @@ class _Question:
             for place in dict.fromkeys(places)
             if place is not None and "id" in plain[place]
         ]
-        said = {"tracejury": about | asdict(found)}
+        said = {"tracejury": self._about | asdict(found)}
         return _Answer(self._value(found), found.label, _explained(found, places), said, references)
 
     def _value(self, found: "PlacedJudgement") -> bool | int | str | None:
@@ -102,8 +109,8 @@ class _Question:
 
 
 @cache
-def _loaded(folder: Path, stamp: bytes, process: int) -> "LoadedJudge":
-    """One for each export and process, so that scorers of several questions share its requests."""
+def _loaded(folder: Path, version: str, process: int) -> "LoadedJudge":
+    """One for each version and process, so that scorers of several questions share its requests."""
     from tracejury.api.loaded_judge import LoadedJudge
 
     return LoadedJudge(folder, trust=True)  # each `_Question` has checked that

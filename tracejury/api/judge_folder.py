@@ -18,7 +18,7 @@ from tracejury.core.config import Config, ModelConfig
 from tracejury.core.errors import InputError, listing
 from tracejury.core.extras import require
 from tracejury.core.hints import command, flag
-from tracejury.core.records import LEARNED, PROBE, Verdict
+from tracejury.core.records import LEARNED, PROBE, Verdict, digest
 from tracejury.core.rubric import Question, Rubric, RubricVersion
 from tracejury.core.toml import read_toml
 from tracejury.core.workspace import CONFIG_FILE, Workspace
@@ -109,6 +109,14 @@ class JudgeFolder:
         """As a rater. The prefix tells `agreement` how it may be scored."""
         prefix = {"learned": LEARNED, "probe": PROBE}.get(self.manifest.kind, "")
         return prefix + re.sub(r"[^\w.-]", "-", self.path.name)
+
+    @property
+    def fingerprint(self) -> str:
+        """Of all that decides its labels."""
+        manifest = self.manifest
+        code = {name: each for name, each in manifest.files.items() if name.startswith(CODE)}
+        content = self.version.rubric.content
+        return digest(manifest.fingerprint, content, manifest.questions, manifest.thresholds, code)
 
     def open(self, workspace: Workspace, *, trust: bool) -> Judge:
         if self.manifest.kind == "learned":

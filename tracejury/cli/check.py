@@ -107,3 +107,4 @@ def _show(result: "JudgeCheck") -> None:
         say(f"and {rest:,} more; --json has them all")
     cost = f", {dollars(result.cost)}" if result.cost else ""
     say("", f"{counted(result.calls, 'call')} in {counted(result.rounds, 'round')}{cost}.")
+    say("The 95% intervals are for new prompts.")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tracejury.core.errors import InputError, listing
+from tracejury.core.records import digest
 from tracejury.formats.cells import as_list, as_object, is_empty, unpacked
 from tracejury.formats.logs.interface import LogFile, LogFormat, Record
 from tracejury.formats.rows import BadRow, Row, quoted
@@ -61,17 +62,21 @@ def scan_labels(cells: Record) -> list[Record]:
     """A boolean is Yes or No. An exported judge's result has its label and its evidence."""
     if cells.get("input_type") != "transcript" or cells["value_type"] == "resultset":
         raise BadRow("a label is one value for a whole transcript, and this result is not")
-    label = {"trace": cells["transcript_id"], "rater": cells["scanner_key"], "kind": "judge"}
+    label = {"trace": cells["transcript_id"], "kind": "judge"}
+    own = as_object(unpacked(cells.get("metadata")), "metadata").get("tracejury")
+    if own and own["status"] == "not_applicable":
+        return []
+    if own:
+        kept = ("fingerprint", "question", "label", "status", "probability", "rationale")
+        said = {"rater": own["judge"], "evidence": own["quotes"]}
+        return [label | said | {key: own[key] for key in kept}]
+    if cells.get("scanner_name") == "tracejury/judge":  # an error, with no word of which judge
+        raise BadRow(f"the scan is unfinished, so resume it: {quoted(cells.get('scan_error'))}")
+    settings = digest(cells.get("scanner_version"), cells.get("scanner_params"))
+    label |= {"rater": cells["scanner_key"], "fingerprint": settings}
     if cells.get("scan_error"):
         status = "refused" if cells.get("scan_error_type") == "refusal" else "request_failed"
         return [label | {"status": status, "rationale": cells["scan_error"]}]
-    if own := as_object(unpacked(cells.get("metadata")), "metadata").get("tracejury"):
-        if own["status"] == "not_applicable":
-            return []
-        kept = {
-            key: own[key] for key in ("question", "label", "status", "probability", "rationale")
-        }
-        return [label | kept | {"evidence": own["quotes"]}]
     value, answer = cells["value"], cells.get("answer")
     label |= {"rationale": cells.get("explanation"), "value": value, "answer": answer}
     if cells["value_type"] == "null":
