@@ -87,7 +87,17 @@ def test_labels_go_to_scout_and_its_results_come_back(evaluated, server, workspa
     assert cli.json("export", "gold", *R, "--format", "scout", "--out", cases)["rows"] == 45
 
     server.calls.clear()
-    ours = scan(evaluated, "ours", "tracejury/judge", "-S", "folder=judge", "-V", cases)
+    ours = scan(
+        evaluated,
+        "ours",
+        "tracejury/judge",
+        "-S",
+        "folder=judge",
+        "-V",
+        cases,
+        "--max-processes",
+        2,
+    )
     by_scout = {call.raw for call in server.calls}
     (frame,) = scan_results_df(str(ours)).scanners.values()
     checked = frame[frame["validation_result"].notna() & frame["answer"].notna()]
