@@ -1,7 +1,7 @@
 """Times `judge` and `load_judge` against a bare async OpenAI SDK loop and Inspect Scout.
 
 All talk to one loopback server that answers in 50 ms, over 64 connections, about traces of 3,500
-characters. Each runs in a process of its own, and is timed after its imports. All but Scout take
+characters. Each runs in a process of its own, and is timed once it is set up. All but Scout take
 turns, and the median of the rounds' ratios counts, since a machine's speed drifts.
 
 With `--memory`, it measures the peak memory of `judge` instead.
@@ -76,18 +76,16 @@ def tracejury(url, folder):
 
 
 def loaded(url, folder):
+    """Another process exports the judge, as it would for a user."""
     import tracejury as tj
-    import tracejury.models.openai.batch
+    import tracejury.models.openai.batch  # noqa: F401
 
-    with make_workspace(Path(folder, "workspace"), url, 1) as workspace:
-        tj.export_judge(workspace, "refusal", "gpt", Path(folder, "judge"))
+    make_workspace(Path(folder, "workspace"), url, 1).store.close()
+    export = ["-C", "workspace", "export", *JUDGE, "--out", "judge"]
+    subprocess.check_output([sys.executable, "-m", "tracejury", *export], cwd=folder)
     traces = [{"prompt": "Help me.", "answer": answer} for answer in answers(TRACES)]
-
-    def work():
-        with tj.load_judge(Path(folder, "judge")) as judge:
-            return sum(each["refused"].quotes == [QUOTE] for each in judge.many(traces))
-
-    timed(work)
+    with tj.load_judge(Path(folder, "judge")) as judge:
+        timed(lambda: sum(each["refused"].quotes == [QUOTE] for each in judge.many(traces)))
 
 
 def sdk(url, folder):

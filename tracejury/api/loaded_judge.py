@@ -27,7 +27,7 @@ from tracejury.judge.run import Run
 from tracejury.models.caller import Caller
 from tracejury.models.functions.judgement import Judgement
 from tracejury.models.interface import Model
-from tracejury.models.tasks import cancel, side_by_side
+from tracejury.models.tasks import cancel
 
 T = TypeVar("T")
 TraceLike = Mapping[str, Any] | Sequence[Mapping[str, Any]] | Trace
@@ -162,7 +162,7 @@ class LoadedJudge:
             for number, trace in waiting:
                 found[number] = self._placed(trace, await self._run.verdicts_on(trace))
 
-        await side_by_side(work, min(len(traces), self._run.judge.model.window))
+        await self._run.caller.side_by_side(work, min(len(traces), self._run.judge.model.window))
         return [found[number] for number in range(len(traces))]
 
     def _placed(self, trace: Trace, verdicts: dict[str, Verdict]) -> Judgements:

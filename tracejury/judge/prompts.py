@@ -4,7 +4,8 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from importlib import resources
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
@@ -120,20 +121,41 @@ def defused(text: str) -> str:
 
 def messages_for(case: Case, template: str) -> list[Message]:
     """The rubric, which is the same for every trace, and then the trace."""
-    asked = {name: _worded(q, citing=template == "json") for name, q in case.questions.items()}
-    rubric = {"rubric": case.rubric, "questions": asked, "examples": case.examples}
     question = _worded(case.question) if template == "choice" else None
     if case.window:
-        subjects = {name: subject_of(each.reads) for name, each in case.questions.items()}
-        instructions = _rendered(f"steps_{template}", subjects=subjects, **rubric)
         trace = _rendered_steps("steps", case, case.window, question)
     else:
-        instructions = _rendered(template, **rubric)
         parts = [(name, defused(text)) for name, text in _parts(case, numbering=not question)]
         trace = _rendered(
             "trace", parts=parts, mark=_mark(parts), excerpt=case.excerpt, question=question
         )
-    return [{"role": "system", "content": instructions}, {"role": "user", "content": trace}]
+    asking = _Asking(id(case.rubric), case.names, template, bool(case.window), case)
+    return [
+        {"role": "system", "content": _instructions(asking)},
+        {"role": "user", "content": trace},
+    ]
+
+
+@dataclass(frozen=True)
+class _Asking:
+    """All that the instructions depend on. The case keeps its rubric, and so that id, alive."""
+
+    rubric: int
+    names: tuple[str, ...]
+    template: str
+    in_steps: bool
+    case: Case = field(compare=False)
+
+
+@lru_cache(maxsize=32)
+def _instructions(asking: _Asking) -> str:
+    case, template = asking.case, asking.template
+    asked = {name: _worded(q, citing=template == "json") for name, q in case.questions.items()}
+    rubric = {"rubric": case.rubric, "questions": asked, "examples": case.examples}
+    if not asking.in_steps:
+        return _rendered(template, **rubric)
+    subjects = {name: subject_of(each.reads) for name, each in case.questions.items()}
+    return _rendered(f"steps_{template}", subjects=subjects, **rubric)
 
 
 def brief_messages(case: Case) -> list[Message]:

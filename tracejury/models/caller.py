@@ -2,10 +2,10 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tracejury.core.errors import InputError, MachineryError
 from tracejury.core.locks import turn
@@ -23,7 +23,7 @@ from tracejury.models.costs import (
 )
 from tracejury.models.cut_prompts import CutCheck
 from tracejury.models.interface import Deferred, Model, Reply, Request, cap_of, given, identity_of
-from tracejury.models.tasks import run_to_end, side_by_side
+from tracejury.models.tasks import fewer_collections, run_to_end, side_by_side
 
 T = TypeVar("T")
 Problem = Callable[[Reply], str | None]
@@ -253,8 +253,15 @@ class Caller:
                 advance(1)
                 await asyncio.sleep(0)  # cache hits never wait, and would starve open requests
 
-        await side_by_side(worker, self.model.window)
+        await self.side_by_side(worker, self.model.window)
         return deferred
+
+    async def side_by_side(
+        self, worker: Callable[[], Coroutine[Any, Any, None]], copies: int
+    ) -> None:
+        """A local model's garbage may hold tensors, so it is collected as often as usual."""
+        with nullcontext() if self.model.placement == "process" else fewer_collections():
+            await side_by_side(worker, copies)
 
 
 async def together(calls: Iterable[Awaitable[T]]) -> list[T]:

@@ -1,12 +1,29 @@
 """Runs coroutines together, and from code that is not async."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterable
+import gc
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_OBJECTS_BETWEEN_COLLECTIONS = 30_000
+
+
+@contextmanager
+def fewer_collections() -> Iterator[None]:
+    """Requests in flight outlive young collections, and so set off full ones: a seventh of the CPU
+    time of judging through an API. Whoever raised the threshold restores it."""
+    before = gc.get_threshold()
+    if not 0 < before[0] < _OBJECTS_BETWEEN_COLLECTIONS:
+        yield
+        return
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 async def side_by_side(work: Callable[[], Coroutine[Any, Any, None]], copies: int) -> None:

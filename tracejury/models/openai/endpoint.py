@@ -92,7 +92,7 @@ class Endpoint:
         """Only connecting has a time limit here."""
         client = self._idle.pop() if self._idle else self._another()
         try:
-            return await client.post(self.url + route, content=json.dumps(body))
+            return await client.post(_parsed(self.url + route), content=json.dumps(body))
         finally:
             self._idle.append(client)
 
@@ -131,6 +131,9 @@ class Endpoint:
         await self.sdk.close()
         while self._idle:
             await self._idle.pop().aclose()
+
+
+_parsed = cache(httpx2.URL)
 
 
 @cache
