@@ -78,7 +78,7 @@ def tracejury(url, folder):
 def loaded(url, folder):
     """Another process exports the judge, as it would for a user."""
     import tracejury as tj
-    import tracejury.models.openai.batch  # noqa: F401
+    import tracejury.models.openai.batch
 
     make_workspace(Path(folder, "workspace"), url, 1).store.close()
     export = ["-C", "workspace", "export", *JUDGE, "--out", "judge"]
