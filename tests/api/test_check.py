@@ -75,6 +75,22 @@ def test_a_dry_run_sends_nothing_and_a_paused_check_resumes(workspace, server, c
     assert len(server.calls) == 120
 
 
+def test_after_an_error_no_reply_counts_as_fresh(workspace, server, cli):
+    study(workspace, server)
+    right, server.calls = server.reply, []
+    server.reply = lambda call: right(call) if len(server.calls) < 110 else error(401)
+    cli.error(*CHECK, code=3)
+    server.reply, right.misses = right, 1.0
+    assert cli.json(*CHECK, code=4)["changed"]
+
+
+def test_a_sample_without_an_error_does_not_rule_errors_out(workspace, server, cli):
+    study(workspace, server)
+    kappa = cli.json(*CHECK)["questions"][0]["kappa"]
+    assert 0.9 < kappa["low"] < 0.97
+    assert kappa["value"] == pytest.approx(1)
+
+
 def test_another_model_in_the_config_is_set_against_the_stored_labels(workspace, server, cli):
     study(workspace, server)
     configure(workspace, gpt=served(server, model="other", batch_api=True))

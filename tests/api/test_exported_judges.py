@@ -225,6 +225,57 @@ def test_a_function_goes_with_its_files_and_runs_only_if_trusted(workspace, cli,
     assert [(x.label, x.status) for x in found] == [("Yes", "ok"), (None, "unsure"), ("No", "ok")]
 
 
+def export_function(workspace, out, source, **files):
+    for name, text in {"judges.py": source, **files}.items():
+        (workspace.path / name).write_text(text)
+    configure(workspace, rule={"backend": "python", "model": "judges.py:f", "revision": "1"})
+    add_cases(workspace, 3)
+    tj.judge_traces(workspace, "refusal", ["rule"])
+    return tj.export_judge(workspace, "refusal", "rule", out)
+
+
+def test_a_function_cannot_be_swapped_and_its_key_stays_behind(workspace, out):
+    source = (
+        "from pathlib import Path\n"
+        "def f(t, q):\n"
+        "    Path(__file__).with_name('api_key.txt').read_text()\n"
+        "    return Path(__file__).with_name('label.txt').read_text()\n"
+        "def g(t, q):\n    return 'No'\n"
+    )
+    done = export_function(workspace, out, source, **{"api_key.txt": "sk-1", "label.txt": "Yes"})
+    assert [x for x in done.files if x.endswith(".txt")] == ["code/label.txt"]
+    settings = out / "settings.toml"
+    settings.write_text(settings.read_text().replace(":f", ":g"))
+    with pytest.raises(tj.InputError, match="not the judge that was measured"):
+        tj.load_judge(out, trust=True)
+    with pytest.raises(tj.InputError, match=r"settings\.toml was edited"):
+        tj.export_judge(workspace, "refusal", "rule", out)
+
+
+@pytest.mark.parametrize(
+    ("body", "name", "text"),
+    [
+        ("return open('said.txt').read()", "said.txt", "{}"),
+        ("import late_helper; return late_helper.SAID", "late_helper.py", "SAID = '{}'"),
+    ],
+)
+def test_a_function_never_takes_a_namesake_for_its_own_file(
+    workspace, out, monkeypatch, body, name, text
+):
+    monkeypatch.chdir(workspace.path)
+    export_function(workspace, out, f"def f(t, q):\n    {body}", **{name: text.format("Yes")})
+    (workspace.path / name).write_text(text.format("No"))
+    with pytest.raises(tj.InputError, match=f"in place of its own {name}"):
+        tj.load_judge(out, trust=True)(case(0))
+
+
+def test_a_key_in_the_settings_is_refused(workspace, server, cli, out):
+    add_cases(workspace, 3)
+    configure(workspace, gpt=served(server, extra_body={"api_key": "sk-1"}))
+    assert 'hold a key, as "api_key"' in cli.error(*EXPORT, "gpt", "--out", out)
+    assert not out.exists()
+
+
 def test_a_function_of_a_notebook_is_refused_with_the_remedy(workspace, out):
     def local(trace, question):
         return "No"

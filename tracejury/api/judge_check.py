@@ -35,7 +35,7 @@ from tracejury.models.costs import Bill
 from tracejury.stats.drift import ROUNDS, has_drifted
 from tracejury.stats.estimate import Estimate, Ints
 
-_SECONDS_TO_RESUME = 24 * 3600
+_SECONDS_TO_RESUME = 3600
 _Verdicts = dict[int, dict[str, Verdict]]
 """By the trace's place, and by question."""
 
@@ -251,17 +251,25 @@ def outlook(result: JudgeCheck) -> str:
 
 @contextmanager
 def _occasion(workspace: Workspace, doing: str, bill: Bill) -> Iterator[str]:
-    """A check that was stopped goes on with its replies, unless they are too old to be fresh."""
+    """A check that was paused or killed goes on with its replies, while they are still fresh.
+
+    After an error it starts anew, since mending that may have changed the judge.
+    """
     mark = workspace.path / LOCKS / f"check-{digest(doing)}"
     with turn(workspace.path, doing):
         with suppress(FileNotFoundError):
             if time.time() - mark.stat().st_mtime > _SECONDS_TO_RESUME:
                 mark.unlink()
-        if not mark.exists():
+        if mark.exists():
+            began = time.strftime("%H:%M", time.localtime(mark.stat().st_mtime))
+            log.warning("this goes on with the replies of the check that began at %s", began)
+        else:
             write_bytes(mark, secrets.token_hex(8).encode())
-        yield mark.read_text()
-        if not bill.paused:
-            mark.unlink()
+        try:
+            yield mark.read_text()
+        finally:
+            if not bill.paused:
+                mark.unlink()
 
 
 def _ask(subject: _Subject, caller: Caller) -> _Verdicts:

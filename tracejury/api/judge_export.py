@@ -1,6 +1,7 @@
 """`export judge`: a judge with its rubric and its measured errors, in a folder of its own."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 from importlib.metadata import version as release_of
 from pathlib import Path
@@ -17,7 +18,7 @@ from tracejury.api import judge_folder as layout
 from tracejury.api.judge_folder import JudgeKind, JudgeManifest, Measurement
 from tracejury.api.judges import JudgeLike, folder_named, judges_named
 from tracejury.api.reviewed_traces import ReviewedTraces
-from tracejury.core.checksums import MANIFEST, sealed, sha256_of, write_sealed
+from tracejury.core.checksums import MANIFEST, damage_to_files, sealed, sha256_of, write_sealed
 from tracejury.core.config import ModelConfig
 from tracejury.core.errors import InputError, listing
 from tracejury.core.files import write_bytes
@@ -42,6 +43,13 @@ from tracejury.models.revisions import source_of
 from tracejury.models.tasks import run_to_end
 from tracejury.probing import probe as probes
 from tracejury.probing.probe_judge import ProbeModel
+
+_SECRET_FILE = re.compile(
+    r"(?i)api.?key|secret|password|credential|(^|[^a-z])(key|token)(\.|$)|\.pem$"
+)
+_SECRET_SETTING = re.compile(
+    r'(?i)"([\w-]*(?:api.?key|authorization|secret|password|(?:access|auth|hf).?token))":'
+)
 
 Files = dict[str, bytes]
 """By their names in the folder."""
@@ -92,7 +100,7 @@ def export_judge(
             f"nothing for {flag('--with-traces')}; run {command('judge')}, and review a sample"
         )
 
-    kind, files = _own_files(workspace, opened)
+    kind, files = _own_files(workspace, opened, out)
     files[layout.RUBRIC] = version_text(workspace, version).encode()
     if with_traces:
         files[layout.REVIEWED] = "".join(f"{json.dumps(x)}\n" for x in reviewed.rows()).encode()
@@ -139,10 +147,14 @@ def export_judge(
 def _earlier_files(out: Path) -> list[str]:
     if layout.is_judge_folder(out):
         try:
-            names = list(json.loads((out / MANIFEST).read_bytes())["files"])
+            files = json.loads((out / MANIFEST).read_bytes())["files"]
         except (ValueError, KeyError):
             raise InputError(f"{out} is a damaged export; delete it first") from None
-        return [name for name in names if (out / name).resolve().is_relative_to(out.resolve())]
+        own = [name for name in files if (out / name).resolve().is_relative_to(out.resolve())]
+        there = {name: files[name] for name in own if (out / name).exists()}
+        for edited, _ in damage_to_files(out, there):
+            raise InputError(f"{edited} was edited since its export; move it away, or delete it")
+        return own
     if out.is_file() or (out.is_dir() and not is_unused(out)):
         raise InputError(f"{out} holds other files; name a new folder, or an earlier export")
     return []
@@ -195,10 +207,10 @@ def _held(files: Files, *, has_examples: bool) -> list[str]:
     return [what for what, is_there in found.items() if is_there]
 
 
-def _own_files(workspace: Workspace, judge: Judge) -> tuple[JudgeKind, Files]:
+def _own_files(workspace: Workspace, judge: Judge, out: Path) -> tuple[JudgeKind, Files]:
     model = judge.model
     if isinstance(model, FunctionModel):
-        return "function", _code(workspace, model)
+        return "function", _code(workspace, model, out)
     if isinstance(model, LearnedModel):
         folder = storage.standing_version(workspace, model.name)
         names = (MANIFEST, storage.WEIGHTS)
@@ -219,14 +231,18 @@ def _own_files(workspace: Workspace, judge: Judge) -> tuple[JudgeKind, Files]:
     return "model", {layout.SETTINGS: settings}
 
 
-def _code(workspace: Workspace, model: FunctionModel) -> Files:
+def _code(workspace: Workspace, model: FunctionModel, out: Path) -> Files:
     root, place, modules = sources_of(model.config.model, workspace.path)
     on_loading = OpenedFiles()
     load_function(place, root, on_loading)
     read = {path for path in model.files_read(on_loading) if path.is_file()}
-    inside = {path for path in read if path.is_relative_to(root)}
-    if outside := sorted(map(str, read - inside)):
-        log.warning("%s reads files that are not copied with it: %s", model.name, listing(outside))
+    if any(path.is_relative_to(out.resolve()) for path in modules):
+        raise InputError(f"the code of {model.name} is in {out}; export it to another folder")
+    inside = {x for x in read if x.is_relative_to(root) and not _SECRET_FILE.search(x.name)}
+    if left := sorted(map(str, read - inside - modules)):
+        log.warning("%s reads files that are not copied with it: %s", model.name, listing(left))
+    if data := sorted(x.name for x in inside if x.suffix != ".py"):
+        log.warning("the folder gets a copy of what %s reads: %s", model.name, listing(data))
     files = {
         f"{layout.CODE}/{path.relative_to(root).as_posix()}": path.read_bytes()
         for path in sorted(modules | inside)
@@ -238,6 +254,11 @@ def _code(workspace: Workspace, model: FunctionModel) -> Files:
 def _settings(config: ModelConfig, root: Path | None) -> bytes:
     """A folder of weights stays where it is, and is named by its whole path from `root`."""
     keys = config.model_dump(mode="json", exclude_defaults=True, exclude_none=True)
+    if secret := _SECRET_SETTING.search(json.dumps(keys)):
+        raise InputError(
+            f'the settings hold a key, as "{secret[1]}", and an export never does; name its '
+            "variable in api_key_env instead"
+        )
     if root:
         keys |= {x: source_of(keys[x], root) for x in ("model", "adapter") if x in keys}
     return tomlkit.dumps({"models": {"judge": keys}}).encode()

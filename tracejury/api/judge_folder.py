@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
@@ -34,7 +35,6 @@ from tracejury.models.functions.model import FunctionModel
 FORMAT = 1
 CARD, RUBRIC, SETTINGS, REVIEWED = "README.md", "rubric.toml", "settings.toml", "reviewed.jsonl"
 CODE, WEIGHTS = "code", "weights"
-_EDITABLE = (CARD, SETTINGS)
 
 JudgeKind = Literal["model", "function", "learned", "probe"]
 
@@ -98,7 +98,9 @@ class JudgeFolder:
         if json.loads(content)["tracejury_judge"] > FORMAT:
             raise InputError(f"{path} was made by a newer tracejury; upgrade to use it")
         self.manifest = manifest = TypeAdapter(JudgeManifest).validate_json(content)
-        fixed = {name: each for name, each in manifest.files.items() if name not in _EDITABLE}
+        # A model's settings are checked by its fingerprint.
+        editable = (CARD,) if manifest.kind == "function" else (CARD, SETTINGS)
+        fixed = {name: each for name, each in manifest.files.items() if name not in editable}
         for where, problem in damage_to_files(path, fixed):
             raise InputError(f"{where} {problem}, so this is not the judge that was measured")
         number = int(manifest.rubric.rpartition("@")[2])
@@ -159,22 +161,40 @@ class JudgeFolder:
         return ProbeJudge(replace(probe, manifest=named), checkpoint)
 
     def _function(self, workspace: Workspace, config: ModelConfig) -> Judge:
-        """Its files were checked by their hashes, but Python may take a namesake for a helper."""
+        """Its files were checked by their hashes, but it could still take a namesake of one."""
         opened = OpenedFiles()
         function = load_function(config.model, self.path / CODE, opened)
-        home = Path(config.model.rpartition(":")[0]).parent
-        for name, expected in self.manifest.files.items():
-            if name.endswith(".py") and Path(name).is_relative_to(CODE / home):
-                parts = Path(name).relative_to(CODE / home).with_suffix("").parts
-                module = sys.modules.get(".".join(parts).removesuffix(".__init__"))
-                file = getattr(module, "__file__", None)
-                if file and sha256_of(Path(file)) != expected:
-                    raise InputError(
-                        f"{self.path} would use {file} in place of its own {name}; load it in "
-                        "another process"
-                    )
-        model = FunctionModel(self.name, config, function, workspace, on_loading=opened)
-        return FunctionJudge(model)
+        own = {
+            Path(name).relative_to(CODE): each
+            for name, each in self.manifest.files.items()
+            if Path(name).is_relative_to(CODE)
+        }
+
+        @cache
+        def refuse_a_namesake(file: Path) -> None:
+            hashes = [each for name, each in own.items() if name.name == file.name]
+            if hashes and file.is_file() and sha256_of(file) not in hashes:
+                raise InputError(
+                    f"{self.path} would use {file} in place of its own {file.name}; load it in "
+                    "another process or folder"
+                )
+
+        def check_files(files: OpenedFiles) -> None:
+            for name in files.read:
+                if not name.endswith("__init__.py"):
+                    refuse_a_namesake(Path(name))
+
+        check_files(opened)
+        home = Path(config.model.rpartition(":")[0])
+        for name in own.keys() - {home}:
+            if name.suffix == ".py" and name.is_relative_to(home.parent):
+                for file in _imported_for(name.relative_to(home.parent)):
+                    refuse_a_namesake(file)
+        return FunctionJudge(
+            FunctionModel(
+                self.name, config, function, workspace, on_loading=opened, check_files=check_files
+            )
+        )
 
     def _require_the_same(self, judge: Judge) -> None:
         """A folder of weights is known by its `revision`, so it may move."""
@@ -188,6 +208,14 @@ class JudgeFolder:
                 f"with. Undo that change to {SETTINGS} or to the model's files, or measure it anew "
                 "in a workspace"
             )
+
+
+def _imported_for(source: Path) -> list[Path]:
+    """The file that Python has imported under the name of this one, or else would."""
+    module = sys.modules.get(".".join(source.with_suffix("").parts).removesuffix(".__init__"))
+    if file := getattr(module, "__file__", None):
+        return [Path(file)]
+    return [found for folder in sys.path if (found := Path(folder, source)).is_file()][:1]
 
 
 class _Exported(Judge):

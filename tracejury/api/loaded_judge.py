@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import os
 import threading
 import weakref
 from collections.abc import Coroutine, Iterable, Mapping, Sequence
@@ -80,6 +81,7 @@ class LoadedJudge:
             resources.callback(_stop, judge.model, self._loop, thread)
             self._close = weakref.finalize(self, resources.pop_all().close)
         self._columns = Columns(MemoryTable((), "trace"), USUAL_COLUMNS, None)
+        self._process = os.getpid()
         self._warned: set[str] = set()
 
     def __call__(self, trace: TraceLike) -> Judgements:
@@ -140,6 +142,8 @@ class LoadedJudge:
     def _submit(self, given: Iterable[TraceLike] | DataFrame) -> Future[list[Judgements]]:
         if not self._close.alive:
             raise InputError("this judge is closed; load it again")
+        if os.getpid() != self._process:
+            raise InputError("this judge was loaded in another process; load it again in this one")
         traces = self._read(given)
         measured = self.manifest.measured
         for model in {each.model for each in traces if each.model} if measured else ():

@@ -1,6 +1,7 @@
 """A judge's stored labels on the reviewed traces, and whether its later answers differ."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,12 +56,14 @@ class Baseline:
         groups, group = np.unique(self.group[known], return_inverse=True)
         tables = np.zeros((len(groups), size * size))
         np.add.at(tables, (group, (labels * size + self.truth)[known]), self.weight[known])
-        luck = np.random.default_rng(0).standard_exponential((_DRAWS, len(groups)))
-        point, *draws = cohen_kappa(
-            (np.vstack([np.ones(len(groups)), luck]) @ tables).reshape(-1, size, size),
-            ordinal=bool(self.question.scale),
-        )
-        return estimate(float(point), [np.array(draws)], "prompts", if_nan=ONE_LABEL)
+        rng = np.random.default_rng(0)
+        drawn = rng.standard_exponential((_DRAWS, len(groups))) @ tables
+        # A prior of one disagreement, so that a sample without any does not rule them out.
+        prior = (1 - np.eye(size).ravel()) / (size * (size - 1))
+        drawn += rng.standard_gamma(prior, drawn.shape) * self.weight.mean()
+        kappa = partial(cohen_kappa, ordinal=bool(self.question.scale))
+        point = float(kappa(tables.sum(0).reshape(size, size)))
+        return estimate(point, [kappa(drawn.reshape(-1, size, size))], "prompts", if_nan=ONE_LABEL)
 
 
 def baseline_of(

@@ -130,10 +130,13 @@ class FunctionModel(Model):
         workspace: Workspace,
         *,
         on_loading: OpenedFiles | None = None,
+        check_files: Callable[[OpenedFiles], None] = lambda _: None,
     ) -> None:
-        """`on_loading` is given for a function that the config names."""
+        """`on_loading` is given for a function that the config names. `check_files` may refuse
+        what a call has opened."""
         super().__init__(name, config)
         self._function = function
+        self._check_files = check_files
         self._root = workspace.path
         self._artifacts = workspace.artifacts
         self._prints_to_stderr = on_loading is not None  # a command's stdout may be JSON
@@ -163,7 +166,8 @@ class FunctionModel(Model):
         self, requests: Callable[[], Iterable[Request]], caller: Caller
     ) -> None:
         """Moves on to the first edition whose files, and stored replies to these, still hold."""
-        if "source" not in self._version:
+        if "source" not in self._version:  # its files make no version, but an export takes them
+            self._record = None if caller.dry_run else self._file_record()
             return
         raters, source = caller.store.raters, self._version["source"]
         known = [
@@ -225,7 +229,7 @@ class FunctionModel(Model):
             async with self._slots:
                 with watching(opened):
                     returned = await self._call(trace, question)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             frame = traceback.extract_tb(error.__traceback__)[2:3]  # the function's own
             where = "".join(f" ({Path(f.filename).name}, line {f.lineno})" for f in frame)
             cause = encodable(f"{type(error).__name__}: {error!s:.500}{where}")
@@ -240,6 +244,7 @@ class FunctionModel(Model):
         return Reply(text=text, from_text_alone=not trace.description_read)
 
     def _note(self, opened: OpenedFiles) -> None:
+        self._check_files(opened)
         self._opened.read |= opened.read
         self._opened.written |= opened.written
         if self._record:
