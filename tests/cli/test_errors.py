@@ -36,7 +36,7 @@ def dump(workspace):
             CONFIG,
             '"openai"',
             '"open-ai"',
-            "models.gpt.backend: Input should be 'entailment', 'openai'",
+            "models.gpt.backend: Input should be 'entailment', 'inspect', 'openai'",
         ),
         (CONFIG, "concurrency = 32", "concurrency = 0", "models.gpt.concurrency"),
         (CONFIG, "concurrency = 32", "concurency = 3", 'did you mean "concurrency"?'),

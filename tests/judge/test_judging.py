@@ -47,6 +47,7 @@ def test_a_run_stores_labels_with_evidence_and_reports_them(workspace, cli, serv
                 "labelled": 1,
                 "already_done": 0,
                 "not_applicable": 1,
+                "unsure": 0,
                 "failed": 0,
                 "failures": {},
                 "first_failures": [],

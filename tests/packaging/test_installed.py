@@ -205,4 +205,4 @@ def test_every_module_that_needs_no_torch_imports(from_wheel, tmp_path):
     with Installed(from_wheel, tmp_path).start("python", "-c", script) as process:
         missing = set(process.stdout.read().decode().split())
     assert process.returncode == 0
-    assert {"torch"} <= missing <= {"torch", "transformers", "ray", "argilla_server"}
+    assert {"torch"} <= missing <= {"torch", "transformers", "ray", "argilla_server", "inspect_ai"}

@@ -115,7 +115,9 @@ class Tour:
         self.run("import labels --kind judge --set samples", labels, *RUBRIC)
 
     def measure(self):
-        self.run("agreement --spans --jury dawid-skene --set samples --min-kappa -1", *RUBRIC)
+        self.run(
+            "agreement --spans --jury dawid-skene --set samples --min-kappa -1", *RUBRIC, code=4
+        )
         self.run("rates --by variant --set samples", *RUBRIC)
         self.run("threshold --judge nli --question", QUESTION, *RUBRIC)
         self.run("learn --set samples --question", QUESTION, *RUBRIC)

@@ -88,7 +88,7 @@ class JudgeCheck:
 
 
 def check(
-    workspace: Workspace | str | Path,
+    place: Workspace | str | Path,
     rubric: str | None = None,
     judge: JudgeLike | None = None,
     *,
@@ -101,26 +101,26 @@ def check(
 ) -> JudgeCheck:
     """Asks a judge afresh on the reviewed traces, and compares with its stored labels, which stay.
 
-    Give a workspace with a rubric and a judge, or only the folder of a judge that was exported
-    `with_traces`. It has `passed` unless it changed by more than it varies by itself, misses
-    `min_kappa`, or got no reply on some trace.
+    `place` is a workspace, with a rubric and a judge; or only the folder of a judge that was
+    exported `with_traces`. It has `passed` unless it changed by more than it varies by itself,
+    misses `min_kappa`, or got no reply on some trace.
     """
     require_a_kappa(min_kappa)
     bill = Bill(max_cost)
-    if isinstance(workspace, Workspace):
+    if isinstance(place, Workspace):
         if rubric is None or judge is None:
             raise InputError(
                 f"give {flag('--rubric')} and {flag('--judge')}, or an exported judge's folder"
             )
-        analysis = Analysis(workspace, rubric, selection, reference=reference)
-        subject = _in_workspace(analysis, _at_once(workspace, judge, trust))
-        return _check(subject, workspace, bill, min_kappa, dry_run)
+        analysis = Analysis(place, rubric, selection, reference=reference)
+        subject = _in_workspace(analysis, _at_once(place, judge, trust))
+        return _check(subject, place, bill, min_kappa, dry_run)
     if rubric or judge or reference or selection != EVERYTHING:
         raise InputError(
             "an exported judge has its own rubric, traces and reference; name no other"
         )
     with scratch_workspace() as scratch:
-        subject = _in_folder(JudgeFolder(workspace), scratch, trust)
+        subject = _in_folder(JudgeFolder(place), scratch, trust)
         return _check(subject, scratch, bill, min_kappa, dry_run)
 
 

@@ -27,7 +27,7 @@ from tracejury.core.hints import command, flag
 from tracejury.core.outputs import checked_output
 from tracejury.core.progress import log
 from tracejury.core.provenance import basis_of, record_result
-from tracejury.core.records import EVERYTHING, Rater, Selection
+from tracejury.core.records import EVERYTHING, PROBE, Rater, Selection
 from tracejury.core.words import printable
 from tracejury.core.workspace import Workspace
 from tracejury.judge.interface import Judge
@@ -42,7 +42,6 @@ from tracejury.models.functions.sources import sources_of
 from tracejury.models.revisions import source_of
 from tracejury.models.tasks import run_to_end
 from tracejury.probing import probe as probes
-from tracejury.probing.probe_judge import ProbeModel
 
 _SECRET_FILE = re.compile(
     r"(?i)api.?key|secret|password|credential|(^|[^a-z])(key|token)(\.|$)|\.pem$"
@@ -215,8 +214,9 @@ def _own_files(workspace: Workspace, judge: Judge, out: Path) -> tuple[JudgeKind
         folder = storage.standing_version(workspace, model.name)
         names = (MANIFEST, storage.WEIGHTS)
         return "learned", {f"{layout.WEIGHTS}/{x}": (folder / x).read_bytes() for x in names}
-    if isinstance(model, ProbeModel):
-        manifest = replace(model.probe.manifest, train_groups=[])  # a group's name may be a prompt
+    if model.name.startswith(PROBE):
+        trained = probes.load_probe(workspace, model.name.removeprefix(PROBE)).manifest
+        manifest = replace(trained, train_groups=[])  # a group's name may be a prompt
         described = sealed(TypeAdapter(probes.Manifest).dump_json(manifest, indent=2))
         weights = probes.folder_of(workspace, manifest.name) / probes.WEIGHTS
         config = workspace.config().model(manifest.model)

@@ -245,6 +245,10 @@ class _Exported(Judge):
     def sees_metadata(self) -> bool:
         return self._judge.sees_metadata
 
+    @property
+    def may_abstain(self) -> bool:
+        return self._judge.may_abstain
+
     def skips(self, name: str, question: Question) -> str | None:
         if name not in self._folder.manifest.questions:
             return f"it answers {listing(self._folder.manifest.questions)}"

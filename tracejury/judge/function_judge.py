@@ -31,6 +31,10 @@ class FunctionJudge(Judge):
     def sees_metadata(self) -> bool:
         return True
 
+    @property
+    def may_abstain(self) -> bool:
+        return True
+
     async def check_version(self, cases: Callable[[], Iterable[Case]], caller: Caller) -> None:
         def requests() -> Iterator[Request]:
             """A pick-all's members come in a row, and make one request."""

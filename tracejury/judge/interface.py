@@ -87,6 +87,11 @@ class Judge(Protocol):
         """Whether its label can go by what may change of a trace."""
         return False
 
+    @property
+    def may_abstain(self) -> bool:
+        """Whether "can't tell" is an answer of its own, and not something to be mended."""
+        return False
+
     async def check_version(self, cases: Callable[[], Iterable[Case]], caller: Caller) -> None:
         """Before a run on these cases of one question each. It may change the `fingerprint`."""
         return

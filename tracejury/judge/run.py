@@ -234,10 +234,10 @@ class Run:
 
     def _count(self, trace: Trace, name: str, verdict: Verdict) -> None:
         outcome = self.outcome
-        if verdict.status == "unsure":
+        if verdict.status == "unsure" and self.judge.may_abstain:
             outcome.unsure += 1
             return
-        if verdict.failed:
+        if verdict.label is None:
             outcome.failures[verdict.status] += 1
             if len(outcome.first_failures) < _FAILURES_KEPT:
                 place = f"{trace.set}/{trace.id} {name}"

@@ -88,7 +88,6 @@ class LearnedJudge(Judge):
         trace, question = case.trace, case.question
         self._warn_if_new(trace)
         if (fold := self._folds.of(trace, question)) is None:
-            self._warn_once(f"{self.model.name} cannot tell of a trace: {_SEEN_IN_ALL.rationale}")
             return _SEEN_IN_ALL
         reply = await caller.ask(Request(trace=trace, question=question, sample=fold))
         (probability, *scores), read = reply.probabilities, question.text_of(trace)

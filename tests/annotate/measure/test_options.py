@@ -17,11 +17,11 @@ AGREEMENT, RATES = ("agreement", *RUBRIC), ("rates", *RUBRIC)
 
 
 def test_min_kappa_fails_when_low_or_undefined(cli, workspace):
-    study = Labelled(workspace).traces(10)
-    study.judge("gpt", ["No"] * 10, model="old")
-    study.judge("gpt", ["Yes"] * 4 + ["No"] * 6)
+    study = Labelled(workspace).traces(40)
+    study.judge("gpt", ["No"] * 40, model="old")
+    study.judge("gpt", ["Yes"] * 16 + ["No"] * 24)
     assert "has no kappa" in cli.json(*AGREEMENT, "--min-kappa", 0, code=4)["minimum"]["misses"][0]
-    study.person("ana", ["Yes"] * 5 + ["No"] * 5)
+    study.person("ana", ["Yes"] * 20 + ["No"] * 20)
     assert cli.json(*AGREEMENT, "--min-kappa", 0.8)["minimum"]["met"]
     missed = cli(*AGREEMENT, "--min-kappa", 0.81)
     assert (missed.code, "gpt has a kappa of 0.8000" in missed.out) == (4, True)
