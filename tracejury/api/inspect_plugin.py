@@ -22,6 +22,7 @@ from inspect_ai.solver import TaskState
 from tracejury.core.errors import InputError, listing
 from tracejury.core.reading import step_of
 from tracejury.core.records import Span, Trace
+from tracejury.core.steps import Step
 
 if TYPE_CHECKING:
     from tracejury.api.judge_folder import JudgeFolder
@@ -91,7 +92,8 @@ class _Question:
         if found is None:
             said = {"tracejury": self._about | {"status": "not_applicable"}}
             return _Answer(None, None, "The question does not apply here.", said, [])
-        places = [_message_of(trace, span, plain) for span in found.spans]
+        steps = _steps_of(plain) if found.spans else []
+        places = [_message_of(trace, span, steps) for span in found.spans]
         references = [
             Reference(type="message", cite=f"[M{place + 1}]", id=plain[place]["id"])
             for place in dict.fromkeys(places)
@@ -105,7 +107,7 @@ class _Question:
             return None
         if self._only is not None:
             return found.label == self._only
-        return int(found.label) if self._question.scale else self._question.side(found.label)
+        return self._question.value_of(found.label)
 
 
 @cache
@@ -127,20 +129,25 @@ def _question_of(folder: "JudgeFolder", wanted: str | None) -> tuple[str, str | 
     raise InputError(f"give {folder.path} one of its questions as `question`: {listing(names)}")
 
 
-def _message_of(trace: Trace, span: Span, messages: list[dict[str, Any]]) -> int | None:
-    """The place of the message that has the span's step. Equal steps are told apart by order."""
+def _steps_of(messages: list[dict[str, Any]]) -> list[tuple[int, Step]]:
+    """Each after the place of its message."""
     from tracejury.formats.message_parser import MessageParser
 
-    number, parser = step_of(trace, span), MessageParser()
-    step = trace.steps[number]
-    kind = (step.speaker, step.kind)
-    own = [
-        (place, each.text)
+    parser = MessageParser()
+    return [
+        (place, step)
         for place, message in enumerate(messages)
         for turn in parser.turns(message)
-        for each in turn.steps()
-        if (each.speaker, each.kind) == kind
+        for step in turn.steps()
     ]
+
+
+def _message_of(trace: Trace, span: Span, steps: list[tuple[int, Step]]) -> int | None:
+    """The place of the message that has the span's step. Equal steps are told apart by order."""
+    number = step_of(trace, span)
+    step = trace.steps[number]
+    kind = (step.speaker, step.kind)
+    own = [(place, each.text) for place, each in steps if (each.speaker, each.kind) == kind]
     same = [place for place, text in own if text == step.text]
     before = sum((x.speaker, x.kind) == kind and x.text == step.text for x in trace.steps[:number])
     if before < len(same):

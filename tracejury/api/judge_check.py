@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from tracejury.annotate.labels.rule import LabelRule
 from tracejury.annotate.measure.agreement import Minimum, check_kappa, require_a_kappa
 from tracejury.annotate.measure.analysis import Analysis
 from tracejury.annotate.measure.drift import Baseline
@@ -158,19 +157,13 @@ def _in_workspace(analysis: Analysis, judge: Judge) -> _Subject:
             f"no trace that {name} labelled is reviewed; draw a {command('review sample')}, or "
             f"name a {flag('--reference')}"
         )
-    cuts = {q: LabelRule(store, version, q).thresholds.get(rater.key) for q in stored}
     return _Subject(
         judge,
         version,
         questions_for(judge, version.rubric, stored, quiet=True),
         reviewed,
-        {question: cut for question, cut in cuts.items() if cut is not None},
-        {
-            a.question: grade
-            for a in analysis.answers()
-            for grade in a.judges
-            if grade.judge == name
-        },
+        analysis.thresholds_of(rater),
+        analysis.grades_of(rater),
     )
 
 

@@ -10,7 +10,6 @@ import tomlkit
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import TypeAdapter
 
-from tracejury.annotate.labels.rule import LabelRule
 from tracejury.annotate.measure.analysis import Analysis
 from tracejury.annotate.measure.grades import JudgeGrade
 from tracejury.annotate.rubrics.editor import version_text
@@ -103,7 +102,7 @@ def export_judge(
     files[layout.RUBRIC] = version_text(workspace, version).encode()
     if with_traces:
         files[layout.REVIEWED] = "".join(f"{json.dumps(x)}\n" for x in reviewed.rows()).encode()
-    cuts = {name: LabelRule(workspace.store, version, name).thresholds for name in questions}
+    cuts = analysis.thresholds_of(rater) if rater else {}
     manifest = JudgeManifest(
         holds=_held(files, has_examples=bool(version.rubric.examples)),
         release=release_of("tracejury"),
@@ -112,7 +111,7 @@ def export_judge(
         fingerprint=opened.fingerprint,
         rubric=str(version),
         questions=questions,
-        thresholds={q: own[rater.key] for q, own in cuts.items() if rater and rater.key in own},
+        thresholds={name: cuts[name] for name in questions if name in cuts},
         measured=measured,
         files={},
     )
@@ -176,12 +175,7 @@ def _answered(analysis: Analysis, rater: Rater | None) -> list[str]:
 
 
 def _measurement(analysis: Analysis, rater: Rater, reviewed: ReviewedTraces) -> Measurement | None:
-    grades = {
-        answer.question: grade
-        for answer in analysis.answers()
-        for grade in answer.judges
-        if grade.judge == str(rater) and grade.kappa
-    }
+    grades = {name: grade for name, grade in analysis.grades_of(rater).items() if grade.kappa}
     if not grades:
         return None
     reference = analysis.reference

@@ -145,11 +145,11 @@ class LoadedJudge:
         if os.getpid() != self._process:
             raise InputError("this judge was loaded in another process; load it again in this one")
         traces = self._read(given)
-        measured = self.manifest.measured
-        for model in {each.model for each in traces if each.model} if measured else ():
-            if measured and measured.models and model not in measured.models:
+        known = self.manifest.measured.models if self.manifest.measured else []
+        if known:
+            for model in {each.model for each in traces if each.model}.difference(known):
                 self._warn_once(
-                    f"{self.manifest.judge} was measured on traces of {listing(measured.models)}, "
+                    f"{self.manifest.judge} was measured on traces of {listing(known)}, "
                     f"and may err otherwise on those of {model}; review a sample of them"
                 )
         return _on_loop(self._judge(traces), self._loop)

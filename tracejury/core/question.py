@@ -224,6 +224,10 @@ class Question(Section):
         """Raters with the same side are taken to agree: whether it is positive, or the label."""
         return label in self.positive if self.positive else label
 
+    def value_of(self, label: str) -> bool | int | str:
+        """A score's points, or else the label's side. Inspect and Scout are given this."""
+        return int(label) if self.scale else self.side(label)
+
     def label_spelled(self, text: str) -> str | None:
         """The label that this is, but for letter case and spaces around it."""
         spelled = text.strip().casefold()

@@ -105,17 +105,14 @@ class LearnedJudge(Judge):
             seen, source = trace.model in self._manifest.models, f'the model "{trace.model}"'
         else:
             seen, source = trace.set in self._manifest.sets, f'the set "{trace.set}"'
-        if trace.key and not seen:  # outside a workspace, a loaded judge warns
-            self._warn_once(
-                f"{self.model.name} has not seen traces of {source}, and can fail outright on "
-                f"another style. Draw a {command('review sample')} of them and answer it before "
-                "you trust it there"
+        # Outside a workspace a trace has no key, and a loaded judge warns instead.
+        if trace.key and not seen and source not in self._warned:
+            self._warned.add(source)
+            log.warning(
+                "%s has not seen traces of %s, and can fail outright on another style. Draw a "
+                f"{command('review sample')} of them and answer it before you trust it there",
+                *(self.model.name, source),
             )
-
-    def _warn_once(self, text: str) -> None:
-        if text not in self._warned:
-            self._warned.add(text)
-            log.warning("%s", text)
 
 
 def open_learned(workspace: Workspace, judge: str) -> LearnedJudge:

@@ -180,12 +180,16 @@ def saved_judges(workspace: Workspace) -> list[str]:
     return judges
 
 
-def load_manifest(workspace: Workspace, judge: str) -> Learned:
+def _existing_version(workspace: Workspace, judge: str) -> Path:
     if judge not in _on_disk(workspace):
         names = saved_judges(workspace)
         advice = f"there are: {listing(names)}" if names else f"make one with {command('learn')}"
         raise InputError(f'there is no judge "{judge}"; {advice}')
-    return _manifest_in(standing_version(workspace, judge), judge)
+    return standing_version(workspace, judge)
+
+
+def load_manifest(workspace: Workspace, judge: str) -> Learned:
+    return _manifest_in(_existing_version(workspace, judge), judge)
 
 
 def _manifest_in(folder: Path, judge: str) -> Learned:
@@ -196,8 +200,7 @@ def _manifest_in(folder: Path, judge: str) -> Learned:
 
 
 def load_judge(workspace: Workspace, judge: str) -> Trained:
-    load_manifest(workspace, judge)  # which says if there is no such judge
-    return judge_in(standing_version(workspace, judge), judge)
+    return judge_in(_existing_version(workspace, judge), judge)
 
 
 def judge_in(folder: Path, judge: str) -> Trained:

@@ -59,6 +59,10 @@ class InferenceConfig(ModelConfig):
             raise ValueError("api_key_env is the name of an environment variable, not the key")
         return self
 
+    def _impatient(self) -> Self:
+        timeout = min(self.timeout, _SECONDS_FOR_DOCTOR)
+        return self.model_copy(update={"retries": 1, "timeout": timeout})
+
 
 class ServerConfig(InferenceConfig):
     """A model behind the OpenAI protocol."""
@@ -100,9 +104,7 @@ class ServerConfig(InferenceConfig):
 
     def for_doctor(self) -> list[Self]:
         """Each endpoint alone, or a live one would answer for a dead one. Few retries."""
-        quick = self.model_copy(
-            update={"retries": 1, "timeout": min(self.timeout, _SECONDS_FOR_DOCTOR)}
-        )
+        quick = self._impatient()
         if not self.base_url:
             return [quick]
         return [quick.model_copy(update={"base_url": [url]}) for url in self.base_url]
@@ -175,8 +177,7 @@ class InspectConfig(InferenceConfig):
         return None
 
     def for_doctor(self) -> list[Self]:
-        timeout = min(self.timeout, _SECONDS_FOR_DOCTOR)
-        return [self.model_copy(update={"retries": 1, "timeout": timeout})]
+        return [self._impatient()]
 
 
 class CheckpointConfig(InferenceConfig):

@@ -16,6 +16,7 @@ from inspect_ai.model import (
     GenerateConfig,
     ModelAPI,
     ModelOutput,
+    ModelUsage,
     ResponseSchema,
     get_model,
     messages_from_openai,
@@ -113,15 +114,14 @@ class InspectModel(Model):
 
 
 def _reply(output: ModelOutput) -> Reply:
-    usage = output.usage
-    read, written = (
-        (usage.input_tokens_cache_read or 0, usage.input_tokens_cache_write or 0)
-        if usage
-        else (0, 0)
-    )
+    usage = output.usage or ModelUsage()
+    read = usage.input_tokens_cache_read or 0
+    written = usage.input_tokens_cache_write or 0
+    input_tokens = usage.input_tokens + read + written
     tokens: dict[str, Any] = {
-        "input_tokens": usage.input_tokens + read + written if usage else 0,
-        "output_tokens": _output_tokens(output),
+        "input_tokens": input_tokens,
+        # Gemini counts its thinking in the total, and not in the output.
+        "output_tokens": max(usage.output_tokens, usage.total_tokens - input_tokens),
         "cached_tokens": read,
         "cache_write_tokens": written,
     }
@@ -144,11 +144,3 @@ def _reply(output: ModelOutput) -> Reply:
         failure=_FAILURES.get(output.stop_reason),
         **tokens,
     )
-
-
-def _output_tokens(output: ModelOutput) -> int:
-    """Gemini counts its thinking in the total, and not in the output."""
-    if not (usage := output.usage):
-        return 0
-    cached = (usage.input_tokens_cache_read or 0) + (usage.input_tokens_cache_write or 0)
-    return max(usage.output_tokens, usage.total_tokens - usage.input_tokens - cached)

@@ -267,6 +267,20 @@ class Analysis:
                 self._answers[name] = self._answer(name)
         return [self._answers[name] for name in names]
 
+    def grades_of(self, judge: Rater) -> dict[str, JudgeGrade]:
+        """By question."""
+        return {
+            answer.question: grade
+            for answer in self.answers()
+            for grade in answer.judges
+            if grade.judge == str(judge)
+        }
+
+    def thresholds_of(self, judge: Rater) -> dict[str, float]:
+        """For each question on which one was fitted."""
+        rules = self.ratings.records.rules.items()
+        return {q: rule.thresholds[judge.key] for q, rule in rules if judge.key in rule.thresholds}
+
     def plan(self, margin: float = review_plan.MARGIN) -> ReviewPlan:
         """For intervals of scope `traces`, if the next sample is drawn from the same selection."""
         if not 0 < margin < 0.5:

@@ -4,6 +4,7 @@ import numpy as np
 
 from tracejury.annotate.labels.columns import Column
 from tracejury.annotate.labels.ratings import Ratings
+from tracejury.core.config import ModelConfig
 from tracejury.core.errors import TracejuryError
 from tracejury.core.records import LEARNED, PROBE, Rater
 
@@ -28,14 +29,16 @@ def cost_of_a_thousand(ratings: Ratings, rater: Rater) -> float | None:
     try:
         config = ratings.workspace.config().model(rater.name)
         if own and config.price_input is not None:
-            return _replayed(ratings, rater, own)
+            return _replayed(ratings, rater, config, own)
     except TracejuryError:  # it was imported, or its model is gone
         return None
     backend = backend_of(config)
     return None if not own or backend.costs_money or backend.judges_by == "function" else 0.0
 
 
-def _replayed(ratings: Ratings, rater: Rater, own: dict[str, Column]) -> float | None:
+def _replayed(
+    ratings: Ratings, rater: Rater, config: ModelConfig, own: dict[str, Column]
+) -> float | None:
     """A dry run finds the requests, since a reply does not name its rubric."""
     from tracejury.judge.panel import open_judge
     from tracejury.judge.run import Run
@@ -43,9 +46,8 @@ def _replayed(ratings: Ratings, rater: Rater, own: dict[str, Column]) -> float |
     from tracejury.models.interface import Deferred
     from tracejury.models.tasks import run_to_end
 
-    store, workspace = ratings.store, ratings.workspace
-    config = workspace.config().model(rater.name).without_batches()
-    judge = open_judge(workspace, rater.name, config)
+    store = ratings.store
+    judge = open_judge(ratings.workspace, rater.name, config.without_batches())
     caller = Caller(judge.model, store, dry_run=True)
     run = Run(judge=judge, caller=caller, version=ratings.version, names=list(own))
     labelled = np.any([column.code >= 0 for column in own.values()], axis=0) & ~ratings.empty

@@ -29,7 +29,7 @@ def cases_of(ratings: Ratings, name: str, golds: GoldSet) -> list[tuple[Gold, di
         gold = golds.at(place)
         assert gold
         assert gold.label
-        target = int(gold.label) if question.scale else question.side(gold.label)
+        target = question.value_of(gold.label)
         if uuid := uuid_of(trace):
             rows[uuid] = gold, {"id": uuid, "target": target, "split": split_of(trace.group)}
         else:

@@ -274,8 +274,10 @@ class StoredTraces:
         if key is None:
             return None
         stored = self._traces.get(key)
-        row = row if self.updates else with_origin_of(stored, row)
-        merged = self._merged(row, stored) if self.updates else stored
+        if self.updates:
+            merged = self._merged(row, stored)
+        else:
+            merged, row = stored, with_origin_of(stored, row)
         self.met.add(key)
         self._traces.repeat(key, row)
         return merged
