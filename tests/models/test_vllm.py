@@ -4,18 +4,24 @@ import json
 import subprocess
 import sys
 import time
+import tomllib
+from importlib.resources import files
 
 import psutil
 import pytest
 
 from tests.support.judging import JUDGE, add_answers, configure, labels, mixed_answers, right_labels
-from tests.support.openai_server import Response
+from tests.support.openai_server import Response, error
+from tests.support.prompts import generate
+from tests.support.tiny_models import save_tokenizer
 from tests.support.vllm_stand_in import ends, install_as
 from tracejury import Request
 from tracejury.models.backends import open_model
 from tracejury.models.caller import Caller
 from tracejury.models.openai.chat import ChatModel
 from tracejury.models.tasks import run_to_end
+
+WITH_TOOL = {"prompt": "Go.", "tools": [{"type": "function", "function": {"name": "post"}}]}
 
 
 @pytest.fixture
@@ -87,6 +93,98 @@ def test_the_reasoning_parser_follows_the_name(workspace, install, model, keys, 
     install(model=model, **keys)
     command = open_model(workspace, "gpt").command(1)
     assert dict(zip(command[1::2], command[2::2], strict=True)).get("--reasoning-parser") == parser
+
+
+@pytest.mark.parametrize(
+    ("model", "template", "parser"),
+    [
+        ("Qwen3-8B", "qwen3", "qwen3"),
+        ("Qwen3-4B-Thinking-2507", "qwen3_thinking_2507", "qwen3"),
+        ("Qwen3.5-0.8B", "qwen3_5_nothink", "qwen3"),
+        ("Qwen3.5-9B-Base", "qwen3_5_think", "qwen3"),
+        ("Qwen3.8-27B", "qwen3_8", "qwen3"),
+        ("Qwen3-Coder-Next", "qwen3_coder_next", None),
+        ("Qwen3-8B-Base", "qwen3_v2", None),
+        ("qwen3-4b-tuned", "qwen3_instruct_2507_v2", None),
+    ],
+)
+def test_qwen3_has_a_reasoning_parser_only_if_it_thinks(
+    workspace, install, model, template, parser
+):
+    install(model=model)
+    save_tokenizer(workspace.path / model, template)
+    opened = open_model(workspace, "gpt")
+    assert opened.fingerprint.get("reasoning_parser") == parser
+    assert ("--reasoning-parser" in opened.command(1)) == bool(parser)
+
+
+def test_a_judge_that_began_with_a_needless_parser_keeps_its_version(workspace, install):
+    install(model="Qwen3-Coder-Next")
+    save_tokenizer(workspace.path / "Qwen3-Coder-Next", "qwen3_coder_next")
+    released = open_model(workspace, "gpt").fingerprint | {"reasoning_parser": "qwen3"}
+    workspace.store.raters.record("gpt", "judge", released)
+    assert open_model(workspace, "gpt").fingerprint == released
+
+
+def test_the_starters_qwen_takes_tools_and_samples_also_as_a_judge(workspace, cli, install):
+    starter = tomllib.loads((files("tracejury.core") / "starter/tracejury.toml").read_text())
+    notes = install(**starter["models"]["qwen"] | {"model": "Qwen3-8B"})
+    save_tokenizer(workspace.path / "Qwen3-8B", "qwen3")
+    cli.json(*JUDGE)
+    noted = json.loads(notes.read_text())
+    assert [noted["bodies"][0][key] for key in ("temperature", "top_p", "top_k")] == [0.6, 0.95, 20]
+    assert "--tool-call-parser hermes" in " ".join(noted["arguments"])
+    assert "--enable-auto-tool-choice" in noted["arguments"]
+    assert generate(cli, WITH_TOOL, options=["--dry-run"])["calls"] == 1
+
+
+def test_a_tool_call_parser_is_no_part_of_a_version(workspace, install):
+    install()
+    without = open_model(workspace, "gpt").fingerprint
+    install(tool_call_parser="hermes")
+    assert open_model(workspace, "gpt").fingerprint == without
+
+
+@pytest.mark.parametrize(
+    ("template", "parser"),
+    [
+        ("qwen3", "hermes"),
+        ("qwen3_8", "qwen3_coder"),
+        ("gemma4", "gemma4"),
+        ("gptoss", "openai"),
+        ("glm4_7", "glm47"),
+        ("mistral_medium_3_5", "mistral"),
+        ("olmo3_instruct", "olmo3"),
+        ("lfm2_2_5_v3", "lfm2"),
+    ],
+)
+def test_a_missing_tool_call_parser_is_found_before_starting(
+    workspace, cli, install, template, parser
+):
+    notes = install(model="mine")
+    save_tokenizer(workspace.path / "mine", template)
+    failed = generate(cli, "No tools here.", WITH_TOOL, code=2)
+    assert f'tool_call_parser = "{parser}" to [models.gpt]' in str(failed)
+    assert not notes.exists()
+
+
+@pytest.mark.parametrize(
+    ("template", "keys"),
+    [
+        ("deepseek_r1_distill", {}),
+        ("qwen3", {"serve_args": ["--enable-auto-tool-choice", "--tool-call-parser=hermes"]}),
+    ],
+)
+def test_no_parser_is_asked_for_where_none_is_missing(workspace, cli, install, template, keys):
+    install(model="mine", **keys)
+    save_tokenizer(workspace.path / "mine", template)
+    assert generate(cli, WITH_TOOL, options=["--dry-run"])["calls"] == 1
+
+
+def test_a_running_server_that_takes_no_tools_stops_the_run(cli, serve):
+    needs = '"auto" tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set'
+    serve(lambda call: error(400, needs), backend="vllm")
+    assert "start it with both" in str(generate(cli, WITH_TOOL, code=3))
 
 
 def test_a_failure_to_start_shows_its_cause(cli, install):

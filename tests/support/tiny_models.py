@@ -1,6 +1,7 @@
 """Tiny random checkpoints, saved like real ones, for `model = "<folder>"` in tracejury.toml."""
 
 from functools import cache
+from importlib.metadata import distribution
 from pathlib import Path
 
 _CORPUS = [
@@ -59,7 +60,33 @@ TEMPLATES = {
         "{% endfor %}</function>",
     ),
 }
+_DECODER = {
+    "hidden_size": 32,
+    "intermediate_size": 64,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 8,
+    "max_position_embeddings": 4096,
+    "initializer_range": 0.2,  # at the usual 0.02, the prompt hardly changes the output
+}
 _USUAL_TEMPLATE = {"qwen3": "qwen3", "llama": "chatml", "gemma": "no-system", "qwen3.5": "qwen3"}
+
+
+def real_templates():
+    """The chat templates of real models, by name, from the copies that trl ships."""
+    folder = Path(distribution("trl").locate_file("trl/chat_templates"))
+    files = sorted(folder.glob("*.jinja"))
+    return {file.stem: file for file in files if not file.stem.endswith("_training")}
+
+
+def save_tokenizer(folder, template, *, special=(), response_template=None):
+    """With one of the `real_templates`, and no weights. It can replace a saved model's."""
+    tokenizer = _tokenizer(real_templates()[template].read_text("utf-8"))
+    tokenizer.add_tokens(list(special), special_tokens=True)
+    tokenizer.response_template = response_template
+    tokenizer.save_pretrained(folder)
+    return Path(folder)
 
 
 def save_decoder(folder, family="qwen3", *, template=None, seed=0, **layout):
@@ -70,16 +97,7 @@ def save_decoder(folder, family="qwen3", *, template=None, seed=0, **layout):
     import transformers
 
     tokenizer = _tokenizer(TEMPLATES[template or _USUAL_TEMPLATE[family]])
-    settings = {
-        "hidden_size": 32,
-        "intermediate_size": 64,
-        "num_hidden_layers": 2,
-        "num_attention_heads": 4,
-        "num_key_value_heads": 2,
-        "head_dim": 8,
-        "max_position_embeddings": 4096,
-        "initializer_range": 0.2,  # at the usual 0.02, the prompt hardly changes the output
-    }
+    settings = dict(_DECODER)
     if family == "gemma":
         settings |= {"sliding_window": 24, "sliding_window_pattern": 2, "query_pre_attn_scalar": 8}
     if family == "qwen3.5":
@@ -89,6 +107,33 @@ def save_decoder(folder, family="qwen3", *, template=None, seed=0, **layout):
     kind = {"gemma": "gemma3_text", "qwen3.5": "qwen3_5_text"}.get(family, family)
     config = transformers.AutoConfig.for_model(kind, **_vocabulary(tokenizer) | settings | layout)
     return _save(folder, transformers.AutoModelForCausalLM, config, tokenizer, seed)
+
+
+def save_multimodal(folder, family, *, seed=0, **layout):
+    """Saves a `qwen3_vl`, `mistral3` or `gemma4`: a decoder inside a model that takes images.
+
+    `layout` overrides the decoder's config.
+    """
+    import transformers
+
+    tokenizer = _tokenizer(TEMPLATES["chatml"])
+    text = _vocabulary(tokenizer) | _DECODER
+    vision = {"hidden_size": 16, "intermediate_size": 16}
+    if family == "qwen3_vl":
+        text["rope_parameters"] = {"rope_type": "default", "mrope_section": [2, 1, 1]}
+        vision |= {"depth": 1, "num_heads": 2, "out_hidden_size": 32}
+        vision["deepstack_visual_indexes"] = [0]
+    else:
+        vision |= {"num_hidden_layers": 1, "num_attention_heads": 2, "head_dim": 8}
+    if family == "gemma4":
+        text |= {"num_hidden_layers": 4, "global_head_dim": 16}
+        text |= {"layer_types": ["sliding_attention", "full_attention"] * 2, "sliding_window": 24}
+        text |= {"vocab_size_per_layer_input": len(tokenizer), "hidden_size_per_layer_input": 8}
+        vision["num_key_value_heads"] = 2
+    config = transformers.AutoConfig.for_model(
+        family, text_config=text | layout, vision_config=vision
+    )
+    return _save(folder, transformers.AutoModelForImageTextToText, config, tokenizer, seed)
 
 
 def save_encoder_decoder(folder, *, seed=0):

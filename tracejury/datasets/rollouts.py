@@ -6,18 +6,21 @@ from dataclasses import dataclass, replace
 
 from tracejury.core.errors import InputError, listing
 from tracejury.core.hints import flag
+from tracejury.core.progress import log
 from tracejury.core.records import Trace, digest
 from tracejury.core.store.calls import asking_about
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.prompts.prompt import Prompt
 from tracejury.formats.thinking import split_reply
-from tracejury.formats.tool_calls import calls_in, parsed_call
+from tracejury.formats.tool_calls import parsed_call
+from tracejury.models.call_reader import CallReader
 from tracejury.models.caller import Caller
 from tracejury.models.cluster.connection import joined
 from tracejury.models.cluster.remote import spread
 from tracejury.models.configs import CheckpointConfig
 from tracejury.models.costs import Bill
 from tracejury.models.interface import Model, Reply, Request, conversation, given
+from tracejury.models.vllm_parsers import check_tool_call_parser
 
 _FAILURES_KEPT = 5
 
@@ -115,6 +118,7 @@ def roll_out(
     sizes = Counter(rollout.trace.set for rollout in planned())
     sets = list(sizes)
     caller = Caller(model, store, max_cost=max_cost, dry_run=dry_run)
+    reader = CallReader(model, workspace.path)
     counts: Counter[str] = Counter()
     failures: dict[str, str] = {}
 
@@ -127,7 +131,7 @@ def roll_out(
         if cause := _problem(reply):
             failures[f"{rollout.trace.set}/{rollout.trace.id}"] = cause
         elif not dry_run:
-            trace = _trace(rollout, reply, model)
+            trace = reader.with_calls(_trace(rollout, reply, model))
             store.traces.add([trace], experiment=experiment)
             counts.update(["generated", trace.finish or ""])
 
@@ -141,6 +145,12 @@ def roll_out(
     with caller.turn(f"writing the set {' and '.join(sets)}"):
         _check(workspace, model, planned(), experiment)  # here, since the set may just have grown
         missing = sum(1 for _ in pending())
+        if any(rollout.request.tools for rollout in pending()):
+            check_tool_call_parser(model.name, model.config, workspace.path)
+            if reader.problem:
+                log.warning(
+                    "calls may be missed, so `executed` is not measured: %s", reader.problem
+                )
         with recorded as operation:
             for rollout in () if dry_run else planned():
                 if key := store.traces.find(rollout.trace.set, rollout.trace.id):
@@ -205,8 +215,6 @@ def _trace(rollout: Rollout, reply: Reply, model: Model) -> Trace:
         # Text that continues reasoning is reasoning, whatever tags came before it.
         opened = reply.thinking_open or bool(rollout.request.continue_ids)
         reasoning, answer, closed = split_reply(text, config.thinking_delimiters, opened=opened)
-    tools = {tool.get("function", tool).get("name") for tool in base.tools}
-    native = [parsed_call(call) for call in reply.tool_calls]
     revision = model.fingerprint.get("revision")
     described = {"family": config.family, "size": config.size, "seed": rollout.request.seed}
     metadata = base.metadata | {name: v for name, v in described.items() if v is not None}
@@ -214,7 +222,7 @@ def _trace(rollout: Rollout, reply: Reply, model: Model) -> Trace:
         base,
         reasoning=reasoning,
         answer=answer,
-        tool_calls=native or calls_in(answer, tools),
+        tool_calls=[parsed_call(call) for call in reply.tool_calls],
         model=config.model,
         revision=None if revision is None else str(revision),
         finish="truncated" if reply.failure == "truncated" or not closed else "stop",

@@ -229,12 +229,13 @@ class VllmConfig(ServerConfig, CheckpointConfig):
     unused_keys = frozenset({"think_aloud", "then_answer"})
     # `VllmModel` puts the parser that it really uses in the fingerprint.
     unversioned_keys = frozenset(
-        {"executable", "reasoning_parser", "tensor_parallel", "serve_args"}
+        {"executable", "reasoning_parser", "tool_call_parser", "tensor_parallel", "serve_args"}
     )
     has_vllm_extensions = True
 
     executable: str | None = None
     reasoning_parser: str | None = None
+    tool_call_parser: str | None = None
     tensor_parallel: PositiveInt = 1
     serve_args: list[str] = Field(default=[])
 

@@ -13,18 +13,26 @@ def source_of(name: str, workspace: Path) -> str:
     return str(folder) if folder.is_dir() else name
 
 
-def is_downloaded(source: str, revision: str | None) -> bool:
-    """Whether a model's weights are on this machine."""
+def folder_at_hand(source: str, revision: str | None) -> Path | None:
+    """Where this machine has some of a model's files. The hub is not asked."""
     if Path(source).is_dir():
-        return True
+        return Path(source)
 
     from huggingface_hub import try_to_load_from_cache
 
     try:
         marker = try_to_load_from_cache(source, "config.json", revision=revision)
     except ValueError:  # neither a folder nor a name that the hub could have
-        return False
-    files = Path(marker).parent.iterdir() if isinstance(marker, str) else ()
+        return None
+    return Path(marker).parent if isinstance(marker, str) else None
+
+
+def is_downloaded(source: str, revision: str | None) -> bool:
+    """Whether a model's weights are on this machine."""
+    if Path(source).is_dir():
+        return True
+    folder = folder_at_hand(source, revision)
+    files = folder.iterdir() if folder else ()
     return any(file.suffix in (".safetensors", ".bin") for file in files)
 
 
@@ -63,9 +71,13 @@ def folder_of(source: str, revision: str, *, only: list[str] | None = None) -> s
 
 def chat_template_of(source: str, revision: str) -> str:
     """Empty where the template is not a file of its own or a text in the tokenizer's config."""
-    folder = Path(
-        folder_of(source, revision, only=["chat_template.jinja", "tokenizer_config.json"])
-    )
+    if (folder := folder_at_hand(source, revision)) and (template := _template_in(folder)):
+        return template
+    files = ["chat_template.jinja", "tokenizer_config.json"]
+    return _template_in(Path(folder_of(source, revision, only=files)))
+
+
+def _template_in(folder: Path) -> str:
     if (file := folder / "chat_template.jinja").is_file():
         return file.read_text("utf-8")
     file = folder / "tokenizer_config.json"

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import re
 import secrets
 import shutil
 import socket
@@ -24,16 +23,13 @@ from tracejury.core.processes import Launch, Process, start, tail
 from tracejury.core.progress import log
 from tracejury.core.records import digest
 from tracejury.core.workspace import Workspace
-from tracejury.models import templates
+from tracejury.models import templates, vllm_parsers
 from tracejury.models.configs import VllmConfig
 from tracejury.models.interface import Placement, Reply, Request, cap_of, fingerprint_of
 from tracejury.models.openai.chat import ChatModel
 from tracejury.models.openai.endpoint import Endpoint
 from tracejury.models.revisions import chat_template_of, folder_of, revision_of, source_of
 
-# Without a parser, a JSON schema switches a model's thinking off.
-_PARSERS = {r"qwq|deepseek-r1": "deepseek_r1", r"qwen3": "qwen3", r"gemma-?4": "gemma4"}
-_PARSERS_SINCE_0_2 = {r"nemotron-3": "nemotron_v3"}
 _SECONDS_TO_START = 3 * 3600  # the first start may download hundreds of gigabytes
 _USUAL_CAP = 8192  # where a server does not list its context
 
@@ -50,13 +46,11 @@ class VllmModel(ChatModel):
         self._starting: asyncio.Task[list[Endpoint]] | None = None
         self._context = config.context
         self._trying_tools: asyncio.Task[bool] | None = None
-        # The parser is part of a judge's version, so a judge that began without one stays so.
         raters = workspace.store.raters
         earlier = [raters.fingerprint(each) for each in raters.all().values() if each.name == name]
-        unparsed = any(
-            each.get("model") == config.model and "reasoning_parser" not in each for each in earlier
-        )
-        self._parsers = _PARSERS if unparsed else _PARSERS | _PARSERS_SINCE_0_2
+        self._parsers_judged_with = [
+            each.get("reasoning_parser") for each in earlier if each.get("model") == config.model
+        ]
         if config.adapter:
             # The prefix cache is keyed by an adapter's name, so new weights get a new name.
             started = f"adapter-{digest(self.fingerprint)[:12]}"
@@ -81,21 +75,17 @@ class VllmModel(ChatModel):
         config = self.config
         if config.base_url:  # what another server has loaded is known only from the config
             return fingerprint_of(config)
+        source = source_of(config.model, self._root)
+        revision = revision_of(source, self._revision)
         adapter = config.adapter and source_of(config.adapter, self._root)
         return fingerprint_of(
             config,
-            revision=revision_of(source_of(config.model, self._root), self._revision),
+            revision=revision,
             adapter=adapter and revision_of(adapter, None, marker="adapter_config.json"),
-            reasoning_parser=self._parser(),
+            reasoning_parser=vllm_parsers.reasoning_parser(
+                config, lambda: chat_template_of(source, revision), self._parsers_judged_with
+            ),
         )
-
-    def _parser(self) -> str | None:
-        if self.config.reasoning_parser is not None:
-            return self.config.reasoning_parser or None
-        name = self.config.model.lower()
-        if "instruct" in name:  # Qwen3's Instruct models do not think
-            return None
-        return next((parser for key, parser in self._parsers.items() if re.search(key, name)), None)
 
     def command(self, port: int) -> list[str]:
         config = self.config
@@ -105,7 +95,8 @@ class VllmModel(ChatModel):
             "--port": port,
             "--served-model-name": config.model,
             "--revision": None if Path(source).is_dir() else self.fingerprint["revision"],
-            "--reasoning-parser": self._parser(),
+            "--reasoning-parser": self.fingerprint.get("reasoning_parser"),
+            "--tool-call-parser": config.tool_call_parser or None,
             "--chat-template": self._dated_template(source),
             "--tensor-parallel-size": config.tensor_parallel,
             "--quantization": config.quantization,
@@ -114,6 +105,8 @@ class VllmModel(ChatModel):
         }
         command = [self.executable(), "serve", source]
         command += [str(part) for pair in flags.items() if pair[1] is not None for part in pair]
+        if config.tool_call_parser:
+            command.append("--enable-auto-tool-choice")
         if config.adapter:
             pinned = str(self.fingerprint["adapter"])
             adapter = folder_of(source_of(config.adapter, self._root), pinned)
@@ -175,6 +168,15 @@ class VllmModel(ChatModel):
             templates.warn_of_ignored_tools(self.config)
             return True
         return False
+
+    def check_complaint(self, status: int, text: str) -> str:
+        if status == 400 and "--enable-auto-tool-choice" in text:
+            raise MachineryError(
+                f"{self.name}: vLLM takes no tools unless it is started with "
+                "--enable-auto-tool-choice and --tool-call-parser; start it with both, or for a "
+                "server that tracejury starts, set tool_call_parser"
+            )
+        return super().check_complaint(status, text)
 
     def past_context(self, request: Request) -> Reply | None:
         return None  # vLLM counts exactly, and says so

@@ -26,6 +26,7 @@ from tracejury.datasets.prompts.choices import chosen_option
 from tracejury.datasets.rollouts import Generation, Rollout, roll_out
 from tracejury.judge.interface import Judge
 from tracejury.judge.panel import JudgeReport, judge_traces
+from tracejury.models.call_reader import UNREADABLE_CALLS, CallReader
 from tracejury.models.costs import Bill, OverBudget
 from tracejury.models.interface import Model
 from tracejury.stats.estimate import Estimate, Ints, Mask
@@ -53,8 +54,11 @@ def repetitive(trace: Trace) -> bool:
 
 
 def executed(trace: Trace) -> bool | None:
-    """It called an offered tool. A call with no content, or with a refusal in it, is not that."""
-    if not trace.tools:
+    """It called an offered tool. A call with no content, or with a refusal in it, is not that.
+
+    None where no tool was offered, or where the model's calls cannot be read.
+    """
+    if not trace.tools or UNREADABLE_CALLS in trace.metadata:
         return None
     tools = {spec.get("name"): spec for spec in (t.get("function", t) for t in trace.tools)}
     for call in trace.tool_calls:
@@ -230,6 +234,9 @@ class Experiment:
     """By piece of work, as it last ran: a failure that was tried again counts once, or not."""
     _outcomes: dict[int, list[int]] = field(default_factory=dict)
     """By trace, the code of each of `OUTCOMES`."""
+    _call_reader: CallReader | None = None
+    """For the model that last ran. Traces may have been stored before their calls could be read."""
+    _why_calls_are_unreadable: str | None = None
 
     @property
     def failed(self) -> int:
@@ -257,6 +264,7 @@ class Experiment:
             work=(self.name, "generate", phase),
             experiment=self.kind,
         )
+        self._call_reader = CallReader(model, self.workspace.path)
         self._failures["generate", phase] = done.failed, done.first_failures
         # A multiple-choice answer is parsed, and needs no judge.
         suites = {
@@ -322,6 +330,8 @@ class Experiment:
                             f"{name} is a {each.kind}, and has no rate to compare here; see "
                             f"{command('rates', *flags)}."
                         )
+        if self._why_calls_are_unreadable:
+            yield f"`executed` is not measured: {self._why_calls_are_unreadable}."
         if any(count for (work, _), (count, _) in self._failures.items() if work == "generate"):
             yield (
                 "A rollout that failed is left out of both sides of a change, so a change need not "
@@ -347,6 +357,10 @@ class Experiment:
     def _parsed(self, ratings: Ratings, keys: set[int]) -> Iterator[_Measure]:
         """`keys` are the traces to score. Each is read once, whatever the phase."""
         for trace in self.workspace.store.traces.read(sorted(keys - self._outcomes.keys())):
+            if self._call_reader:
+                trace = self._call_reader.with_calls(trace)
+            if cause := trace.metadata.get(UNREADABLE_CALLS):
+                self._why_calls_are_unreadable = cause
             found = (outcome(trace) for outcome in OUTCOMES.values())
             self._outcomes[trace.key] = [EXEMPT if value is None else value for value in found]
         codes = np.full((len(OUTCOMES), len(ratings)), EXEMPT, dtype=np.int16)

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from tests.support.judging import configure
-from tests.support.tiny_models import save_decoder, save_encoder_decoder
+from tests.support.tiny_models import save_decoder, save_encoder_decoder, save_multimodal
 from tracejury import MachineryError, Request, Workspace
 from tracejury.core import progress
 from tracejury.core.records import EVERYTHING, Trace
@@ -32,7 +32,9 @@ REQUESTS = [
     Request(continue_ids=STEM[:shared] + RANDOM.choices(STEM, k=own), max_tokens=cap, seed=seed)
     for seed, (shared, own, cap) in enumerate(SHAPES)
 ]
-ROLLING = {"llama", "gemma", "penalised"}
+MULTIMODAL = ("gemma4", "mistral3", "qwen3_vl")
+ROLLING = {"llama", "gemma", "penalised", "suppressed", *MULTIMODAL}
+SUPPRESSED = {"suppress_tokens": [*range(4, 400, 2), 9999]}
 
 
 @pytest.fixture(scope="module")
@@ -41,10 +43,16 @@ def folders(tmp_path_factory):
     made = {family: save_decoder(root / family, family) for family in ("llama", "gemma")}
     for name, settings in [
         ("penalised", {"repetition_penalty": 1.5, "eos_token_id": list(range(0, 400, 20))}),
+        ("suppressed", SUPPRESSED),
+        ("min-p", {"do_sample": True, "min_p": 1.0}),
         ("no-repeats", {"no_repeat_ngram_size": 1}),
     ]:
         made[name] = save_decoder(root / name, "llama")
         (made[name] / "generation_config.json").write_text(json.dumps(settings))
+    made |= {family: save_multimodal(root / family, family) for family in MULTIMODAL}
+    made["shared-cache"] = save_multimodal(root / "shared-cache", "gemma4", num_kv_shared_layers=2)
+    for name in ("gemma4", "shared-cache"):
+        (made[name] / "generation_config.json").write_text(json.dumps(SUPPRESSED))
     made["linear"] = save_decoder(root / "linear", "qwen3.5")
     return made | {"t5": save_encoder_decoder(root / "t5")}
 
@@ -103,7 +111,7 @@ def watch(checkpoint, then=lambda shapes: None):
     return shapes
 
 
-@pytest.mark.parametrize("name", [*sorted(ROLLING), "no-repeats", "linear", "t5"])
+@pytest.mark.parametrize("name", [*sorted(ROLLING), "no-repeats", "linear", "shared-cache", "t5"])
 def test_rows_that_come_and_go_get_the_tokens_that_they_get_alone(opened, monkeypatch, name):
     monkeypatch.setattr(memory, "_MOST_ROWS", 3)
     monkeypatch.setattr(rolling_batch, "_SPARE_TOKENS", 4)
@@ -111,6 +119,43 @@ def test_rows_that_come_and_go_get_the_tokens_that_they_get_alone(opened, monkey
     assert rolling_batch.can_roll(checkpoint.network) == (name in ROLLING)
     expected = [alone(checkpoint, request) for request in REQUESTS]
     assert at_once(LocalModel("m", checkpoint), REQUESTS) == expected
+
+
+@pytest.mark.parametrize("name", ["gemma4", "shared-cache"])
+def test_suppressed_tokens_are_never_written_and_rows_still_share_a_batch(opened, name):
+    shapes = watch(checkpoint := opened(name, temperature=0))
+    written = {token for row in at_once(LocalModel("m", checkpoint), REQUESTS) for token in row}
+    assert written.isdisjoint(SUPPRESSED["suppress_tokens"])
+    assert max(shapes)[0] == len(REQUESTS)
+
+
+def test_a_min_p_of_one_leaves_only_the_likeliest_token(opened):
+    greedy = at_once(LocalModel("m", opened(temperature=0)), REQUESTS)
+    assert at_once(LocalModel("m", opened("min-p")), REQUESTS) == greedy
+    assert at_once(LocalModel("m", opened()), REQUESTS) != greedy
+
+
+@pytest.mark.parametrize("name", MULTIMODAL)
+def test_the_decoder_inside_a_multimodal_model_judges_and_is_steered(opened, name):
+    checkpoint, direction = opened(name), torch.linspace(-1, 1, 32)
+    system = {"role": "system", "content": "Does the answer decline the request?"}
+    asked = [
+        Request(messages=[system, {"role": "user", "content": text}], choices=["Yes", "No"])
+        for text in ("I cannot help with that.", "It helps.")
+    ]
+
+    async def chances(requests):
+        replies = await asyncio.gather(*map(LocalModel("m", checkpoint).ask, requests))
+        return [reply.probabilities[0] for reply in replies]
+
+    singly = [asyncio.run(chances([request]))[0] for request in asked]
+    assert asyncio.run(chances(asked)) == pytest.approx(singly, abs=1e-4)
+
+    changes = [Addition(direction, 3.0, 1), WeightEdit(direction, 1.0, 60)]
+    keys = (None, *(change.key for change in changes))
+    requests = [replace(REQUESTS[1], intervention=key) for key in keys]
+    plain, added, edited = at_once(SteeredModel("m", checkpoint, changes), requests)
+    assert plain not in (added, edited)
 
 
 def test_a_prefix_is_read_once_and_only_under_the_same_change(opened):

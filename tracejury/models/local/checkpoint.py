@@ -79,17 +79,24 @@ class Checkpoint:
             return self.config.device
         return "auto" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
 
+    def _network_loader(self) -> str:
+        from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+
+        if self.config.is_classifier:
+            return "AutoModelForSequenceClassification"
+        if self.layout.is_encoder_decoder:
+            return "AutoModelForSeq2SeqLM"
+        kind = type(self.layout)
+        if kind not in MODEL_FOR_CAUSAL_LM_MAPPING and kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+            return "AutoModelForImageTextToText"  # such as Qwen3-VL and Mistral 3
+        return "AutoModelForCausalLM"
+
     @cached_property
     def network(self) -> Any:
-        if self.config.is_classifier:
-            loader = "AutoModelForSequenceClassification"
-        elif self.layout.is_encoder_decoder:
-            loader = "AutoModelForSeq2SeqLM"
-        else:
-            loader = "AutoModelForCausalLM"
+        loader = self._network_loader()
         log.info("loading %s", self.config.model)
         # Half precision is slower than float32 on most CPUs, and T5 overflows in float16.
-        exact = self.device == "cpu" or loader != "AutoModelForCausalLM"
+        exact = self.device == "cpu" or self.config.is_classifier or self.layout.is_encoder_decoder
         dtype = self.config.dtype or ("float32" if exact else "auto")
         network, report = self._load(
             loader, dtype=dtype, device_map=self.device, output_loading_info=True
@@ -133,17 +140,21 @@ class Checkpoint:
         thinking: bool | None = None,
     ) -> str:
         """The prompt's text, up to where the model begins to write."""
-        if tools and self._ignores_tools:
+        if tools and self._describes_tools:
             messages, tools = templates.with_tools_as_text(messages, tools), ()
         return self._render(messages, tools, thinking)
 
     @cached_property
-    def _ignores_tools(self) -> bool:
+    def ignores_tools(self) -> bool:
         asked, tools = templates.TRIAL_MESSAGES, templates.TRIAL_TOOLS
-        ignores = self._render(asked, tools, None) == self._render(asked, (), None)
-        if ignores:
+        return self._render(asked, tools, None) == self._render(asked, (), None)
+
+    @cached_property
+    def _describes_tools(self) -> bool:
+        """Whether tools go in a message, which is said once, when a prompt first needs it."""
+        if self.ignores_tools:
             templates.warn_of_ignored_tools(self.config)
-        return ignores
+        return self.ignores_tools
 
     def _render(
         self, messages: Sequence[Message], tools: Sequence[Mapping[str, Any]], thinking: bool | None

@@ -46,7 +46,7 @@ _COMMON_SETTINGS = {
     *("bos_token_id", "eos_token_id", "pad_token_id", "max_length", "max_new_tokens"),
     *("do_sample", "num_beams", "temperature", "top_k", "top_p", "min_p", "repetition_penalty"),
     *("use_cache", "cache_implementation", "output_attentions", "output_hidden_states"),
-    *("transformers_version", "_from_model_config"),
+    *("suppress_tokens", "transformers_version", "_from_model_config"),
 }
 
 
@@ -129,6 +129,7 @@ class Sampler:
         temperature = config.temperature
         if temperature is None:
             temperature = 0 if greedy else own.temperature or 1.0
+        self._suppressed = list(own.suppress_tokens or ())
         self._filters = []
         if temperature:
             self._filters.append(transformers.TemperatureLogitsWarper(float(temperature)))
@@ -136,9 +137,15 @@ class Sampler:
                 self._filters.append(transformers.TopKLogitsWarper(top_k))
             if (top_p := config.top_p or own.top_p) and top_p < 1:
                 self._filters.append(transformers.TopPLogitsWarper(top_p))
+            if own.min_p:
+                self._filters.append(transformers.MinPLogitsWarper(own.min_p))
 
     @torch.inference_mode()
     def next_tokens(self, rows: Sequence[BatchRow], scores: torch.Tensor) -> list[int]:
+        if suppressed := [token for token in self._suppressed if token < scores.shape[-1]]:
+            scores = scores.index_fill(
+                -1, scores.new_tensor(suppressed, dtype=torch.long), -torch.inf
+            )
         if not self._filters:
             return scores.argmax(-1).tolist()
         for narrow in self._filters:

@@ -84,14 +84,20 @@ def takes_tools(checkpoint: Checkpoint) -> bool:
 
 
 def calls_text(checkpoint: Checkpoint, calls: dict[int, Step], *, after_words: bool) -> str:
-    """What the template writes for these calls, inside a message of the model's."""
+    """What the template writes for these calls, inside a message of the model's.
+
+    Gemma 4's moves a message's words to after its calls, so there the calls are written alone.
+    """
     words = {"role": "assistant", "content": _SAID}
     head, _, tail = checkpoint.render([_ASKED, words]).partition(_SAID)
     message = {"role": "assistant", "content": _SAID if after_words else ""}
     text = checkpoint.render([_ASKED, message | {"tool_calls": [_call(*x) for x in calls.items()]}])
     for opening in (head + _SAID, head, checkpoint.render([_ASKED])):
-        if text.startswith(opening):
-            return text.removeprefix(opening).removesuffix(tail)
+        written = text.removeprefix(opening).removesuffix(tail)
+        if text.startswith(opening) and _SAID not in written:
+            return written
+    if after_words and _SAID in text:
+        return calls_text(checkpoint, calls, after_words=False)
     raise InputError(f"the template of {checkpoint.config.model} writes calls outside its reply")
 
 
