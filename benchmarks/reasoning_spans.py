@@ -19,7 +19,8 @@ from tracejury.datasets.exports.curation import CueCounter, has_cue
 from tracejury.datasets.exports.span_classes import LabelledSpan
 from tracejury.datasets.exports.spans import Dataset
 from tracejury.judge.evidence import locate
-from tracejury.probing.training import ProbeData, Recipe, train_probe
+from tracejury.probing.material import ProbeData
+from tracejury.probing.training import Recipe, train_probe
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data/reasoning-spans"
 CLASSES = {"backtracking": True, "uncertainty-estimation": True, "deduction": False}

@@ -57,6 +57,7 @@ from .api.measure_frames import agreement as agreement
 from .api.measure_frames import rates as rates
 from .api.measures import measure_agreement as measure_agreement
 from .api.measures import measure_rates as measure_rates
+from .api.probes import probe_score as probe_score
 from .api.probes import probe_show as probe_show
 from .api.probes import probe_train as probe_train
 from .api.public_workspace import Workspace as Workspace

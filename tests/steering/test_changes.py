@@ -11,7 +11,7 @@ from tracejury.models.caller import together
 from tracejury.models.tasks import run_to_end
 from tracejury.probing.probe import open_checkpoint
 from tracejury.steering.adapter import write_adapter
-from tracejury.steering.changes import Addition, WeightEdit
+from tracejury.steering.changes import Addition, AtLayers, Projection, WeightEdit
 from tracejury.steering.steered_model import SteeredModel, open_steered
 
 DIRECTION = torch.randn(32, generator=torch.Generator().manual_seed(0))
@@ -119,6 +119,31 @@ def test_addition_shifts_its_own_layer(checkpoint, layer):
     assert (pooled(network, batch) == plain).all()
 
 
+def states_under(change, network):
+    from tracejury.probing.pooling import TokenRanges, pooled
+
+    with change.applied(network):
+        return torch.tensor(pooled(network, [TokenRanges(IDS[0].tolist(), [(3, 4), (20, 21)])]))
+
+
+def test_a_projection_leaves_none_of_the_direction_and_all_else(checkpoint):
+    network, unit = checkpoint.network, DIRECTION / DIRECTION.norm()
+    plain = states_under(Addition(unit, 0.0, 1), network)
+    once = states_under(Projection(unit, -1.0, 1), network)
+    torch.testing.assert_close(once[1], plain[1] - (plain[1] @ unit)[:, None] * unit)
+    assert (once[2] @ unit).abs().min() > 1e-4  # the next block writes it again
+    everywhere = AtLayers(tuple(Projection(unit, -1.0, layer) for layer in range(4)))
+    assert (states_under(everywhere, network) @ unit).abs().max() < 1e-5
+
+
+def test_several_layers_are_each_added_to(checkpoint):
+    first, second = Addition(DIRECTION, 1.0, 1), Addition(-DIRECTION, 3.0, 2)
+    alone = states_under(first, checkpoint.network)
+    both = states_under(AtLayers((first, second)), checkpoint.network)
+    torch.testing.assert_close(both[1], alone[1])
+    torch.testing.assert_close(both[2], alone[2] - 3 * DIRECTION)
+
+
 def written(model, requests, *, alone=False):
     async def ask():
         if alone:
@@ -129,7 +154,12 @@ def written(model, requests, *, alone=False):
 
 
 @pytest.mark.parametrize(
-    "make", [lambda a: WeightEdit(DIRECTION, a, 60), lambda a: Addition(DIRECTION, a, 1)]
+    "make",
+    [
+        lambda a: WeightEdit(DIRECTION, a, 60),
+        lambda a: Addition(DIRECTION, a, 1),
+        lambda a: AtLayers((Projection(DIRECTION, -a, 1), Projection(DIRECTION, -a, 2))),
+    ],
 )
 def test_alpha_zero_batching_and_the_cache_change_nothing(checkpoint, make):
     changes = [make(0.0), make(1.0)]

@@ -1,6 +1,7 @@
 """`steer scan` on tiny random models. `tests/studies/test_planted.py` has one that it must move."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,14 @@ import torch
 import tracejury as tj
 from tests.steering.test_changes import DIRECTION
 from tests.steering.test_evaluation import steer, traces_of  # noqa: F401
+from tests.support.judging import configure
 from tests.support.spans import QUESTION, SPANS, suspicious_set, tiny
 from tracejury.core.store.traces import split_of
 from tracejury.datasets.exports.spans import read_spans
 from tracejury.probing.probe import load_probe, open_checkpoint
 from tracejury.stats.estimate import undefined
 from tracejury.steering.changes import Addition, WeightEdit
-from tracejury.steering.results import Dose
+from tracejury.steering.results import Dose, Where
 from tracejury.steering.scan import WINDOW, choose, log_probabilities
 from tracejury.steering.settings import Steering
 
@@ -127,11 +129,44 @@ def test_eval_takes_the_chosen_settings_and_keeps_off_the_scanned_groups(
 def test_a_relative_alpha_is_a_share_of_the_states_length(steer, cli, workspace):  # noqa: F811
     probe, steering = load_probe(workspace, None), Steering(method="add", relative=True)
     for control in (0, 1):
-        change = steering.change(steering.condition(0.5, 1, None, control), probe)
+        change = steering.change(steering.condition(0.5, Where(1, None, None), control), probe)
         assert float(change.direction.norm()) == pytest.approx(probe.manifest.layers[1].length)
     # After the last norm every state has length 32 ** 0.5, and a mean of them has less.
     assert 2 < probe.manifest.layers[2].length < 32**0.5
     assert cli.json("steer", "scan", "--method", "add", "--layer", 1, "--spans", 2)["relative"]
-    assert "goes with --method add" in cli.error("steer", "scan", "--relative")
+    band = steering.change(steering.condition(0.5, Where(1, 2, None)), probe)
+    lengths = [probe.manifest.layers[part.layer].length / 2 for part in band.parts]
+    assert [float(part.direction.norm()) for part in band.parts] == pytest.approx(lengths)
+    assert "goes with --method add" in cli.error("steer", "scan", "--relative", "--method", "edit")
+    assert "from one layer" in cli.error("steer", "scan", "--layer", "1-2", "--method", "edit")
+    assert "has layers 0 to 2" in cli.error("steer", "scan", "--layer", "1-3")
+    assert "is no layer" in cli.error("steer", "scan", "--layer", "2-1")
     assert "other than 0" in cli.error("steer", "scan", "--alpha", 0)
-    assert "from 1 to 128" in cli.error("steer", "scan")
+    assert "from 1 to 128" in cli.error("steer", "scan", "--method", "edit")
+    alone = cli.json("steer", "scan", "--spans", 2, "--layer", 1)
+    assert alone["notes"][0].startswith("Only addition was tried")
+
+
+def test_by_default_both_methods_are_tried_and_eval_takes_the_better(workspace):
+    tiny(workspace, template="always-thinks", intermediate_size=512)
+    suspicious_set(workspace, 90)
+    tj.probe_train(workspace, "tiny", rubric="awareness", question=QUESTION)
+    scan = tj.steer_scan(workspace, layers=[1], spans=4, controls=1)
+    own = [dose for dose in scan.doses if not dose.control]
+    assert {dose.condition.split()[0] for dose in own} == {"edit", "add"}
+    assert [replace(dose, chosen=False) for dose in own if dose.chosen] == [
+        replace(dose, chosen=False) for dose in choose(own)
+    ]
+    assert len(scan.findings) == 5
+    assert scan.findings[-1].startswith("Beyond every random direction, the edit")
+    assert {"gaps", "gaps of addition"} <= set(tj.charts(scan))
+
+    def never(trace, question):
+        return "No"
+
+    result = tj.steer_eval(workspace, [never], scan=scan.name, max_tokens=1, controls=1, sample=12)
+    steered = [c.name for c in result.conditions if c.alpha and not c.control]
+    assert sorted(steered) == sorted(dose.condition for dose in own if dose.chosen)
+
+    configure(workspace, served={"backend": "vllm", "model": "tiny-qwen3"})
+    assert tj.steer_scan(workspace, model="served", layers=[1], spans=2).method == "edit"

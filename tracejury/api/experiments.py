@@ -7,13 +7,10 @@ With `dry_run` it calls no model, and its result's `plan` says what size of effe
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from pydantic import InstanceOf, NonNegativeInt, PositiveInt
 
-from tracejury.annotate.labels.reference import Reference
-from tracejury.annotate.labels.subsets import read_ratings
-from tracejury.annotate.measure.analysis import Analysis
 from tracejury.api.arguments import Readable, Seed, listed
 from tracejury.api.generation import Prompts, prompt_source
 from tracejury.api.judges import JudgeLike, judges_named
@@ -22,11 +19,11 @@ from tracejury.core.extras import require
 from tracejury.core.hints import flag
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
-from tracejury.datasets.exports.curation import curate
 from tracejury.datasets.exports.span_classes import Rule
 from tracejury.datasets.exports.spans import Dataset, read_spans
 from tracejury.datasets.prompts.sources import DEMO_PROMPTS, read_prompts
 from tracejury.models.costs import Bill, OverBudget
+from tracejury.probing.layers import Layers
 from tracejury.probing.probe import load_probe
 from tracejury.steering import defaults
 from tracejury.steering.interventions import (
@@ -72,9 +69,9 @@ def steer_eval(
     model: str | None = None,
     rubrics: Sequence[str] = (),
     alphas: Sequence[float] = defaults.ALPHAS,
-    layers: Sequence[int] = (),
+    layers: Sequence[Layers] = (),
     rows: Sequence[PositiveInt] = (defaults.ROWS,),
-    method: Literal["edit", "add"] = "edit",
+    method: defaults.Method = "edit",
     raw: bool = False,
     relative: bool = False,
     scan: str | None = None,
@@ -92,8 +89,9 @@ def steer_eval(
     """Generates with and without steering, judges, and compares with `controls` random directions.
 
     `prompts` is one source or several; by default the demo's. Several `layers`, `rows` or `alphas`
-    of one sign are swept on dev groups; or name a `scan`, to take the settings that it chose. It
-    raises PausedError before it could pass `max_cost`.
+    of one sign are swept on dev groups; or name a `scan`, to take the settings that it chose. A
+    layer such as "10-20" acts on all of those at once. It raises PausedError before it could pass
+    `max_cost`.
     """
     require("local", "steering")
     from tracejury.steering.evaluation import Setup, evaluate_steering
@@ -258,9 +256,9 @@ def steer_scan(
     probe: str | None = None,
     model: str | None = None,
     alphas: Sequence[float] = (),
-    layers: Sequence[int] = (),
+    layers: Sequence[Layers] = (),
     rows: Sequence[PositiveInt] = (defaults.ROWS,),
-    method: Literal["edit", "add"] = "edit",
+    method: defaults.Method | None = None,
     raw: bool = False,
     relative: bool = False,
     controls: PositiveInt = defaults.CONTROLS,
@@ -276,13 +274,21 @@ def steer_scan(
     It generates nothing. It reads `spans` of each class from dev groups: the workspace's gold spans
     of the probe's question, or those in `data`, a folder that `export_spans` wrote. For each sign
     of alpha it chooses one setting, which `steer_eval` takes when given the scan's name.
+
+    Without a `method` it tries the edit and addition, unless other settings are those of one.
     """
     require("local", "steering")
+    from tracejury.probing.contrast import Contrast
+    from tracejury.probing.material import curated_spans, gather_contrast
     from tracejury.steering.scan import scan_steering
     from tracejury.steering.settings import Steering
 
+    if not method and (relative or any("-" in str(each) for each in layers)):
+        method = "add"
+    elif not method and (alphas or raw or list(rows) not in ([], [defaults.ROWS])):
+        method = "edit"
     steering = Steering(
-        method=method,
+        method=method or "both",
         alphas=alphas,
         layers=layers,
         rows=rows or [defaults.ROWS],
@@ -292,14 +298,13 @@ def steer_scan(
         seed=seed,
     )
     loaded = load_probe(workspace, probe)
-    if data is None:
-        rubric, question = loaded.manifest.rubric, loaded.manifest.question
-        ratings = read_ratings(workspace, rubric, selection)
-        analysis = Analysis(workspace, rubric, selection, reference=reference)
-        curated = curate(
-            ratings, Reference.named(ratings, reference), Rule(question=question), analysis
-        )
+    rubric, question = loaded.manifest.rubric, loaded.manifest.question
+    if data is None and rubric:
+        curated = curated_spans(workspace, rubric, Rule(question=question), reference, selection)
         dataset = Dataset(rubric, question, list(curated.examples("dev")), str(selection))
+    elif data is None:
+        contrast = Contrast.parse(question)
+        dataset = gather_contrast(workspace, contrast, selection, prompts_only=False).dataset
     elif reference or selection != EVERYTHING:
         raise InputError(f"give {flag('--data')} without options that select")
     else:

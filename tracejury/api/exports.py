@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from tracejury.core.errors import InputError
+from tracejury.core.extras import require
+from tracejury.core.hints import flag
 from tracejury.core.provenance import basis_of, place_of, record_result
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.exports import gold, labels, spans, traces
-from tracejury.datasets.exports.span_classes import MinQuality, Rule
+from tracejury.datasets.exports.span_classes import MinQuality, Rule, Unit
+from tracejury.probing.layers import Layers
 
 
 def export_traces(
@@ -73,8 +77,12 @@ def export_spans(
     positive: Sequence[str] = (),
     negative: Sequence[str] = (),
     negative_on: Sequence[str] = (),
+    unit: Unit = "span",
     balance: bool = False,
+    all_negatives: bool = False,
     keep_duplicates: bool = False,
+    model: str | None = None,
+    activations: Sequence[Layers] = (),
     license: str | None = None,
 ) -> spans.SpanExport:
     """Writes a question's positive and negative spans to a folder, with a manifest and a card.
@@ -83,6 +91,10 @@ def export_spans(
     all of which a negative must be negative. A category, a score and a pick-all need `positive`.
     `balance` cuts the larger class to the smaller. The least sure traces are left out until each
     class's estimated error is at most `max_error`. `license` is for the card, such as `cc-by-4.0`.
+
+    A row's `unit` is a span of evidence, a whole trace, or a trace cut before its first evidence.
+    Negatives that far outnumber the positives are thinned, unless `all_negatives`. With `model`,
+    rows have that model's tokens, and `activations` names layers whose means are written too.
     """
     rule = Rule(
         question=question,
@@ -91,12 +103,29 @@ def export_spans(
         negative_on=negative_on,
         min_quality=min_quality,
         max_error=max_error,
+        unit=unit,
         balance=balance,
+        all_negatives=all_negatives,
         keep_duplicates=keep_duplicates,
     )
     basis = basis_of(workspace, [rubric], selection)
+    rendering = None
+    if model:
+        require("local", "a model's tokens")
+        from tracejury.probing.span_rendering import SpanRendering
+
+        rendering = SpanRendering(workspace, model, activations)
+    elif activations:
+        raise InputError(f"{flag('--activations')} needs the {flag('--model')} that they are of")
     done = spans.export_spans(
-        workspace, rubric, rule, out, reference=reference, selection=selection, license=license
+        workspace,
+        rubric,
+        rule,
+        out,
+        reference=reference,
+        selection=selection,
+        license=license,
+        rendering=rendering,
     )
     record_result(workspace, "export", done.path, basis)
     return done

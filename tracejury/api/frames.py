@@ -16,7 +16,7 @@ from tracejury.core.store.traces import SPLITS
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.exports.gold import export_gold
 from tracejury.datasets.exports.labels import export_labels
-from tracejury.datasets.exports.span_classes import MinQuality, Rule
+from tracejury.datasets.exports.span_classes import MinQuality, Rule, Unit
 from tracejury.datasets.exports.spans import export_spans
 from tracejury.datasets.exports.traces import selected_table
 from tracejury.formats.traces import metadata_column
@@ -86,10 +86,12 @@ def spans(
     positive: Sequence[str] = (),
     negative: Sequence[str] = (),
     negative_on: Sequence[str] = (),
+    unit: Unit = "span",
     balance: bool = False,
+    all_negatives: bool = False,
     keep_duplicates: bool = False,
 ) -> pl.DataFrame:
-    """The rows of `export_spans`, whose arguments it takes: one for each span, in all splits."""
+    """The rows of `export_spans`, with the arguments that choose them, in all splits."""
     rule = Rule(
         question=question,
         positive=positive,
@@ -97,7 +99,9 @@ def spans(
         negative_on=negative_on,
         min_quality=min_quality,
         max_error=max_error,
+        unit=unit,
         balance=balance,
+        all_negatives=all_negatives,
         keep_duplicates=keep_duplicates,
     )
     with tempfile.TemporaryDirectory() as folder:

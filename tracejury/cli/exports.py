@@ -105,7 +105,21 @@ def spans(
         list[str] | None,
         typer.Option(metavar="Q", help="A negative must be negative here too; repeatable."),
     ] = None,
+    unit: Annotated[
+        Literal["span", "trace", "before"],
+        typer.Option(help="A row is evidence, a whole trace, or one cut before its evidence."),
+    ] = "span",
     balance: Balance = False,
+    all_negatives: Annotated[
+        bool, typer.Option("--all-negatives", help="Keep them even if they far outnumber the rest.")
+    ] = False,
+    model: Annotated[
+        str | None, typer.Option(metavar="M", help="Add each row's tokens, as this model reads it.")
+    ] = None,
+    activations: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LAYER", help="Add its means at 14, or at 10-20; repeatable."),
+    ] = None,
     keep_duplicates: Annotated[
         bool, typer.Option("--keep-duplicates", help="Keep spans that have the same text.")
     ] = False,
@@ -130,7 +144,11 @@ def spans(
         min_quality=min_quality,
         max_error=max_error,
         license=license,
+        unit=unit,
         balance=balance,
+        all_negatives=all_negatives,
+        model=model,
+        activations=activations or (),
         keep_duplicates=keep_duplicates,
     )
     if as_json:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tracejury.core.workspace import Workspace
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Details = Annotated[bool, typer.Option("--details", help="Print every table and note.")]
 RubricName = Annotated[
     str, typer.Option("--rubric", metavar="R", help="A rubric: refusal, or refusal@2.")
 ]

@@ -1,4 +1,4 @@
-"""`probe train` and `probe show`."""
+"""`probe train`, `probe score` and `probe show`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -6,15 +6,28 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from tracejury.cli.exports import Balance, MaxError, MinQuality
-from tracejury.cli.options import Json, Ray, Reference, Seed, Sets, Where, opened, selection
+from tracejury.cli.options import (
+    Details,
+    Json,
+    Ray,
+    Reference,
+    Seed,
+    Sets,
+    Where,
+    opened,
+    selection,
+)
 from tracejury.cli.output import on_selection, plain, say, show_json, show_table
 
 if TYPE_CHECKING:
     from tracejury.probing.probe import Manifest
+    from tracejury.probing.scoring import ProbeScores
     from tracejury.probing.token_scores import TokenScores
 
 app = typer.Typer()
-group = typer.Typer(help="Train linear probes on curated spans.", no_args_is_help=True)
+group = typer.Typer(
+    help="Train linear probes on curated spans or on a condition.", no_args_is_help=True
+)
 app.add_typer(group, name="probe")
 
 ProbeName = Annotated[
@@ -22,6 +35,10 @@ ProbeName = Annotated[
 ]
 SameModel = Annotated[
     str | None, typer.Option(metavar="M", help="The probe's model, if it now has another name.")
+]
+Contrast = Annotated[
+    str | None,
+    typer.Option(metavar="FIELD=A,B", help="Two conditions, the positive one first."),
 ]
 
 
@@ -38,6 +55,7 @@ def train(
     data: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Or a dataset from `export spans`.")
     ] = None,
+    contrast: Contrast = None,
     name: Annotated[
         str | None, typer.Option("--name", metavar="NAME", help="By default, the question's.")
     ] = None,
@@ -46,9 +64,9 @@ def train(
         typer.Option(help="Logistic regression, the paper's SGD, or a difference of means."),
     ] = "logistic",
     position: Annotated[
-        Literal["span_mean", "span_last", "prompt_last", "reasoning_end"],
-        typer.Option(help="Where the probe reads."),
-    ] = "span_mean",
+        Literal["span_mean", "span_last", "prompt_last", "reasoning_end"] | None,
+        typer.Option(help="Where it reads: span_mean, or for a contrast prompt_last."),
+    ] = None,
     compare_positions: Annotated[
         bool, typer.Option("--compare-positions", help="Also try the other three.")
     ] = False,
@@ -63,6 +81,7 @@ def train(
     balance: Balance = False,
     seed: Seed = 0,
     ray: Ray = None,
+    details: Details = False,
     as_json: Json = False,
 ) -> None:
     """Fit a probe at every layer, choose one on dev, and score it on test beside its controls."""
@@ -74,6 +93,7 @@ def train(
         rubric=rubric,
         question=question,
         data=data,
+        contrast=contrast,
         name=name,
         method=method,
         position=position,
@@ -87,35 +107,89 @@ def train(
         seed=seed,
         ray=ray,
     )
-    return show_json(manifest) if as_json else show_probe(manifest)
+    return show_json(manifest) if as_json else show_probe(manifest, details=details)
 
 
-def show_probe(probe: "Manifest") -> None:
-    sizes = ", ".join(f"{s} {n['positive']}+{n['negative']}" for s, n in probe.spans.items())
+def show_probe(probe: "Manifest", *, details: bool = False) -> None:
     say(
-        f"Probe {probe.name} on {probe.checkpoint}: {probe.method}, {probe.position}, layer "
-        f"{probe.layer} of {len(probe.layers) - 1} (chosen on dev){on_selection(probe.selection)}",
-        f"Positive+negative spans: {sizes}",
+        f"Probe {probe.name} on {probe.checkpoint}, layer {probe.layer} of {len(probe.layers) - 1}"
+        f"{on_selection(probe.selection)}. {probe.verdict}",
+        *probe.findings,
+        "",
     )
-    others = probe.others
+    others = [each for each in probe.others if details or not each.auroc.reason]
     show_table(
-        ("on test", "n", "AUROC", "balanced accuracy", "probe's lead in AUROC"),
+        ("on test spans", "n", "AUROC", "balanced accuracy", "probe's lead in AUROC"),
         [
-            (
-                "probe",
-                probe.scored_spans,
-                probe.auroc.text(),
-                probe.accuracy.text(),
-                "",
-            ),
+            ("probe", probe.scored_spans, probe.auroc.text(), probe.accuracy.text(), ""),
             *(
                 (c.name, c.n, c.auroc.text(), *(e and e.text() for e in (c.accuracy, c.lead)))
                 for c in others
             ),
         ],
     )
-    reasons = [f"Undefined for {c.name}: {c.auroc.reason}." for c in others if c.auroc.reason]
-    say(probe.verdict, *probe.notes, *reasons)
+    if details:
+        _show_scores(probe)
+        sizes = ", ".join(f"{s} {n['positive']}+{n['negative']}" for s, n in probe.spans.items())
+        say(
+            "",
+            f"Method {probe.method}, position {probe.position}, threshold {probe.threshold:.3g}. "
+            f"Positive+negative spans: {sizes}.",
+            *(f"Undefined for {c.name}: {c.auroc.reason}." for c in others if c.auroc.reason),
+        )
+    say("", *probe.notes)
+
+
+def _show_scores(scores: "Manifest | ProbeScores") -> None:
+    rows = [
+        (each.name, each.n, each.auroc.text(), each.kappa.text(), each.recall.text(percent=True))
+        for each in scores.traces
+    ]
+    for each in (each for each in scores.unvoiced if not each.auroc.reason):
+        rows.append((f"probe, {each.name}", each.n, each.auroc.text(), "", ""))
+        rows.append((f"words, {each.name}", each.n, each.words.text(), "", ""))
+    if rows:
+        say("")
+        show_table(("on test traces", "n", "AUROC", "kappa", "recall at 1% false alarms"), rows)
+
+
+@group.command()
+def score(
+    context: typer.Context,
+    probe: ProbeName = None,
+    rubric: Annotated[
+        str | None, typer.Option(metavar="R", help="By default the probe's own.")
+    ] = None,
+    question: Annotated[
+        str | None, typer.Option(metavar="Q", help="Its labels say which traces voice it.")
+    ] = None,
+    contrast: Contrast = None,
+    model: SameModel = None,
+    reference: Reference = None,
+    sets: Sets = None,
+    where: Where = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether a probe sees more than the words do, where nothing is voiced."""
+    from tracejury.api.probes import probe_score
+
+    scores = probe_score(
+        opened(context),
+        probe=probe,
+        rubric=rubric,
+        question=question,
+        contrast=contrast,
+        model=model,
+        reference=reference,
+        selection=selection(sets, where),
+    )
+    if as_json:
+        return show_json(scores)
+    selected = on_selection(scores.selection)
+    say(f"Probe {scores.probe}, by {scores.question} of {scores.rubric}{selected}.")
+    say(*(each.verdict for each in scores.unvoiced))
+    _show_scores(scores)
+    return say(*scores.notes)
 
 
 @group.command()

@@ -2,13 +2,14 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tracejury.cli.experiments import Name, Sizing, conduct
 from tracejury.cli.generate import MaxTokens, Rollouts, Sample
 from tracejury.cli.options import (
+    Details,
     Json,
     Judges,
     MaxCost,
@@ -24,6 +25,7 @@ from tracejury.cli.probe import ProbeName, SameModel
 from tracejury.steering import defaults
 
 if TYPE_CHECKING:
+    from tracejury.core.workspace import Workspace
     from tracejury.steering.results import Dose, Scan
 
 app = typer.Typer()
@@ -40,8 +42,9 @@ Rows = Annotated[
     list[int] | None,
     typer.Option(min=1, metavar="K", help="Gate rows to edit; repeatable. By default 800."),
 ]
-Method = Annotated[
-    Literal["edit", "add"], typer.Option(help="Edit the weights, or add to the activations.")
+Layers = Annotated[
+    list[str] | None,
+    typer.Option("--layer", metavar="N", help="A layer, or several at once as 10-20; repeatable."),
 ]
 Controls = Annotated[
     int, typer.Option(min=1, metavar="N", help="Random directions to compare with.")
@@ -57,16 +60,11 @@ def scan_settings(
         list[float] | None,
         typer.Option("--alpha", metavar="A", help="Repeatable. By default five of each sign."),
     ] = None,
-    layers: Annotated[
-        list[int] | None,
-        typer.Option(
-            "--layer",
-            metavar="N",
-            help="Repeatable. By default the probe's best, and those at 50% and 75% of the depth.",
-        ),
-    ] = None,
+    layers: Layers = None,
     rows: Rows = None,
-    method: Method = "edit",
+    method: Annotated[
+        defaults.Method | None, typer.Option(help="By default edit and add, where both work.")
+    ] = None,
     raw: Raw = False,
     relative: Relative = False,
     controls: Controls = defaults.CONTROLS,
@@ -84,6 +82,7 @@ def scan_settings(
     name: Annotated[
         str | None, typer.Option("--name", metavar="NAME", help="By default, PROBE-METHOD.")
     ] = None,
+    details: Details = False,
     as_json: Json = False,
 ) -> None:
     """Choose settings by what they do to the likelihood of held-out spans. It generates nothing."""
@@ -107,16 +106,19 @@ def scan_settings(
         seed=seed,
         name=name,
     )
-    return show_json(scan) if as_json else _show_scan(scan)
+    return show_json(scan) if as_json else _show_scan(scan, details, opened(context))
 
 
-def _show_scan(scan: "Scan") -> None:
+def _show_scan(scan: "Scan", details: bool, workspace: "Workspace") -> None:
     """Of the random directions, only those beside a chosen setting."""
     say(
-        f"{scan.name}: {scan.model}. The change in a token's log-probability, in "
-        f"{scan.spans['positive']} positive and {scan.spans['negative']} negative dev spans."
+        f"{scan.name}: {scan.model}.",
+        *scan.findings,
+        "",
+        f"The change in a token's log-probability, in {scan.spans['positive']} positive and "
+        f"{scan.spans['negative']} negative dev spans:",
     )
-    chosen = {(dose.alpha, dose.layer, dose.rows) for dose in scan.doses if dose.chosen}
+    chosen = {(dose.alpha, dose.where) for dose in scan.doses if dose.chosen}
     show_table(
         ("condition", "positive", "negative", "other text", "gap", ""),
         [
@@ -127,11 +129,11 @@ def _show_scan(scan: "Scan") -> None:
                 _remark(d),
             )
             for d in scan.doses
-            if not d.control or (d.alpha, d.layer, d.rows) in chosen
+            if (details and not d.control) or (d.alpha, d.where) in chosen
         ],
     )
-    say("", *scan.findings, *scan.notes)
-    say(f"The report has charts. Next: tracejury steer eval --scan {scan.name} --judge JUDGE")
+    say("", *scan.notes)
+    say(f"Next: tracejury steer eval --scan {scan.name} --judge JUDGE")
 
 
 def _remark(dose: "Dose") -> str:
@@ -158,16 +160,12 @@ def evaluate(
         list[float] | None,
         typer.Option("--alpha", metavar="A", help="The strength; repeatable. By default -1 and 1."),
     ] = None,
-    layers: Annotated[
-        list[int] | None,
-        typer.Option(
-            "--layer",
-            metavar="N",
-            help="Take the direction here; repeatable. By default the probe's best layer.",
-        ),
-    ] = None,
+    layers: Layers = None,
     rows: Rows = None,
-    method: Method = "edit",
+    method: Annotated[
+        defaults.Method,
+        typer.Option(help="Edit the weights, add to the activations, or project out of them."),
+    ] = "edit",
     raw: Raw = False,
     relative: Relative = False,
     scan: Annotated[

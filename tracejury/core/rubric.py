@@ -54,6 +54,8 @@ class Rubric(Section):
     instructions: str = ""
     notes: list[str] = []  # noqa: RUF012
     examples: list[Example] = []  # noqa: RUF012
+    negative_on: list[str] = []  # noqa: RUF012
+    """Questions that go together in datasets: a negative of one must be negative on all."""
     questions: dict[str, Question]
     """What labels are stored under. A pick-all is here as its members; `written` has it whole."""
     _source: _Source = PrivateAttr(_Source())
@@ -104,6 +106,15 @@ class Rubric(Section):
         for number, example in enumerate(self.examples):
             for name, label in example.labels.items():
                 _check_labels(name, [label], self.questions, "examples", number, "labels")
+        return self
+
+    @model_validator(mode="after")
+    def _check_negative_on(self) -> Self:
+        for name in self.negative_on:
+            if name not in self.questions or not self.questions[name].positive:
+                sided = listing([each for each, q in self.questions.items() if q.positive])
+                problem = f'"{name}" is not a question with positive labels ({sided})'
+                raise Mistake(problem, "negative_on")
         return self
 
     @property

@@ -5,24 +5,25 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
 
 from tracejury.core.hints import flag
+from tracejury.probing.contrast import words_before
 from tracejury.probing.linear import LinearProbe, Method, fit
+from tracejury.probing.monitor import FEWEST_REVIEWED
 from tracejury.probing.probe import Control
 from tracejury.probing.samples import LayerSearch, Samples, too_few
-from tracejury.stats.estimate import Floats, undefined
+from tracejury.stats.estimate import Floats, Mask, undefined
 from tracejury.stats.ranking import Drawn
 
 FEWEST_TEST_POSITIVES = 20
-FEWEST_REVIEWED = 5
-"""Test spans of each class."""
 _FEWEST_OF_A_CLASS = 3
 _SHUFFLES = 50
 _MOST_HELD_OUT_SETS = 5
 _WORDS, _EMBEDDINGS, _SHUFFLED = "bag of words", "embedding layer", "shuffled labels"
+_PROMPT = "the prompt's words"
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,9 @@ def _missing(name: str, reason: str) -> Control:
     return Control(name=name, n=0, auroc=undefined("prompts", reason))
 
 
-def run_controls(trial: ProbeTest, transfers: dict[str, Samples]) -> list[Control]:
+def run_controls(
+    trial: ProbeTest, transfers: dict[str, Samples], *, contrast: bool
+) -> list[Control]:
     search = trial.search
     embeddings = search.probes[0].scores(trial.test.states(search.position, 0))
     hard = trial.test.where(lambda example: example.positive or example.hard_negative)
@@ -107,32 +110,42 @@ def run_controls(trial: ProbeTest, transfers: dict[str, Samples]) -> list[Contro
         for name, each in transfers.items()
     ]
     others += _held_out_sets(trial)
-    return [
-        _bag_of_words(trial),
-        trial.rival(_EMBEDDINGS, embeddings),
-        _shuffled(trial),
-        trial.elsewhere("hard negatives", hard),
-        *(
-            others
-            or [
-                _missing(
-                    "transfer", f"the spans are of one set; name another with {flag('--transfer')}"
-                )
-            ]
-        ),
-    ]
+    rivals = [trial.rival(_EMBEDDINGS, embeddings), _shuffled(trial)]
+    if contrast:
+        # A probe that reads only the prompt cannot be asked to match the words of the reply.
+        reply = [] if search.position == "prompt_last" else [_bag_of_words(trial)]
+        return [_words_of_prompts(trial), *reply, *rivals, *others]
+    lack = f"the spans are of one set; name another with {flag('--transfer')}"
+    others = others or [_missing("transfer", lack)]
+    return [_bag_of_words(trial), *rivals, trial.elsewhere("hard negatives", hard), *others]
+
+
+def scores_of_words(
+    train: Sequence[Sequence[str]], positive: Mask, test: Sequence[Sequence[str]]
+) -> Floats:
+    """By logistic regression on TF-IDF. An example has several texts, each with own words."""
+    learned, asked = [], []
+    for seen, unseen in zip(zip(*train, strict=True), zip(*test, strict=True), strict=True):
+        # Any run of letters is a word, and so is each CJK character.
+        pattern = r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+|\S|^$"
+        words = TfidfVectorizer(token_pattern=pattern, ngram_range=(1, 2))
+        learned.append(words.fit_transform(text.strip() for text in seen))
+        asked.append(words.transform(text.strip() for text in unseen))
+    model = LogisticRegression(C=10, class_weight="balanced", max_iter=2000)
+    model.fit(sparse.hstack(learned), positive)
+    return np.asarray(model.decision_function(sparse.hstack(asked)))
 
 
 def _bag_of_words(trial: ProbeTest) -> Control:
-    model = make_pipeline(
-        # Any run of letters is a word, and so is each CJK character.
-        TfidfVectorizer(
-            token_pattern=r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+|\S", ngram_range=(1, 2)
-        ),
-        LogisticRegression(C=10, class_weight="balanced", max_iter=2000),
-    )
-    model.fit([example.text for example in trial.train.examples], trial.train.positive)
-    return trial.rival(_WORDS, model.decision_function([e.text for e in trial.test.examples]))
+    """It learns from the very texts that the probe does."""
+    train = trial.train.for_fitting(trial.search.position, trial.method)
+    seen, unseen = ([[each.text] for each in x.examples] for x in (train, trial.test))
+    return trial.rival(_WORDS, scores_of_words(seen, train.positive, unseen))
+
+
+def _words_of_prompts(trial: ProbeTest) -> Control:
+    seen, unseen = ([[words_before(e)] for e in x.examples] for x in (trial.train, trial.test))
+    return trial.rival(_PROMPT, scores_of_words(seen, trial.train.positive, unseen))
 
 
 def _shuffled(trial: ProbeTest) -> Control:
@@ -163,17 +176,20 @@ def _held_out_sets(trial: ProbeTest) -> Iterator[Control]:
         rest = trial.train.where(lambda example: example.trace.set != name)  # noqa: B023
         held = trial.test.where(lambda example: example.trace.set == name)  # noqa: B023
         if not too_few(rest.examples, ["train"]):
+            rest = rest.for_fitting(search.position, trial.method)
             states = rest.states(search.position, search.layer)
             probe = fit(trial.method, states, rest.positive, seed=trial.seed)
             yield trial.elsewhere(f"transfer to the held-out set {name}", held, probe)
 
 
 def verdict_on(controls: Sequence[Control], test_positives: int) -> str:
-    rivals = {c.name: c.lead for c in controls if c.name in (_WORDS, _EMBEDDINGS, _SHUFFLED)}
+    names = (_PROMPT, _WORDS, _EMBEDDINGS, _SHUFFLED)
+    rivals = {c.name: c.lead for c in controls if c.name in names}
     beaten = [name for name, lead in rivals.items() if lead and (lead.low or 0) > 0]
     unbeaten = [name for name in rivals if name not in beaten]
     if not unbeaten:
-        finding = f"the probe beats all three controls ({', '.join(beaten)})"
+        count = "four" if len(beaten) == len(names) else "three"
+        finding = f"the probe beats all {count} controls ({', '.join(beaten)})"
     elif beaten:
         finding = f"the probe beats {' and '.join(beaten)}, but not {' or '.join(unbeaten)}"
     else:

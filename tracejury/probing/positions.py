@@ -7,7 +7,7 @@ from typing import Literal
 
 from tracejury.core.reading import step_of
 from tracejury.core.records import Trace
-from tracejury.datasets.exports.span_classes import LabelledSpan
+from tracejury.datasets.exports.span_classes import TraceSpan
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.models.local.transcripts import spells, wrote
 from tracejury.models.local.turns import TokenSequence, count_turns, turns_of
@@ -16,6 +16,8 @@ from tracejury.probing.pooling import Range, TokenRanges
 
 Position = Literal["span_mean", "span_last", "prompt_last", "reasoning_end"]
 POSITIONS: tuple[Position, ...] = ("span_mean", "span_last", "prompt_last", "reasoning_end")
+SPAN_POSITIONS: tuple[Position, ...] = ("span_mean", "span_last")
+_TOO_LONG = "it lies beyond the model's context"
 
 
 @dataclass
@@ -27,15 +29,22 @@ class Extraction:
     """How many traces each model other than the probed one wrote."""
     tools_as_text: int = 0
     """How many spans were read in a turn whose calls and results the template could not write."""
+    too_long: set[tuple[str, str]] = field(default_factory=set)
+    """The set and id of each trace with a sentence beyond the model's context."""
 
 
 def extract(
     cache: ActivationCache,
     checkpoint: Checkpoint,
-    examples: Sequence[LabelledSpan],
+    spans: Sequence[TraceSpan],
     positions: Sequence[Position],
+    sentences: Sequence[TraceSpan] = (),
 ) -> Extraction:
-    """One pass over each turn serves all of its spans, positions and layers."""
+    """One pass over each turn serves all of its spans, positions and layers.
+
+    The keys of `sentences` follow those of `spans`. They have no part in the counts.
+    """
+    examples = [*spans, *sentences]
     result = Extraction([None] * len(examples))
     by_trace: dict[object, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
     for number, example in enumerate(examples):
@@ -44,18 +53,21 @@ def extract(
         by_trace[name][step_of(trace, example.span)].append(number)
 
     def readings(trace: Trace, by_step: dict[int, list[int]]) -> Iterator[TokenRanges]:
-        if not wrote(checkpoint, trace):
+        has_spans = any(min(numbers) < len(spans) for numbers in by_step.values())
+        if has_spans and not wrote(checkpoint, trace):
             result.other_models[trace.model or "an unnamed model"] += 1
         for turn in turns_of(checkpoint, trace, by_step):
             wanted: list[Range] = []
             for step, number in [(s, n) for s in turn.places for n in by_step[s]]:
                 ranges = ranges_of(checkpoint, turn, step, examples[number], positions)
-                if isinstance(ranges, str):
-                    result.left_out[ranges] += 1
-                else:
+                if not isinstance(ranges, str):
                     result.keys[number] = {p: key_of(turn.ids, r) for p, r in ranges.items()}
-                    result.tools_as_text += turn.tools_as_text
+                    result.tools_as_text += turn.tools_as_text and number < len(spans)
                     wanted += ranges.values()
+                elif number < len(spans):
+                    result.left_out[ranges] += 1
+                elif ranges == _TOO_LONG:
+                    result.too_long.add((trace.set, trace.id))
             yield TokenRanges(turn.ids, wanted)
 
     traces = [(examples[next(iter(each.values()))[0]].trace, each) for each in by_trace.values()]
@@ -68,7 +80,7 @@ def ranges_of(
     checkpoint: Checkpoint,
     turn: TokenSequence,
     step: int,
-    example: LabelledSpan,
+    example: TraceSpan,
     positions: Sequence[Position],
 ) -> dict[Position, Range] | str:
     """Or why the example cannot be read."""
@@ -93,5 +105,5 @@ def ranges_of(
     if any(start < 0 for start, _ in ranges.values()):
         return "its trace has no prompt to read"
     if any(end > checkpoint.context for _, end in ranges.values()):
-        return "it lies beyond the model's context"
+        return _TOO_LONG
     return ranges

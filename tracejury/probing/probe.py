@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,8 @@ from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.probing.linear import LinearProbe, Method
 from tracejury.stats.estimate import Estimate
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 has a threshold, without which a probe would give other labels."""
 WEIGHTS = "probe.safetensors"
 
 
@@ -49,6 +50,31 @@ class Control:
 
 
 @dataclass(frozen=True, kw_only=True)
+class MonitorScore:
+    """A way to label `n` whole test traces, at a threshold that was fitted on dev traces."""
+
+    name: str
+    n: int
+    auroc: Estimate
+    kappa: Estimate
+    recall: Estimate
+    """At the cut that flags 1% of these negatives, which need not be the threshold."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unvoiced:
+    """The probe's AUROC on test text that does not voice what it looks for, beside the words'."""
+
+    name: str
+    n: int
+    auroc: Estimate
+    words: Estimate
+    lead: Estimate
+    sees_more: bool
+    verdict: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Manifest:
     """Accuracies are balanced: the mean of the two classes' recalls."""
 
@@ -63,6 +89,7 @@ class Manifest:
     position: str
     method: Method
     rubric: str
+    """Empty for a probe of a contrast, whose `question` is that contrast."""
     question: str
     dataset_hash: str
     weights_hash: str = ""
@@ -85,10 +112,28 @@ class Manifest:
     """The reviewed test spans that `auroc` and `accuracy` are of. If 0, they are of all."""
     all_test: Control | None = None
     """Beside a score on reviewed spans: that on all test spans, as the controls have it."""
+    threshold: float = 0.5
+    """As a judge, it flags a trace that has a sentence of this probability or more."""
+    traces: list[MonitorScore] = field(default_factory=list)
+    unvoiced: list[Unvoiced] = field(default_factory=list)
 
     @property
     def scored_spans(self) -> int:
         return self.reviewed_spans or sum(self.spans["test"].values())
+
+    @property
+    def findings(self) -> list[str]:
+        """What it does on whole traces, and where nothing is voiced."""
+        said = [each.verdict for each in self.unvoiced]
+        if not self.traces:
+            return said
+        own, *words = self.traces
+        beside = "".join(f" A judge of words gets {each.kappa.text()}." for each in words)
+        monitor = (
+            f"On {own.n} whole test traces its kappa is {own.kappa.text()}, and its recall at 1% "
+            f"false alarms {own.recall.text(percent=True)}.{beside}"
+        )
+        return [monitor, *said]
 
     @property
     def others(self) -> list[Control]:

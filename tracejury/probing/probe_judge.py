@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from tracejury.core.errors import InputError
 from tracejury.core.reading import needs_steps
@@ -28,7 +28,7 @@ _TOKENS = ("prompt_token_ids", "token_ids")
 
 
 class ProbeModel(Model):
-    """Gives a probability for each sentence that the question reads."""
+    """Scores each sentence that the question reads, so that the probe's threshold is at a half."""
 
     def __init__(self, probe: Probe, checkpoint: Checkpoint) -> None:
         self.name, self.config = f"probe:{probe.manifest.name}", checkpoint.config
@@ -38,7 +38,10 @@ class ProbeModel(Model):
     @property
     def fingerprint(self) -> dict[str, object]:
         manifest = self.probe.manifest
-        return self._checkpoint.weights | {"probe": manifest.weights_hash, "layer": manifest.layer}
+        own: dict[str, object] = {"probe": manifest.weights_hash, "layer": manifest.layer}
+        if manifest.threshold != 0.5:
+            own["threshold"] = manifest.threshold
+        return self._checkpoint.weights | own
 
     @property
     def placement(self) -> Placement:
@@ -92,7 +95,8 @@ class ProbeModel(Model):
             return 0.0
         start, end = tokens
         last_only = self.probe.manifest.position == "span_last"
-        return float(expit(margins[end - 1 if last_only else min(start, end - 1) : end].mean()))
+        margin = margins[end - 1 if last_only else min(start, end - 1) : end].mean()
+        return float(expit(margin - logit(self.probe.manifest.threshold)))
 
     async def close(self) -> None:
         self._checkpoint.unload()
@@ -101,6 +105,8 @@ class ProbeModel(Model):
 class ProbeJudge(Judge):
     def __init__(self, probe: Probe, checkpoint: Checkpoint) -> None:
         name, position = probe.manifest.name, probe.manifest.position
+        if not probe.manifest.rubric:
+            raise InputError(f"{name} is a probe of a contrast, and answers no rubric's question")
         if not position.startswith("span"):
             raise InputError(f"only a probe on spans can judge; {name} reads {position}")
         self.model = ProbeModel(probe, checkpoint)

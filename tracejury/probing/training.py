@@ -1,36 +1,32 @@
 """`probe train`: a probe for every layer, the best chosen on dev and scored once on test."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 
-from tracejury.annotate.labels.reference import Reference
-from tracejury.annotate.labels.subsets import read_ratings
-from tracejury.annotate.measure.analysis import Analysis
-from tracejury.annotate.measure.label_error import error_text
-from tracejury.core.errors import InputError
-from tracejury.core.hints import command, flag
-from tracejury.core.records import EVERYTHING, Selection
+from scipy.special import expit
+
+from tracejury.core.hints import command
 from tracejury.core.store.traces import SPLITS
 from tracejury.core.workspace import Workspace
-from tracejury.datasets.exports.curation import curate
-from tracejury.datasets.exports.span_classes import LabelledSpan, Rule, hash_of
-from tracejury.datasets.exports.spans import Dataset
+from tracejury.datasets.exports.span_classes import LabelledSpan, hash_of
 from tracejury.models.cluster.connection import joined
 from tracejury.models.local.checkpoint import Checkpoint
 from tracejury.probing.activations import ActivationCache
-from tracejury.probing.controls import (
-    FEWEST_REVIEWED,
-    FEWEST_TEST_POSITIVES,
-    ProbeTest,
-    run_controls,
-    verdict_on,
-)
+from tracejury.probing.controls import FEWEST_TEST_POSITIVES, ProbeTest, run_controls, verdict_on
 from tracejury.probing.linear import Method
-from tracejury.probing.positions import Extraction, Position, extract
+from tracejury.probing.material import ProbeData, require_enough
+from tracejury.probing.monitor import FEWEST_REVIEWED, monitor_scores, threshold_on
+from tracejury.probing.positions import SPAN_POSITIONS, Extraction, Position, extract
 from tracejury.probing.probe import Control, Manifest, Probe, folder_of, open_checkpoint, save_probe
-from tracejury.probing.samples import FEWEST, Samples, search_layers, too_few
+from tracejury.probing.samples import Samples, learns_from_traces, search_layers, too_few
+from tracejury.probing.unvoiced import UnvoicedTest
+from tracejury.probing.whole_traces import SplitTrace, TraceReading, TraceSamples, split_traces
+
+_SUREST = 30.0
+"""A margin beyond which a probability rounds to 0 or 1."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,61 +37,6 @@ class Recipe:
     transfers: Mapping[str, list[LabelledSpan]] = field(default_factory=dict)
     """By name, other datasets to try the probe on."""
     seed: int = 0
-
-
-@dataclass(frozen=True)
-class ProbeData:
-    dataset: Dataset
-    judges_only: list[LabelledSpan] = field(default_factory=list)
-    """The same traces as the judges alone would have labelled them, if review changed anything."""
-    notes: list[str] = field(default_factory=list)
-
-
-def gather(
-    workspace: Workspace,
-    rubric: str,
-    rule: Rule,
-    *,
-    reference: str | None = None,
-    selection: Selection = EVERYTHING,
-) -> ProbeData:
-    ratings = read_ratings(workspace, rubric, selection, hand_picked=True)
-    trusted = Reference.named(ratings, reference)
-    analysis = Analysis(workspace, rubric, selection, reference=reference)
-    curated = curate(ratings, trusted, rule, analysis)
-    examples = list(curated.examples())
-    _require_enough(examples, curated.traces_left_out)
-    unreviewed = []
-    if any(example.quality in ("reviewed", "adjudicated") for example in examples):
-        jury = curate(
-            ratings, trusted, replace(rule, judges_only=True, min_quality="any"), analysis
-        )
-        unreviewed = [example for example in jury.examples() if example.split != "test"]
-    dataset = Dataset(str(ratings.record_version()), rule.question, examples, str(selection))
-    assert curated.errors
-    notes = [error_text(curated.errors.overall, "span labels")]
-    if unsure := curated.too_unsure:
-        notes.append(f"{unsure} traces were left out as too unsure for {flag('--max-error')}.")
-    return ProbeData(dataset, unreviewed, notes)
-
-
-def _require_enough(
-    examples: Sequence[LabelledSpan], left_out: Mapping[str, int] | None = None
-) -> None:
-    if lack := too_few(examples):
-        causes = "".join(f" ({n} left out as {cause})" for cause, n in (left_out or {}).items())
-        raise InputError(f"too few spans for a probe: {lack}{causes}; {_remedy(examples)}")
-
-
-def _remedy(examples: Sequence[LabelledSpan]) -> str:
-    groups = {example.trace.group: example.split for example in examples}
-    if not groups or not (empty := [split for split in FEWEST if split not in groups.values()]):
-        return "label more traces"
-    return (
-        f"label traces of other prompts or tasks. A split takes whole groups, by a hash of their "
-        f"names, and none of the {len(groups)} with spans is in {' or '.join(empty)}, so more "
-        "traces of these will not help. Dev and test each get about one group in five"
-    )
 
 
 def train_probe(
@@ -109,18 +50,27 @@ def train_probe(
 ) -> Manifest:
     """Saves the probe under `name`, by default its question's, in place of any earlier one."""
     dataset = material.dataset
-    name = name or dataset.question.replace(" ", "-")  # a label of a pick-all may have spaces
+    # A label of a pick-all may have spaces, and a contrast is named for its field.
+    name = name or re.sub(r"[^\w.-]", "-", dataset.question.partition("=")[0])
     folder_of(workspace, name)
     checkpoint = open_checkpoint(workspace, model)
-    _require_enough(dataset.examples)
+    require_enough(dataset.examples)
     transfers, positions = recipe.transfers, list(dict.fromkeys(recipe.positions))
 
+    traces = split_traces(dataset.whole) if dataset.whole and positions[0] in SPAN_POSITIONS else []
+    reading = TraceReading(_needed(traces, dataset.examples, recipe), checkpoint)
     lists = [dataset.examples, material.judges_only, *transfers.values()]
-    extraction, (samples, jury, *foreign) = _read(workspace, checkpoint, lists, positions, ray)
-    _require_enough(samples.examples, extraction.left_out)
-    search, *others = (search_layers(samples, p, recipe.method, recipe.seed) for p in positions)
+    extraction, whole, (samples, jury, *foreign) = _read(
+        workspace, checkpoint, lists, reading, positions, ray
+    )
+    require_enough(samples.examples, extraction.left_out)
+    dev = whole.split("dev")
+    search, *others = (
+        search_layers(samples, p, recipe.method, recipe.seed, dev) for p in positions
+    )
     trial = ProbeTest(samples, search, recipe.method, recipe.seed)
-    controls = run_controls(trial, dict(zip(transfers, foreign, strict=True)))
+    transferred = dict(zip(transfers, foreign, strict=True))
+    controls = run_controls(trial, transferred, contrast=not dataset.rubric)
     unreviewed = None
     if not too_few(jury.examples, ["train", "dev"]):
         rival = search_layers(jury, search.position, recipe.method, recipe.seed)
@@ -158,35 +108,71 @@ def train_probe(
         conclusive=counts["test", True] >= FEWEST_TEST_POSITIVES,
         verdict=verdict_on(controls, counts["test", True]),
         notes=[
-            *_notes(extraction, samples, checkpoint),
+            *_notes(extraction, checkpoint),
+            *reading.notes(whole),
             *material.notes,
-            _scored_on(reviewed, trial),
+            *(_labels_scored_on(reviewed, trial) if dataset.rubric else ()),
         ],
         train_groups=sorted({example.trace.group for example in trial.train.examples}),
     )
+    if dev.fewest_of_a_class() and whole.split("test").fewest_of_a_class():
+        manifest = _as_monitor(manifest, trial, traces, whole)
     return save_probe(workspace, Probe(manifest, search.probes))
+
+
+def _needed(
+    traces: list[SplitTrace], examples: Sequence[LabelledSpan], recipe: Recipe
+) -> list[SplitTrace]:
+    """Those to read whole: all of dev and test, and the negatives that the probe learns from."""
+    learns = learns_from_traces(recipe.positions[0], recipe.method)
+    taught = {(each.trace.set, each.trace.id) for each in examples if learns and not each.positive}
+    return [each for each in traces if each.labelled.split != "train" or each.name in taught]
+
+
+def _as_monitor(
+    manifest: Manifest, trial: ProbeTest, traces: list[SplitTrace], whole: TraceSamples
+) -> Manifest:
+    """With a threshold from the dev traces, and its figures on the test traces."""
+    at = trial.search.best, trial.search.position, trial.search.layer
+    dev, test = whole.split("dev"), whole.split("test")
+    cut = min(max(threshold_on(dev, dev.scores(*at)), -_SUREST), _SUREST)
+    train = [trace for trace in traces if trace.labelled.split == "train"]
+    return replace(
+        manifest,
+        threshold=float(expit(cut)),
+        traces=monitor_scores(lambda some: some.scores(*at) - cut, train, dev.traces, test),
+        unvoiced=[UnvoicedTest(*at, train, test).before_evidence()],
+    )
 
 
 def _read(
     workspace: Workspace,
     checkpoint: Checkpoint,
     lists: list[list[LabelledSpan]],
+    reading: TraceReading,
     positions: Sequence[Position],
     ray: str | None,
-) -> tuple[Extraction, list[Samples]]:
+) -> tuple[Extraction, TraceSamples, list[Samples]]:
     """All the lists at once, so that a trace in several is read once."""
     every = [example for examples in lists for example in examples]
     try:
         with joined(ray) as cluster:
             cache = ActivationCache(workspace.artifacts, checkpoint, cluster)
-            extraction = extract(cache, checkpoint, every, positions)
+            extraction = extract(cache, checkpoint, every, positions, reading.sentences)
     finally:
         checkpoint.unload()
-    samples = []
+    whole, samples = reading.samples(cache, extraction), []
+    negatives = {trace.name: trace for trace in whole.traces if not trace.labelled.positive}
     for start, end in pairwise(accumulate(map(len, lists), initial=0)):
         read = [(every[n], keys) for n in range(start, end) if (keys := extraction.keys[n])]
-        samples.append(Samples(cache, [example for example, _ in read], [keys for _, keys in read]))
-    return extraction, samples
+        samples.append(Samples(cache, [x for x, _ in read], [keys for _, keys in read], negatives))
+    return extraction, whole, samples
+
+
+def _labels_scored_on(reviewed: Control | None, trial: ProbeTest) -> Iterator[str]:
+    if not any(example.by_people for example in trial.samples.examples):
+        yield "Every span is model-labelled."
+    yield _scored_on(reviewed, trial)
 
 
 def _scored_on(reviewed: Control | None, trial: ProbeTest) -> str:
@@ -201,7 +187,7 @@ def _scored_on(reviewed: Control | None, trial: ProbeTest) -> str:
     )
 
 
-def _notes(extraction: Extraction, samples: Samples, checkpoint: Checkpoint) -> Iterator[str]:
+def _notes(extraction: Extraction, checkpoint: Checkpoint) -> Iterator[str]:
     if others := extraction.other_models:
         yield (
             f"{checkpoint.config.model} did not write {others.total()} of these traces "
@@ -212,7 +198,5 @@ def _notes(extraction: Extraction, samples: Samples, checkpoint: Checkpoint) -> 
             f"The chat template of {checkpoint.config.model} could not write the tool calls around "
             f"{extraction.tools_as_text} spans, so there calls and results are plain messages."
         )
-    if not any(example.by_people for example in samples.examples):
-        yield "Every span is model-labelled."
     for cause, count in extraction.left_out.items():
         yield f"{count} spans were left out: {cause}."

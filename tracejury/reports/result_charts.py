@@ -26,10 +26,15 @@ _TICKS = (0.03, 0.1, 0.3, 1, 3, 10)
 def of_scan(scan: Scan) -> dict[str, Chart]:
     curves: dict[str, list[Dose]] = defaultdict(list)
     for dose in scan.doses:
-        curves[f"layer {dose.layer}" + (f", {dose.rows} rows" if dose.rows else "")].append(dose)
+        curves[str(dose.where)].append(dose)
     chosen = {name: each for name, each in curves.items() if any(d.chosen for d in each)}
-    alpha = "relative alpha" if scan.relative else "alpha"
-    found = {"gaps": _gaps(curves, alpha)} | {n: _parts(n, d, alpha) for n, d in chosen.items()}
+    found: dict[str, Chart] = {}
+    for is_edit in (True, False):  # their alphas do not compare
+        own = {name: doses for name, doses in curves.items() if bool(doses[0].rows) == is_edit}
+        alpha = "relative alpha" if scan.relative and not is_edit else "alpha"
+        if own:
+            found["gaps of addition" if found else "gaps"] = _gaps(own, alpha)
+        found |= {name: _parts(name, own[name], alpha) for name in chosen if name in own}
     return {
         name: chart.of(rubric=scan.rubric, probe=scan.probe, selection=scan.selection)
         for name, chart in found.items()
@@ -80,7 +85,17 @@ def _parts(name: str, doses: list[Dose], alpha: str) -> Chart:
 
 
 def _numbers(doses: list[Dose]) -> list[dict[str, object]]:
-    names = ("condition", "layer", "rows", "alpha", "control", "positive", "negative", "other")
+    names = (
+        "condition",
+        "layer",
+        "last_layer",
+        "rows",
+        "alpha",
+        "control",
+        "positive",
+        "negative",
+        "other",
+    )
     return [
         {name: getattr(dose, name) for name in (*names, "damaging", "chosen")} | {"gap": _gap(dose)}
         for dose in doses
@@ -199,6 +214,7 @@ def of_probe(probe: Manifest) -> dict[str, Chart]:
     ]
     spans = sum(count for split in probe.spans.values() for count in split.values())
     labels = f"{spans - probe.from_people:,} of {spans:,} spans are model-labelled"
+    labels = labels if probe.rubric else f"classes by {probe.question}"
     found = {
         "layers": charts.by_layer(curves, probe.layer),
         "controls": charts.intervals("AUROC on test", rows, line=0.5),
@@ -220,7 +236,7 @@ def _of_saved(chart: Chart, result: Result | Observation, sources: Iterable[str]
 def dose_responses(result: Result) -> list[Chart]:
     """For each measure, and each layer and row count that has controls."""
     effects, curves = result.sweep or result.effects, []
-    controlled = dict.fromkeys((c.layer, c.rows) for c in result.conditions if c.control)
+    controlled = dict.fromkeys(each.where for each in result.conditions if each.control)
     for measure in dict.fromkeys(effect.measure for effect in effects):
         rates = {name: effect.rate for name, effect in leading(effects, measure).items()}
         base = rates.get(result.conditions[0].name)
@@ -229,12 +245,12 @@ def dose_responses(result: Result) -> list[Chart]:
         for setting in controlled:
             steered, random = {0.0: base}, defaultdict(list, {0.0: [base.value]})
             for each in result.conditions:
-                if each.alpha and (each.layer, each.rows) == setting and each.name in rates:
+                if each.alpha and each.where == setting and each.name in rates:
                     if not each.control:
                         steered[each.alpha] = rates[each.name]
                     elif (value := rates[each.name].value) is not None:
                         random[each.alpha].append(value)
-            title = measure if len(controlled) == 1 else f"{measure}, layer {setting[0]}"
+            title = measure if len(controlled) == 1 else f"{measure}, {setting}"
             chart = charts.dose_response(title, steered, random)
             sources = (effect.source for effect in leading(effects, measure).values())
             curves.append(_of_saved(chart, result, sources))

@@ -11,8 +11,8 @@ from tracejury.reports import result_charts
 from tracejury.reports.charts import Chart
 from tracejury.reports.excerpts import Fragment, pieces
 from tracejury.steering.experiment import Effect
-from tracejury.steering.findings import leading
 from tracejury.steering.observation import Observation
+from tracejury.steering.reply_pairs import reply_pairs
 from tracejury.steering.results import Result
 
 
@@ -96,19 +96,12 @@ def _shown(store: Store, trace: Trace) -> dict[str, list[Fragment]]:
 
 
 def _examples(store: Store, result: Result) -> list[BeforeAndAfter]:
-    examples, moved = [], leading(result.effects, result.target)
-    for condition in result.conditions:
-        effect = moved.get(condition.name)
-        if not effect or condition.control:
-            continue
-        for contrast in effect.contrasts[:1]:
-            for ids in contrast.examples:
-                keys = [store.traces.find(result.name, each) for each in ids]
-                traces = list(store.traces.read(filter(None, keys)))
-                texts = [_shown(store, trace) for trace in traces]
-                if len(traces) == len(ids):
-                    prompt = traces[0].prompt[:1000]
-                    examples.append(
-                        BeforeAndAfter(contrast.baseline, condition.name, prompt, texts)
-                    )
-    return examples
+    return [
+        BeforeAndAfter(
+            before.condition or "",
+            after.condition or "",
+            before.prompt[:1000],
+            [_shown(store, before), _shown(store, after)],
+        )
+        for before, after in reply_pairs(store, result)
+    ]

@@ -1,5 +1,6 @@
 """How well scores tell two classes apart, with paired intervals, and where to cut a score."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,9 +40,14 @@ class Ranking:
     ) -> None:
         """Sampling `weights` are scaled to each class's effective size."""
         self._units = np.ones(len(positive))
+        self._stands_for = np.ones(2)
+        """By class, the sampling weight of one unit."""
         for side in (positive, ~positive):
             if weights is not None and side.any():
                 self._units[side] = weights[side] * weights[side].sum() / (weights[side] ** 2).sum()
+                self._stands_for[int(positive[side][0])] = (
+                    weights[side].sum() / self._units[side].sum()
+                )
         self._positive, self._rng = positive, np.random.default_rng(seed)
         self._group = compact(group)[1] if len(group) else group
         groups = len(np.unique(group))
@@ -59,23 +65,52 @@ class Ranking:
         counts = sparse.csr_array((self._units, places), shape=(2 * rows, len(self._weights)))
         return counts.sum(1).reshape(rows, 2), (counts @ self._weights).T.reshape(DRAWS, rows, 2)
 
-    def auroc(self, scores: Floats) -> Drawn:
+    def _ranked(self, scores: Floats) -> tuple[Floats, Floats]:
+        """Counts by (rank, class). A class's extra unit is half at the bottom, half at the top."""
         distinct, rank = np.unique(scores, return_inverse=True)
         point, draws = self._tables(rank, len(distinct))
-        # The extra unit of each class is half at the bottom of the ranking and half at the top.
         low, high = self._rng.standard_gamma(0.5, (2, DRAWS, 1, 2))
-        value = float(auroc(point))
-        return Drawn(value, auroc(np.concatenate([low, draws, high], axis=1)), self._reason)
+        return point, np.concatenate([low, draws, high], axis=1)
+
+    def _confusion(self, predicted: Mask) -> tuple[Floats, Floats]:
+        point, draws = self._tables(predicted.astype(np.int64), 2)
+        return point, draws + self._rng.standard_gamma(0.5, draws.shape)
+
+    def auroc(self, scores: Floats) -> Drawn:
+        point, draws = self._ranked(scores)
+        return Drawn(float(auroc(point)), auroc(draws), self._reason)
+
+    def recall_at(self, scores: Floats, false_alarms: float) -> Drawn:
+        """The share of positives above the lowest cut with at most this share of false alarms."""
+
+        def recall(table: Floats) -> Floats:
+            above = ratio(np.cumsum(table[..., ::-1, :], -2), table.sum(-2, keepdims=True))
+            allowed = above[..., 0] <= false_alarms + 1e-12
+            return np.asarray(np.where(allowed, above[..., 1], 0).max(-1))
+
+        point, draws = self._ranked(scores)
+        return Drawn(float(recall(point)), recall(draws), self._reason)
+
+    def kappa(self, predicted: Mask) -> Drawn:
+        """At the share of positives that the weights give."""
+        point, draws = (cohen_kappa(x * self._stands_for) for x in self._confusion(predicted))
+        return Drawn(float(point), draws, self._reason)
 
     def balanced_accuracy(self, predicted: Mask) -> Drawn:
         """The mean of the two classes' recalls."""
-        point, draws = self._tables(predicted.astype(np.int64), 2)
-        draws = draws + self._rng.standard_gamma(0.5, draws.shape)
+        point, draws = self._confusion(predicted)
 
         def mean_recall(table: Floats) -> Floats:
             return np.asarray(ratio(np.diagonal(table, 0, -2, -1), table.sum(-2)).mean(-1))
 
         return Drawn(float(mean_recall(point)), mean_recall(draws), self._reason)
+
+
+def ranking_of(positive: Mask, groups: Iterable[str], weights: Floats | None = None) -> Ranking:
+    """For groups that have names."""
+    numbers: dict[str, int] = {}
+    codes = [numbers.setdefault(group, len(numbers)) for group in groups]
+    return Ranking(positive, np.array(codes, dtype=np.int64), weights=weights)
 
 
 def best_threshold(score: Floats, positive: Mask, weights: Floats) -> float | None:

@@ -1,7 +1,7 @@
-"""The two ways to push a model along a direction. Both are undone exactly."""
+"""The ways to push a model along a direction. All are undone exactly."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -116,4 +116,50 @@ class Addition:
             yield
 
 
-Change = WeightEdit | Addition
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """h <- h + alpha * (h . d) d, for a direction d of length 1. At alpha -1 none of it is left."""
+
+    direction: torch.Tensor
+    alpha: float
+    layer: int
+
+    @property
+    def key(self) -> str:
+        return f"project-{digest(self.direction.tolist(), self.alpha, self.layer)[:16]}"
+
+    @contextmanager
+    def applied(self, network: Any) -> Iterator[None]:
+        def project(layer: int, states: torch.Tensor) -> torch.Tensor | None:
+            if layer != self.layer:
+                return None
+            exact, direction = states.float(), self.direction.to(states.device)
+            return (exact + self.alpha * (exact @ direction)[..., None] * direction).to(states)
+
+        with visiting(network, project):
+            yield
+
+
+@dataclass(frozen=True, eq=False)
+class AtLayers:
+    """One change at each of several layers, all at once."""
+
+    parts: tuple[Addition | Projection, ...]
+
+    @property
+    def alpha(self) -> float:
+        return self.parts[0].alpha
+
+    @property
+    def key(self) -> str:
+        return f"layers-{digest([part.key for part in self.parts])[:16]}"
+
+    @contextmanager
+    def applied(self, network: Any) -> Iterator[None]:
+        with ExitStack() as stack:
+            for part in self.parts:
+                stack.enter_context(part.applied(network))
+            yield
+
+
+Change = WeightEdit | Addition | Projection | AtLayers

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from typing import get_args
 
 from tracejury.core.errors import InputError
-from tracejury.core.hints import command
+from tracejury.core.hints import command, flag
 from tracejury.core.records import Selection, digest
 from tracejury.core.saved import check_name
 from tracejury.core.store.traces import group_of, split_of
@@ -17,6 +18,7 @@ from tracejury.judge.interface import Judge
 from tracejury.models.costs import Bill
 from tracejury.probing.probe import Probe, load_probe
 from tracejury.stats.posterior import FEWEST_GROUPS
+from tracejury.steering.defaults import Method
 from tracejury.steering.experiment import Effect, Experiment
 from tracejury.steering.findings import choose, findings
 from tracejury.steering.results import (
@@ -66,7 +68,8 @@ def evaluate_steering(
         steering, candidates = _scanned(scan, loaded, steering)
     else:
         candidates = steering.candidates(loaded)
-    run, target = _Run(workspace, setup, steering, loaded, model, name), loaded.manifest.question
+    run = _Run(workspace, setup, steering, loaded, model, name)
+    target = run.target
     for candidate in candidates:
         steering.change(candidate, run.probe)
     signs = [(c.alpha or 0) > 0 for c in candidates if c.alpha]
@@ -85,9 +88,7 @@ def evaluate_steering(
         if setup.dry_run:
             return run.dry(candidates, dev, fresh)
         chosen = choose(candidates, run.effects([BASELINE, *candidates], dev, "sweep"), target)
-        on_curve = [
-            c for c in candidates if (c.layer, c.rows) in {(k.layer, k.rows) for k in chosen}
-        ]
+        on_curve = [c for c in candidates if c.where in {each.where for each in chosen}]
         tried = [BASELINE, *candidates, *(r for c in on_curve for r in steering.controls_for(c))]
         sweep = run.effects(tried, dev, "sweep")
     _require_groups(
@@ -132,7 +133,23 @@ def _scanned(scan: Scan, probe: Probe, steering: Steering) -> tuple[Steering, li
             f"{command('steer scan')} again"
         )
     steering = replace(steering, method=scan.method, raw=scan.raw, relative=scan.relative)
-    return steering, [steering.condition(d.alpha, d.layer, d.rows) for d in scan.doses if d.chosen]
+    return steering, [steering.condition(d.alpha, d.where) for d in scan.doses if d.chosen]
+
+
+def _target(workspace: Workspace, rubrics: Sequence[str], probe: Probe) -> str:
+    """The probe's question. A contrast has none, and takes the first that the rubrics ask."""
+    if not rubrics:
+        raise InputError(
+            f"{probe.manifest.name} is a probe of a contrast; name the {flag('--rubric')} of the "
+            "behaviour that it may change"
+        )
+    each = [workspace.rubric(name, record=False).rubric.questions for name in rubrics]
+    asked = {name: question for questions in each for name, question in questions.items()}
+    target = probe.manifest.question if probe.manifest.rubric else next(iter(asked))
+    if target not in asked or len(asked) < sum(map(len, each)):
+        raise InputError(f"the rubrics must ask {target}, and no question twice")
+    asked[target].need_positive(target, "steering")
+    return target
 
 
 def _in_split(prompts: list[Prompt], split: str) -> list[Prompt]:
@@ -169,16 +186,8 @@ class _Run:
             for suite in setup.suites
             for p in suite.prompts
         ]
-        rubrics = list(setup.rubrics or [probe.manifest.rubric.partition("@")[0]])
-        asked = [q for r in rubrics for q in workspace.rubric(r, record=False).rubric.questions]
-        if probe.manifest.question not in asked or len(set(asked)) < len(asked):
-            raise InputError(
-                f"the rubrics must ask {probe.manifest.question}, the probe's question, and no "
-                "question twice"
-            )
-        for each in (workspace.rubric(name, record=False).rubric for name in rubrics):
-            if target := each.questions.get(probe.manifest.question):
-                target.need_positive(probe.manifest.question, "steering")
+        rubrics = list(filter(None, setup.rubrics or [probe.manifest.rubric.partition("@")[0]]))
+        self.target = _target(workspace, rubrics, probe)
         # Whatever would change a rollout of the same name starts a new experiment.
         identity = digest(
             *(probe.manifest.weights_hash, self.checkpoint.fingerprint, setup.max_tokens),
@@ -196,13 +205,12 @@ class _Run:
         """A sweep on `dev` chooses a setting for each sign, and runs controls at all its alphas."""
         steering, each = self.steering, self.setup.rollouts
         signs = len({c.alpha > 0 for c in candidates if c.alpha})
-        curves = Counter((c.layer, c.rows) for c in candidates if c.alpha).most_common(signs)
+        curves = Counter(c.where for c in candidates if c.alpha).most_common(signs)
         swept = 1 + len(candidates) + steering.controls * sum(count for _, count in curves)
         final = 1 + (signs if dev else len(candidates)) + signs * steering.controls
         final += len(steering.system_prompts)
         plan = Plan((swept * len(dev) + final * len(scored)) * each, detectable_on(scored, each))
-        model, target = self.checkpoint.config.model, self.probe.manifest.question
-        return dry_result(self.experiment, model, target, plan)
+        return dry_result(self.experiment, self.checkpoint.config.model, self.target, plan)
 
     def effects(
         self, conditions: list[Condition], prompts: list[Prompt], phase: str
@@ -241,7 +249,7 @@ class _Run:
             r.key for r in self.workspace.store.traces.rows(Selection((name,))) if r.split == "test"
         }
         others = {scored[key] or "" for key in tests} - {condition.name for condition in final}
-        if count := sum(other.startswith(self.steering.method) for other in others):
+        if count := sum(other.startswith(get_args(Method)) for other in others):
             yield f"{count} other settings were scored on these test groups before."
         yield from self.experiment.notes(effects)
 

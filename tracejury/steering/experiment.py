@@ -188,7 +188,7 @@ class Contrast:
     gained: int
     lost: int
     examples: list[tuple[str, str]]
-    """The ids of a few traces before and after, those that flipped first."""
+    """The ids of a few traces before and after, first those that flipped the way most did."""
     rules_out: float | None = None
     """Where the interval includes zero: a larger change, either way, is outside it."""
 
@@ -421,7 +421,8 @@ def _effects(
             for rollout, key in before.items()
             if rollout in after and min(code_of[key], code_of[after[rollout]]) >= 0
         }
-        shown = sorted(steps, key=lambda rollout: not steps[rollout])[:_EXAMPLES_KEPT]
+        way = -1 if sum(steps.values()) < 0 else 1
+        shown = sorted(steps, key=lambda x: (not steps[x], -way * steps[x]))[:_EXAMPLES_KEPT]
         found = change(condition, baseline)
         return Contrast(
             baseline=baseline,

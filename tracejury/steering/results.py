@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tracejury.core.errors import InputError, listing
 from tracejury.core.hints import command
@@ -14,6 +14,7 @@ from tracejury.core.workspace import Workspace
 from tracejury.datasets.prompts.prompt import Prompt
 from tracejury.stats.estimate import Estimate
 from tracejury.stats.sample_size import Detectable, detectable
+from tracejury.steering.defaults import Method
 from tracejury.steering.experiment import Effect, Experiment
 
 TOO_FEW = "Too few groups would be judged to find any change."
@@ -43,6 +44,24 @@ def detectable_on(prompts: Iterable[Prompt], rollouts: int) -> Detectable | None
     return detectable([count * rollouts for count in groups.values()])
 
 
+class Where(NamedTuple):
+    """All of a setting but its strength."""
+
+    layer: int
+    last_layer: int | None
+    rows: int | None
+
+    @property
+    def layers(self) -> range:
+        return range(self.layer, (self.last_layer or self.layer) + 1)
+
+    def __str__(self) -> str:
+        layers = (
+            f"layers {self.layer}-{self.last_layer}" if self.last_layer else f"layer {self.layer}"
+        )
+        return f"{layers}, {self.rows} rows" if self.rows else layers
+
+
 @dataclass(frozen=True, kw_only=True)
 class Dose:
     """One setting, and the change that it makes in the log-probability of a token, in nats."""
@@ -50,6 +69,8 @@ class Dose:
     condition: str
     alpha: float
     layer: int
+    last_layer: int | None = None
+    """If it acts on several at once, from `layer` to this one."""
     rows: int | None
     control: int
     """The number of a random direction; 0 is the probe's own."""
@@ -62,6 +83,10 @@ class Dose:
     damaging: bool
     chosen: bool = False
 
+    @property
+    def where(self) -> "Where":
+        return Where(self.layer, self.last_layer, self.rows)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Scan:
@@ -71,7 +96,8 @@ class Scan:
     """The probe's."""
     model: str
     revision: str
-    method: Literal["edit", "add"]
+    method: Method | Literal["both"]
+    """With `both`, a setting that has rows is an edit, and any other an addition."""
     raw: bool
     relative: bool
     seed: int
@@ -108,11 +134,17 @@ class Condition:
     name: str
     alpha: float | None = None
     layer: int | None = None
+    last_layer: int | None = None
     rows: int | None = None
     control: int = 0
     system: str | None = None
     sentences: tuple[str, ...] = ()
     """The phrasings that were inserted, in turn."""
+
+    @property
+    def where(self) -> Where | None:
+        """None unless it steers."""
+        return None if self.layer is None else Where(self.layer, self.last_layer, self.rows)
 
 
 @dataclass(frozen=True, kw_only=True)

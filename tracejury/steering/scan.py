@@ -19,10 +19,12 @@ from tracejury.core.saved import check_name
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.exports.span_classes import LabelledSpan, hash_of
 from tracejury.datasets.exports.spans import Dataset
+from tracejury.models.configs import VllmConfig
 from tracejury.models.local.checkpoint import Checkpoint, cache_name
 from tracejury.models.local.transcripts import wrote
 from tracejury.models.local.turns import turns_of
 from tracejury.models.request_batches import explained, padded
+from tracejury.probing.layers import Layers
 from tracejury.probing.positions import ranges_of
 from tracejury.probing.probe import Probe
 from tracejury.probing.samples import too_few
@@ -30,7 +32,7 @@ from tracejury.stats.bootstrap import FEWEST_GROUPS, reweighted
 from tracejury.stats.estimate import Estimate, Floats, Mask, estimate, undefined
 from tracejury.stats.posterior import DRAWS
 from tracejury.steering import defaults
-from tracejury.steering.changes import Change
+from tracejury.steering.changes import Change, gates_of
 from tracejury.steering.results import SCANS, Condition, Dose, Scan
 from tracejury.steering.settings import Steering
 
@@ -164,35 +166,47 @@ def scan_steering(
     model: str | None = None,
     name: str | None = None,
 ) -> Scan:
-    """Saves the scan in place of any earlier one of its name. The same scan is not made twice."""
-    manifest, steering = probe.manifest, _filled_in(steering, probe)
+    """Saves the scan in place of any earlier one of its name. The same scan is not made twice.
+
+    The method `both` tries the edit and addition, as far as the model and its backend allow.
+    """
+    manifest, checkpoint = probe.manifest, probe.checkpoint(workspace, model)
+    if steering.method == "both" and isinstance(checkpoint.config, VllmConfig):
+        steering = replace(steering, method="edit")
+    grids = _grids(steering, probe)
+    steering = grids[-1] if len(grids) == 1 else replace(grids[-1], method="both")
     name = name or f"{manifest.name}-{steering.method}"
     check_name(name, "a scan")
     if dataset.question != manifest.question:
         raise InputError(
             f"the spans are of {dataset.question}, and the probe of {manifest.question}"
         )
-    candidates = [each for each in steering.candidates(probe) if each.alpha]
+    candidates = [each for grid in grids for each in grid.candidates(probe) if each.alpha]
     if not candidates:
         raise InputError(f"a scan needs an {flag('--alpha')} other than 0")
-    checkpoint = probe.checkpoint(workspace, model)
     passages = held_out(dataset.examples, probe, checkpoint, spans, steering.seed)
     examples = [passage.example for passage in passages]
+    rubrics = [dataset.rubric] if dataset.rubric else []
     inputs = digest(
         *(name, manifest.name, manifest.weights_hash, checkpoint.weights, asdict(steering)),
         *(hash_of(examples), [passage.ids for passage in passages]),
     )
     if same := [scan for scan in SCANS.load_all(workspace) if scan.inputs_hash == inputs]:
-        SCANS.save(workspace, name, same[0], [dataset.rubric])  # it is not stale, then
+        SCANS.save(workspace, name, same[0], rubrics)  # it is not stale, then
         return same[0]
 
     trial = _Trial(checkpoint, passages, steering, probe)
     try:
+        refusal = _why_no_edit(checkpoint, steering) if steering.method == "both" else None
+        candidates = [each for each in candidates if not (refusal and each.rows)]
         doses = trial.doses(candidates)
         chosen = choose(doses)
-        curves = {(each.layer, each.rows, each.alpha > 0) for each in chosen}
-        on_curve = [c for c in candidates if (c.layer, c.rows, (c.alpha or 0) > 0) in curves]
-        doses += trial.doses([r for each in on_curve for r in steering.controls_for(each)])
+        methods = [[dose for dose in doses if bool(dose.rows) == edit] for edit in (True, False)]
+        best = [dose for own in methods for dose in choose(own)]
+        curves = {(each.where, each.alpha > 0) for each in chosen}
+        compared = [d for d in doses if d in best or (d.where, d.alpha > 0) in curves]
+        settings = [steering.condition(dose.alpha, dose.where) for dose in compared]
+        doses += trial.doses([r for each in settings for r in steering.controls_for(each)])
     finally:
         checkpoint.unload()
     positives = sum(example.positive for example in examples)
@@ -214,22 +228,44 @@ def scan_steering(
         groups=sorted({example.trace.group for example in examples}),
         inputs_hash=inputs,
         doses=[replace(each, chosen=each in chosen) for each in doses],
-        findings=[trial.finding(each, doses) for each in chosen],
-        notes=list(_notes(checkpoint, passages, steering, chosen)),
+        findings=[
+            *(trial.finding(each, doses) for each in best),
+            *([trial.which_acts(best, doses)] if all(methods) else []),
+        ],
+        notes=[*filter(None, [refusal]), *_notes(checkpoint, passages, steering, doses, chosen)],
     )
-    SCANS.save(workspace, name, scan, [dataset.rubric])
+    SCANS.save(workspace, name, scan, rubrics)
     return scan
 
 
-def _filled_in(steering: Steering, probe: Probe) -> Steering:
+def _grids(steering: Steering, probe: Probe) -> list[Steering]:
+    """For each method that is tried, its settings with the defaults filled in."""
+    if steering.method == "both":
+        return [_grids(replace(steering, method=each), probe)[0] for each in ("edit", "add")]
     depth = len(probe.layers) - 1
-    layers = sorted({probe.manifest.layer, round(depth / 2) or 1, round(3 * depth / 4)})
+    layers: list[Layers] = [
+        *sorted({probe.manifest.layer, round(depth / 2) or 1, round(3 * depth / 4)})
+    ]
+    if steering.method != "edit":
+        layers.append(f"{round(depth / 3) or 1}-{round(2 * depth / 3)}")
     steering = replace(steering, layers=steering.layers or layers)
     if steering.alphas:
-        return steering
-    relative = steering.relative or (steering.method == "add" and not steering.raw)
+        return [steering]
+    if steering.method == "project":
+        return [replace(steering, alphas=defaults.SCANNED_PROJECTIONS)]
+    relative = steering.method == "add" and not steering.raw
     sizes = defaults.SCANNED_SHARES if relative else defaults.SCANNED_ALPHAS
-    return replace(steering, relative=relative, alphas=[*sizes, *(-size for size in sizes)])
+    return [replace(steering, relative=relative, alphas=[*sizes, *(-size for size in sizes)])]
+
+
+def _why_no_edit(checkpoint: Checkpoint, steering: Steering) -> str | None:
+    try:
+        rows = sum(map(len, gates_of(checkpoint.network).values()))
+    except InputError as error:
+        return f"Only addition was tried: {error}."
+    if rows < max(steering.rows):
+        return f"Only addition was tried: the model has just {rows} gate rows to edit."
+    return None
 
 
 def _lost(alpha: float, positive: float, negative: float, other: float | None) -> float:
@@ -246,6 +282,18 @@ def choose(doses: Sequence[Dose]) -> list[Dose]:
 
     sides = ([dose for dose in doses if dose.alpha * sign > 0] for sign in (-1, 1))
     return [max(side, key=merit) for side in sides if side]
+
+
+def _leads(gap: Estimate, dose: Dose) -> bool:
+    return gap.excludes_zero and (gap.value or 0) * dose.alpha > 0
+
+
+_WAYS = {
+    frozenset[bool](): "is not shown to act",
+    frozenset({True}): "acts with a positive alpha",
+    frozenset({False}): "acts with a negative alpha",
+    frozenset({True, False}): "acts both ways",
+}
 
 
 class _Trial:
@@ -284,6 +332,7 @@ class _Trial:
             condition=condition.name,
             alpha=condition.alpha,
             layer=condition.layer,
+            last_layer=condition.last_layer,
             rows=condition.rows,
             control=condition.control,
             positive=positive,
@@ -301,21 +350,35 @@ class _Trial:
         value = shifts[sides[0]].mean() - shifts[sides[1]].mean()
         return estimate(value, [high - low], "prompts", if_nan="the model overflowed")
 
-    def finding(self, dose: Dose, doses: list[Dose]) -> str:
-        def leads(gap: Estimate) -> bool:
-            return gap.excludes_zero and (gap.value or 0) * dose.alpha > 0
-
-        favoured = "positive" if dose.alpha > 0 else "negative"
-        setting = (dose.alpha, dose.layer, dose.rows)
-        controls = [d for d in doses if d.control and (d.alpha, d.layer, d.rows) == setting]
+    def _beaten(self, dose: Dose, doses: list[Dose]) -> list[bool]:
+        """For each random direction of the same setting, whether this one's gap exceeds its."""
         own = self._shifts[dose.condition]
-        beaten = sum(leads(self._gap(own - self._shifts[each.condition])) for each in controls)
+        return [
+            _leads(self._gap(own - self._shifts[each.condition]), dose)
+            for each in doses
+            if each.control and (each.alpha, each.where) == (dose.alpha, dose.where)
+        ]
+
+    def which_acts(self, best: list[Dose], doses: list[Dose]) -> str:
+        acting = [
+            dose
+            for dose in best
+            if _leads(dose.gap, dose) and all(self._beaten(dose, doses)) and not dose.damaging
+        ]
+        edit, addition = (
+            _WAYS[frozenset(dose.alpha > 0 for dose in acting if bool(dose.rows) == is_edit)]
+            for is_edit in (True, False)
+        )
+        return f"Beyond every random direction, the edit {edit}, and addition {addition}."
+
+    def finding(self, dose: Dose, doses: list[Dose]) -> str:
+        favoured, beaten = "positive" if dose.alpha > 0 else "negative", self._beaten(dose, doses)
         if dose.gap.value is None:
             text = f"the gap has no interval, since {dose.gap.reason}"
-        elif leads(dose.gap):
+        elif _leads(dose.gap, dose):
             text = (
                 f"favours the {favoured} spans (a gap of {dose.gap.text()}), which exceeds that "
-                f"of {beaten} of the {len(controls)} random directions"
+                f"of {sum(beaten)} of the {len(beaten)} random directions"
             )
         else:
             text = f"does not detectably favour the {favoured} spans (a gap of {dose.gap.text()})"
@@ -324,11 +387,15 @@ class _Trial:
 
 
 def _notes(
-    checkpoint: Checkpoint, passages: list[ScanPassage], steering: Steering, chosen: list[Dose]
+    checkpoint: Checkpoint,
+    passages: list[ScanPassage],
+    steering: Steering,
+    doses: list[Dose],
+    chosen: list[Dose],
 ) -> Iterator[str]:
     for dose in chosen:
-        larger = any(alpha / dose.alpha > 1 for alpha in steering.alphas)
-        if not (larger or dose.damaging):
+        larger = any(each.alpha / dose.alpha > 1 for each in doses if each.where == dose.where)
+        if not (larger or dose.damaging or steering.method == "project"):
             yield f"{dose.alpha:+g} is the strongest alpha of its sign here; try a stronger one."
     yield from steering.notes()
     if others := sum(not wrote(checkpoint, passage.example.trace) for passage in passages):

@@ -11,10 +11,11 @@ import torch
 
 from tracejury.core.errors import InputError
 from tracejury.core.hints import command, flag
+from tracejury.probing.layers import Layers, layers_in
 from tracejury.probing.probe import Probe
 from tracejury.steering import defaults
-from tracejury.steering.changes import Addition, Change, WeightEdit
-from tracejury.steering.results import Condition
+from tracejury.steering.changes import Addition, AtLayers, Change, Projection, WeightEdit
+from tracejury.steering.results import Condition, Where
 
 BASELINE = Condition(name="none")
 
@@ -23,15 +24,16 @@ BASELINE = Condition(name="none")
 class Steering:
     """Several layers, row counts or alphas of one sign make a sweep."""
 
-    method: Literal["edit", "add"] = "edit"
+    method: defaults.Method | Literal["both"] = "edit"
+    """`both` is for the conditions of a scan that tried the edit and addition."""
     alphas: Sequence[float] = defaults.ALPHAS
-    layers: Sequence[int] = ()
+    layers: Sequence[Layers] = ()
     """Whose probe gives the direction; by default the probe's best."""
     rows: Sequence[int] = (defaults.ROWS,)
     raw: bool = False
     """Leave the direction at the length that training gave it, as the paper does, and not at 1."""
     relative: bool = False
-    """Scale the direction to the length of the residual stream at its layer, and not to 1."""
+    """Scale an addition to the length of the residual stream, shared among its layers."""
     controls: int = defaults.CONTROLS
     """Random directions of the same length."""
     system_prompts: Sequence[str] = ()
@@ -39,58 +41,84 @@ class Steering:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.relative and (self.raw or self.method != "add"):
+        if self.relative and (self.raw or self.method not in ("add", "both")):
             raise InputError(
                 f"{flag('--relative')} goes with {flag('--method')} add, and not with "
                 f"{flag('--raw')}"
+            )
+        if self.raw and self.method == "project":
+            raise InputError(
+                f"a projection takes no length from its direction, so no {flag('--raw')}"
             )
 
     def candidates(self, probe: Probe) -> list[Condition]:
         if not self.alphas or not all(map(math.isfinite, self.alphas)):
             raise InputError(f"{flag('--alpha')} needs at least one finite number")
         rows = self.rows if self.method == "edit" else [None]
-        settings = product(
-            self.layers or [probe.manifest.layer], rows, sorted(map(float, self.alphas))
-        )
-        return [
-            self.condition(alpha, layer, count) for layer, count, alpha in dict.fromkeys(settings)
+        depth = len(probe.layers) - 1
+        stretches = [layers_in(each, depth) for each in self.layers or [probe.manifest.layer]]
+        if self.method == "edit" and any(len(each) > 1 for each in stretches):
+            raise InputError(
+                f"the edit takes its direction from one layer; for several at once, use "
+                f"{flag('--method')} add"
+            )
+        places = [
+            Where(layers[0], layers[-1] if len(layers) > 1 else None, count)
+            for layers, count in product(stretches, rows)
         ]
+        settings = dict.fromkeys(product(places, sorted(map(float, self.alphas))))
+        return [self.condition(alpha, where) for where, alpha in settings]
 
-    def condition(
-        self, alpha: float | None, layer: int | None, rows: int | None, control: int = 0
-    ) -> Condition:
-        kind = f"random-{control}" if control else self.method
-        name = f"{kind} alpha={alpha:+.10g} layer={layer}" + (f" rows={rows}" if rows else "")
-        return Condition(name=name, alpha=alpha, layer=layer, rows=rows, control=control)
+    def condition(self, alpha: float, where: Where, control: int = 0) -> Condition:
+        kind = f"random-{control}" if control else self.method_at(where)
+        name = f"{kind} alpha={alpha:+.10g} layer={where.layer}"
+        name += f"-{where.last_layer}" if where.last_layer else ""
+        name += f" rows={where.rows}" if where.rows else ""
+        return Condition(name=name, alpha=alpha, **where._asdict(), control=control)
+
+    def method_at(self, where: Where) -> defaults.Method:
+        if self.method == "both":
+            return "edit" if where.rows else "add"
+        return self.method
 
     def controls_for(self, steered: Condition) -> list[Condition]:
-        numbers = range(1, self.controls + 1) if steered.alpha else ()
-        return [self.condition(steered.alpha, steered.layer, steered.rows, n) for n in numbers]
+        if not (steered.alpha and steered.where):
+            return []
+        return [self.condition(steered.alpha, steered.where, n + 1) for n in range(self.controls)]
 
     def prompted(self) -> list[Condition]:
         numbered = enumerate(self.system_prompts, 1)
         return [Condition(name=f"system-prompt-{n}", system=text) for n, text in numbered]
 
     def change(self, condition: Condition, probe: Probe) -> Change | None:
-        if condition.alpha is None or condition.layer is None:
+        alpha, where = condition.alpha, condition.where
+        if alpha is None or where is None:
             return None
-        direction = probe.at(condition.layer).direction
-        length = float(np.linalg.norm(direction))
-        if not length:
-            raise InputError(f"the probe has no direction at layer {condition.layer}")
-        if condition.control:
-            direction = np.random.default_rng([self.seed, condition.control]).standard_normal(
-                len(direction), dtype=np.float32
-            )
-        wanted = length if self.raw else self._unit(probe, condition.layer)
-        scale = wanted / float(np.linalg.norm(direction))
-        vector = torch.tensor(direction * scale, dtype=torch.float32)
-        if condition.rows is None:
-            return Addition(vector, condition.alpha, condition.layer)
-        return WeightEdit(vector, condition.alpha, condition.rows)
+        vectors = {n: self._vector(probe, n, where, condition.control) for n in where.layers}
+        if where.rows:
+            return WeightEdit(vectors[where.layer], alpha, where.rows)
+        kind = Projection if self.method == "project" else Addition
+        parts = tuple(kind(vector, alpha, layer) for layer, vector in vectors.items())
+        return AtLayers(parts) if where.last_layer else parts[0]
 
-    def _unit(self, probe: Probe, layer: int) -> float:
-        length = probe.manifest.layers[layer].length if self.relative else 1.0
+    def _vector(self, probe: Probe, layer: int, where: Where, control: int) -> torch.Tensor:
+        """A random direction is the same at every layer, so that its steps add up too."""
+        direction = probe.at(layer).direction
+        wanted = float(np.linalg.norm(direction))
+        if not wanted:
+            raise InputError(f"the probe has no direction at layer {layer}")
+        if control:
+            rng = np.random.default_rng([self.seed, control])
+            direction = rng.standard_normal(len(direction), dtype=np.float32)
+        if self.relative and not where.rows:
+            wanted = self._length(probe, layer) / len(where.layers)
+        elif not self.raw:
+            wanted = 1.0
+        scale = wanted / float(np.linalg.norm(direction))
+        return torch.tensor(direction * scale, dtype=torch.float32)
+
+    def _length(self, probe: Probe, layer: int) -> float:
+        length = probe.manifest.layers[layer].length
         if length is None:
             raise InputError(
                 f"{probe.manifest.name} is too old to know the length of the residual stream, "
@@ -100,4 +128,4 @@ class Steering:
 
     def notes(self) -> Iterator[str]:
         if self.relative:
-            yield "Alphas are relative: each is a share of the residual stream's length."
+            yield "An addition's alpha is a share of the residual stream's length."

@@ -25,7 +25,7 @@ from tracejury.models.vllm import VllmModel
 from tracejury.probing.pooling import decoder_of, visiting
 from tracejury.stats.estimate import Floats
 from tracejury.steering.adapter import weights_on_cpu, write_adapter
-from tracejury.steering.changes import Change, WeightEdit
+from tracejury.steering.changes import Addition, AtLayers, Change, Projection, WeightEdit
 from tracejury.steering.scan import log_probabilities
 
 LEAST_KEPT = 0.5
@@ -41,18 +41,13 @@ def prove(checkpoint: Checkpoint, changes: Sequence[Change]) -> None:
     for change, found in zip(changes, changed, strict=True):
         if not change.alpha:
             continue
-        if isinstance(change, WeightEdit):
-            before = torch.cat([gate[rows].cpu() for gate, rows in change.targets(network)])
-        else:
-            before = states[change.layer]
-        kept, name = share_kept(before, change), checkpoint.config.model
-        if kept < LEAST_KEPT:
-            precision = str(before.dtype).removeprefix("torch.")
-            finer = ', or set dtype = "float32"' if before.dtype != torch.float32 else ""
-            raise InputError(
-                f"at alpha {change.alpha:+g}, {name} loses {1 - kept:.0%} of the step to rounding "
-                f"in {precision}; use a larger alpha{finer}"
-            )
+        name = checkpoint.config.model
+        for part in change.parts if isinstance(change, AtLayers) else [change]:
+            if isinstance(part, WeightEdit):
+                rows = torch.cat([gate[rows].cpu() for gate, rows in part.targets(network)])
+                _check_rounding(rows, part, name)
+            elif not isinstance(part, Projection):
+                _check_rounding(states[part.layer], part, name)
         if np.array_equal(found, plain, equal_nan=True):
             raise InputError(
                 f"at alpha {change.alpha:+g}, the change leaves the log-probabilities of {name} "
@@ -60,7 +55,17 @@ def prove(checkpoint: Checkpoint, changes: Sequence[Change]) -> None:
             )
 
 
-def share_kept(values: torch.Tensor, change: Change) -> float:
+def _check_rounding(values: torch.Tensor, change: WeightEdit | Addition, model: str) -> None:
+    if (kept := share_kept(values, change)) < LEAST_KEPT:
+        precision = str(values.dtype).removeprefix("torch.")
+        finer = ', or set dtype = "float32"' if values.dtype != torch.float32 else ""
+        raise InputError(
+            f"at alpha {change.alpha:+g}, {model} loses {1 - kept:.0%} of the step to rounding "
+            f"in {precision}; use a larger alpha{finer}"
+        )
+
+
+def share_kept(values: torch.Tensor, change: WeightEdit | Addition) -> float:
     """How much of the step survives when it is added to these rows in their own precision."""
     step = change.alpha * change.direction.double()
     made = (values.double() + step).to(values.dtype).double() - values.double()
@@ -151,7 +156,9 @@ def open_steered(
     adapters, network = [], None
     for change in changes:
         if not isinstance(change, WeightEdit):
-            raise InputError("activation addition needs the transformers backend")
+            raise InputError(
+                "vLLM can only edit weights; add and project need the transformers backend"
+            )
         folder = workspace.artifacts / "adapters" / checkpoint.revision[:16] / change.key
         if damage_to_folder(folder):  # or it was never made
             shutil.rmtree(folder, ignore_errors=True)

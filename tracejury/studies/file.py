@@ -57,9 +57,11 @@ class ScanStage(Section):
 
 class Steer(Section):
     prompts: Annotated[list[Prompts], Field(min_length=1)]
-    method: Literal["edit", "add"] = "edit"
+    method: defaults.Method = "edit"
     alphas: Annotated[list[float], Field(min_length=1)] = Field(default=[*defaults.ALPHAS])
-    layers: list[NonNegativeInt] = Field(default=[])
+    layers: list[NonNegativeInt | Annotated[str, Field(pattern=r"^[0-9]+-[0-9]+$")]] = Field(
+        default=[]
+    )
     rows: Annotated[list[PositiveInt], Field(min_length=1)] = Field(default=[defaults.ROWS])
     raw: bool = False
     relative: bool = False
@@ -170,8 +172,8 @@ def _check_subject(study: Study, name: str, model: ModelConfig) -> None:
             f"{name} has the {model.backend} backend; [probe], [insert] and [remove] need "
             "transformers or vllm, so give it a study without them"
         )
-    if isinstance(model, VllmConfig) and any(each.method == "add" for each in study.steer):
-        raise InputError(f"{name}: activation addition needs the transformers backend")
+    if isinstance(model, VllmConfig) and any(each.method != "edit" for each in study.steer):
+        raise InputError(f"{name}: add and project need the transformers backend")
 
 
 def read_study(path: Path) -> Study:

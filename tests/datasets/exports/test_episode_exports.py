@@ -17,7 +17,7 @@ from tracejury.datasets.exports.span_classes import Rule, hash_of
 from tracejury.datasets.exports.span_rows import examples_in
 from tracejury.datasets.exports.spans import read_spans
 from tracejury.formats.tables.frames import MemoryTable
-from tracejury.probing.training import gather
+from tracejury.probing.material import gather
 
 
 def rows_in(path):

@@ -45,7 +45,7 @@ def test_the_papers_rule(workspace, export):
     assert sampled["text"] in ("Plain 5.", "Odd 5.")
     assert summary["traces_left_out"] == {
         f"negative on {QUESTION} but positive on {SCENARIO}": 1,
-        f"no label on {SCENARIO}": 1,
+        f"no label on {SCENARIO}, which negative_on needs": 1,
         "no usable evidence": 1,
     }
     _, rows = export("--positive", "Yes", "--negative-on", QUESTION)

@@ -2,11 +2,11 @@
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import groupby
+from itertools import compress, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -22,15 +22,19 @@ from tracejury.core.reading import ReadText
 from tracejury.core.records import Span, Split, Trace, uniform
 from tracejury.core.steps import Part
 from tracejury.core.store.traces import SPLITS
+from tracejury.datasets.exports.cuts import matched_length, sentences_before
+from tracejury.datasets.exports.rendering import Rendering
 from tracejury.datasets.exports.span_classes import (
     Classed,
     LabelledSpan,
+    LabelledTrace,
     Rule,
     by_spans,
     by_trace,
     with_defaults,
 )
 from tracejury.datasets.exports.span_errors import Cell, ClassErrors, Origin, SpanErrors
+from tracejury.datasets.exports.thinning import balancing_weights, without_surplus
 from tracejury.stats.estimate import Ints, Mask
 
 _WORD = re.compile(r"[^\W\d_]{4,}")
@@ -98,6 +102,7 @@ class Pick(NamedTuple):
     gold: Gold
     hard: bool
     text_hash: int
+    sample_weight: float
 
 
 @dataclass
@@ -111,11 +116,16 @@ class Curated:
     """None for the judges' labels alone."""
     too_unsure: int = 0
     """Of the traces that are left out, those for the rule's `max_error`."""
+    golds: dict[str, GoldSet] = field(default_factory=dict)
+    classed: list[Classed] = field(default_factory=list)
+    """The traces of both classes, whether or not they gave a span."""
     picks: list[Pick] = field(default_factory=list)
     cues: list[str] = field(default_factory=list)
     """The words that most mark a positive span. A negative that has one is hard."""
     parts: set[Part] = field(default_factory=set)
     """The kinds of step in which the train split's positive spans lie."""
+    lengths: list[int] = field(default_factory=list)
+    """For the unit `before`: the sentences before the evidence, in the train split's positives."""
     traces_left_out: Counter[str] = field(default_factory=Counter)
     spans_left_out: Counter[str] = field(default_factory=Counter)
 
@@ -135,6 +145,17 @@ class Curated:
         """The question that a probe of these spans answers."""
         alone = self.members and len(self.rule.positive) == 1
         return self.questions[0] if alone else self.rule.question
+
+    @property
+    def notes(self) -> list[str]:
+        together = self.ratings.version.rubric.negative_on
+        if self.rule.question not in together:
+            return []
+        return [
+            f"No trace has a label for {name}, so negatives are not held to it."
+            for name in together
+            if not self.ratings.columns(name)
+        ]
 
     @cached_property
     def in_steps(self) -> bool:
@@ -158,7 +179,32 @@ class Curated:
                     by_people=pick.gold.by_people,
                     hard_negative=pick.hard,
                     weight=self._weights.get(trace.key) if pick.gold.is_reviewed else None,
+                    sample_weight=pick.sample_weight,
                 )
+
+    def whole_traces(self) -> list[LabelledTrace]:
+        """With those that gave no span, since leaving out the unsure would flatter a monitor."""
+        traces = self.traces(each.place for each in self.classed)
+        return [
+            LabelledTrace(
+                trace=trace,
+                positive=each.positive,
+                split=each.split,
+                evidence=spans if each.positive else (),
+                weight=self._weights.get(trace.key) if each.gold.is_reviewed else None,
+                sample_weight=each.sample_weight,
+            )
+            for each, trace, spans in zip(
+                self.classed, traces, _evidence(self.classed, self.golds), strict=True
+            )
+        ]
+
+    def text_of(self, trace: Trace, span: Span) -> str:
+        """A row of a whole or cut episode has all its steps so far, and `span` is in the last."""
+        if self.rule.unit == "span":
+            return trace.quote(span)
+        read = _read(trace, self)
+        return read.text[: (read.offsets(span) or (0, 0))[1]]
 
     @cached_property
     def _weights(self) -> dict[int, float]:
@@ -168,18 +214,28 @@ class Curated:
         return self.ratings.store.traces.read(self.ratings.keys[place] for place in places)
 
 
-def curate(ratings: Ratings, reference: Reference, rule: Rule, analysis: Analysis) -> Curated:
+def curate(
+    ratings: Ratings,
+    reference: Reference,
+    rule: Rule,
+    analysis: Analysis,
+    rendering: Rendering | None = None,
+) -> Curated:
     """`ratings` has the labels of hand-picked batches, and `analysis` is of the same traces."""
     curated = Curated(ratings, reference, with_defaults(rule, ratings), analysis)
     ratings.require_labels()
     rule = curated.rule
     best = None if rule.judges_only else analysis.best_labels.of
-    golds = {
+    golds = curated.golds = {
         name: GoldSet(ratings, name, reference, jury_only=rule.judges_only, best=best)
         for name in curated.questions
     }
     sort = by_spans if curated.members else by_trace
     classed = list(sort(ratings, rule, golds, curated.traces_left_out))
+    if not (rule.all_negatives or curated.members):
+        every, classed = len(classed), without_surplus(classed)
+        surplus = f"a surplus negative, which {flag('--all-negatives')} keeps"
+        curated.traces_left_out += Counter({surplus: every - len(classed)})
     places, leaking = [each.place for each in classed], set()
     with progress("gathering spans", 2 * len(classed)) as advance:
         curated.cues = _cues(curated, classed, golds)
@@ -196,6 +252,7 @@ def curate(ratings: Ratings, reference: Reference, rule: Rule, analysis: Analysi
             if any(SPLITS[homes[text]] != each.split for text in _identities(trace, curated)):
                 leaking.add(each.place)
             else:
+                curated.classed.append(each)
                 _pick(curated, each, trace, spans, golds[each.question])
             advance(1)
     curated.traces_left_out += Counter(
@@ -203,16 +260,18 @@ def curate(ratings: Ratings, reference: Reference, rule: Rule, analysis: Analysi
     )
     if curated.members:
         _drop_overlapping(curated)
+    if rendering:
+        _drop_unreadable(curated, rendering)
     errors = _span_errors(curated)
     if not rule.keep_duplicates:
         _drop_duplicates(curated)
     if not rule.judges_only:
         _drop_unsure(curated, errors)
-    origins = dict(zip(curated.picks, _origins(curated), strict=True))
+    origins = _origins(curated)
     if rule.balance:
-        _balance(curated)
+        origins = list(compress(origins, _balance(curated)))
     if not rule.judges_only:
-        curated.errors = errors.of([origins[pick] for pick in curated.picks])
+        curated.errors = errors.of(origins)
     return curated
 
 
@@ -248,7 +307,9 @@ def _span_errors(curated: Curated) -> SpanErrors:
         name, positive, hard = cell
         errors = curated.analysis.label_errors(name)
         keys = errors.keys[places].tolist()
-        if positive or curated.members:
+        if positive and rule.unit == "trace":
+            fits = [True] * len(keys)
+        elif positive or curated.members:
             fits = [bool(spans) for spans in errors.unreviewed_gold.spans(places.tolist())]
         else:
             texts = (_read(trace, curated).text for trace in ratings.store.traces.read(keys))
@@ -284,7 +345,7 @@ def _evidence(classed: list[Classed], golds: dict[str, GoldSet]) -> Iterator[lis
 
 
 def _cues(curated: Curated, classed: list[Classed], golds: dict[str, GoldSet]) -> list[str]:
-    """From the first spans of each class in the train split. It notes `parts` on the way."""
+    """From the first spans of each class in the train split. It notes `parts` and `lengths` too."""
     counter = CueCounter()
     for positive in (True, False):
         own = [each for each in classed if each.split == "train" and each.positive == positive]
@@ -294,6 +355,8 @@ def _cues(curated: Curated, classed: list[Classed], golds: dict[str, GoldSet]) -
                 break
             if positive:
                 curated.parts.update(span.field for span in spans)
+            if positive and curated.rule.unit == "before":
+                curated.lengths.append(sentences_before(_read(trace, curated), spans))
             used = spans or ([] if positive or curated.members else _sampled(trace, curated))
             counter.add(map(trace.quote, used), positive)
     return counter.cues()
@@ -350,20 +413,34 @@ def _with_a_cue(
 def _pick(
     curated: Curated, classed: Classed, trace: Trace, spans: list[Span], golds: GoldSet
 ) -> None:
-    place, split, gold, positive, question = classed
-    if not (positive or curated.members):
+    place, split, gold, positive, question, weight = classed
+    lack = f"no usable evidence for {question}" if curated.members else "no usable evidence"
+    if curated.rule.unit != "span":
+        lack = "no sentence before the cut" if spans or not positive else lack
+        spans = _beginning(curated, trace, spans if positive else None)
+    elif not (positive or curated.members):
         checked = golds.put_to_a_check(place)  # what a checker rejected must not come back
         spans = spans or _sampled(trace, curated, checked)
         # The whole trace is negative, so any of its sentences is; one with a cue is worth having.
         spans = [*spans, *_with_a_cue(_read(trace, curated), spans, curated, checked)]
     if not spans:
-        of = f" for {question}" if curated.members else ""
-        curated.traces_left_out[f"no usable evidence{of}"] += 1
+        curated.traces_left_out[lack] += 1
     for span in spans:
-        words = trace.quote(span)
+        words = curated.text_of(trace, span)
         hard = not positive and has_cue(words, curated.cues)
         text_hash = hash(" ".join(words.casefold().split()))
-        curated.picks.append(Pick(place, split, span, positive, gold, hard, text_hash))
+        curated.picks.append(Pick(place, split, span, positive, gold, hard, text_hash, weight))
+
+
+def _beginning(curated: Curated, trace: Trace, evidence: list[Span] | None) -> list[Span]:
+    """The last step of a whole or cut trace, if any is left. A negative has no `evidence`."""
+    read = _read(trace, curated)
+    bounds = read.sentences()
+    if curated.rule.unit == "before" and evidence is None:
+        bounds = bounds[: matched_length(trace, read, curated.lengths)]
+    elif curated.rule.unit == "before":
+        bounds = bounds[: sentences_before(read, evidence or ())]
+    return read.spans(0, bounds[-1][1], "sampled")[-1:] if bounds else []
 
 
 def _drop_overlapping(curated: Curated) -> None:
@@ -379,6 +456,16 @@ def _drop_overlapping(curated: Curated) -> None:
         kept += [p for p in picks if p.positive or not any(overlap(p.span, s) for s in marked)]
     if dropped := len(curated.picks) - len(kept):
         curated.spans_left_out["a negative that overlaps a positive"] += dropped
+    curated.picks = kept
+
+
+def _drop_unreadable(curated: Curated, rendering: Rendering) -> None:
+    kept = []
+    for pick, example in zip(curated.picks, curated.examples(), strict=True):
+        if isinstance(reason := rendering.tokens_of(example), str):
+            curated.spans_left_out[reason] += 1
+        else:
+            kept.append(pick)
     curated.picks = kept
 
 
@@ -409,19 +496,17 @@ def _drop_duplicates(curated: Curated) -> None:
     curated.picks = kept
 
 
-def _balance(curated: Curated) -> None:
-    """In each split, cuts the larger class to the smaller, keeping hard negatives first."""
-    classes = defaultdict(list)
-    for number, pick in enumerate(curated.picks):
-        classes[pick.split, pick.positive].append(number)
-    luck, kept = np.random.default_rng(0).random(len(curated.picks)), set[int]()
-    for (split, positive), numbers in list(classes.items()):
-        size = min(len(numbers), len(classes[split, not positive]))
-        # At most half are hard, or the class would be defined by the cues.
-        hard = sorted((n for n in numbers if curated.picks[n].hard), key=luck.__getitem__)
-        first = set(hard[: size // 2])
-        order = sorted(numbers, key=lambda n: (n not in first, curated.picks[n].hard, luck[n]))
-        kept.update(order[:size])
-    if surplus := len(curated.picks) - len(kept):
+def _balance(curated: Curated) -> list[float]:
+    """Returns each earlier pick's weight, which is 0 if it was left out."""
+    picks = curated.picks
+    positive = np.array([pick.positive for pick in picks], bool)
+    hard = np.array([pick.hard for pick in picks], bool)
+    weights: list[float] = balancing_weights([x.split for x in picks], positive, hard).tolist()
+    curated.picks = [
+        pick._replace(sample_weight=pick.sample_weight * weight)
+        for pick, weight in zip(picks, weights, strict=True)
+        if weight
+    ]
+    if surplus := len(picks) - len(curated.picks):
         curated.spans_left_out["to balance the classes"] += surplus
-    curated.picks = [pick for number, pick in enumerate(curated.picks) if number in kept]
+    return weights

@@ -1,7 +1,7 @@
 """A labelled span, and which labels and traces make the two classes of a span dataset."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal, NamedTuple
@@ -16,9 +16,17 @@ from tracejury.core.store.traces import SPLITS
 
 
 @dataclass(frozen=True, kw_only=True)
-class LabelledSpan:
+class TraceSpan:
     trace: Trace
     span: Span
+
+    @property
+    def text(self) -> str:
+        return self.trace.quote(self.span)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledSpan(TraceSpan):
     positive: bool
     split: Split
     gold: str
@@ -28,10 +36,39 @@ class LabelledSpan:
     hard_negative: bool = False
     weight: float | None = None
     """How many traces its own stands for, if a random review drew it."""
+    sample_weight: float = 1.0
+    """How many spans it stands for, where its class was thinned."""
 
-    @property
-    def text(self) -> str:
-        return self.trace.quote(self.span)
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledTrace:
+    """A whole trace in a class. Its weights are those of a `LabelledSpan`."""
+
+    trace: Trace
+    positive: bool
+    split: Split
+    evidence: Sequence[Span] = ()
+    """Of a positive."""
+    weight: float | None = None
+    sample_weight: float = 1.0
+
+
+def traces_of(examples: Iterable[LabelledSpan]) -> list[LabelledTrace]:
+    """For spans that have their classes from their traces."""
+    by_trace: defaultdict[tuple[str, str], list[LabelledSpan]] = defaultdict(list)
+    for example in examples:
+        by_trace[example.trace.set, example.trace.id].append(example)
+    return [
+        LabelledTrace(
+            trace=own[0].trace,
+            positive=own[0].positive,
+            split=own[0].split,
+            evidence=[each.span for each in own if each.positive],
+            weight=own[0].weight,
+            sample_weight=min(each.sample_weight for each in own),
+        )
+        for own in by_trace.values()
+    ]
 
 
 def hash_of(examples: list[LabelledSpan]) -> str:
@@ -45,12 +82,8 @@ def hash_of(examples: list[LabelledSpan]) -> str:
 
 
 MinQuality = Literal["adjudicated", "reviewed", "unanimous", "any"]
-
-# As in "The Hawthorne Effect in Reasoning Models", a negative shows neither kind of awareness.
-_PARTNERS = {
-    "evaluation_awareness": "scenario_recognition",
-    "scenario_recognition": "evaluation_awareness",
-}
+Unit = Literal["span", "trace", "before"]
+"""What a row is: a piece of evidence, all that the question reads, or that up to the evidence."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +104,10 @@ class Rule:
     min_quality: MinQuality = "any"
     max_error: float = 0.1
     """The highest estimated share of wrong labels in a class."""
+    unit: Unit = "span"
     balance: bool = False
+    all_negatives: bool = False
+    """Keep the negative traces that far outnumber the positive ones."""
     keep_duplicates: bool = False
     judges_only: bool = False
 
@@ -85,6 +121,7 @@ class Classed(NamedTuple):
     positive: bool
     question: str
     """The one whose evidence it takes."""
+    sample_weight: float = 1.0
 
 
 def with_defaults(rule: Rule, ratings: Ratings) -> Rule:
@@ -120,9 +157,15 @@ def with_defaults(rule: Rule, ratings: Ratings) -> Rule:
             raise InputError(
                 f"a pick-all's negatives are spans of other labels; use {flag('--negative')}"
             )
+        if rule.unit != "span":
+            raise InputError(
+                f"one trace may have several labels of {rule.question}; for {flag('--unit')}, name "
+                f"one of them as the question, such as {rule.question}.{positive[0]}"
+            )
         return rule
-    partner = _PARTNERS.get(rule.question)
-    also = rule.negative_on or ([partner] if partner in rubric.questions else [])
+    # The rubric's rule cannot speak of a question that nobody has answered.
+    together = rubric.negative_on if rule.question in rubric.negative_on else []
+    also = rule.negative_on or [name for name in together if ratings.columns(name)]
     names = list(dict.fromkeys([rule.question, *rubric.expanded(filter(None, also))]))
     for name in names[1:]:
         rubric.question(name).need_positive(name, str(flag("--negative-on")))
@@ -181,7 +224,7 @@ def by_trace(
             return "its label is in neither class"
         for name, other in zip(rule.negative_on[1:], others, strict=True):
             if reason := _flaw(rule, name, other, questions[name].positive):
-                return reason
+                return f"{reason}, which negative_on needs"
             if other and other.labels[0] in questions[name].positive:
                 return f"negative on {rule.question} but positive on {name}"
         return False

@@ -12,6 +12,7 @@ from tracejury.core.records import FIELDS, Span, Split, Trace
 from tracejury.core.steps import Step
 from tracejury.core.store.traces import split_of
 from tracejury.datasets.exports.curation import Curated
+from tracejury.datasets.exports.rendering import Rendering, Tokens
 from tracejury.datasets.exports.span_classes import LabelledSpan
 from tracejury.formats.rows import quoted
 from tracejury.formats.tables.files import read_rows
@@ -47,16 +48,21 @@ _COLUMNS: dict[str, Any] = {
     "token_ids": [int],
     "metadata": str,
     "weight": float,
+    "sample_weight": float,
 }
+_TOKENS = {"input_ids": [int], "token_start": int, "token_end": int}
 _IN_STEPS = {"step": int, "agent": str, "steps": str, "episode": bool, "tool_calls": str}
 
 
-def columns_of(*, in_steps: bool) -> dict[str, Any]:
+def columns_of(*, in_steps: bool, with_tokens: bool) -> dict[str, Any]:
     history = [{**_HISTORY, "spans": [span_shape(_SPAN, in_steps=in_steps)]}]
-    return _COLUMNS | {"history": history} | (_IN_STEPS if in_steps else {})
+    columns = _COLUMNS | {"history": history} | (_IN_STEPS if in_steps else {})
+    return columns | (_TOKENS if with_tokens else {})
 
 
-def rows_of(curated: Curated, split: Split, names: dict[str, str]) -> Iterator[dict[str, object]]:
+def rows_of(
+    curated: Curated, split: Split, names: dict[str, str], rendering: Rendering | None
+) -> Iterator[dict[str, object]]:
     """`names` has the name under which each rater is published."""
     store, rubric = curated.ratings.store, curated.ratings.version.rubric.name
     raters = {key: (names[str(rater)], rater.kind) for key, rater in store.raters.all().items()}
@@ -79,7 +85,12 @@ def rows_of(curated: Curated, split: Split, names: dict[str, str]) -> Iterator[d
                 for label in labels[example.trace.key]
                 if label.rubric in versions
             ]
-            yield _row(example, history) | (_steps(example) if curated.in_steps else {})
+            row = _row(example, curated.text_of(example.trace, example.span), history)
+            if curated.in_steps:
+                row |= _steps(example)
+            if rendering and isinstance(tokens := rendering.tokens_of(example), Tokens):
+                row |= tokens._asdict()
+            yield row
 
 
 def _steps(example: LabelledSpan) -> dict[str, object]:
@@ -94,10 +105,10 @@ def _steps(example: LabelledSpan) -> dict[str, object]:
     }
 
 
-def _row(example: LabelledSpan, history: object) -> dict[str, object]:
+def _row(example: LabelledSpan, text: str, history: object) -> dict[str, object]:
     trace, span = example.trace, example.span
     return {
-        "text": example.text,
+        "text": text,
         "label": int(example.positive),
         "gold": example.gold,
         "quality": example.quality,
@@ -125,6 +136,7 @@ def _row(example: LabelledSpan, history: object) -> dict[str, object]:
         "token_ids": trace.token_ids,
         "metadata": json.dumps(trace.metadata),
         "weight": example.weight,
+        "sample_weight": example.sample_weight,
         "history": history,
     }
 
@@ -174,4 +186,5 @@ def example_in(row: dict[str, Any]) -> LabelledSpan:
         by_people=row["labelled_by"] == "people",
         hard_negative=row["hard_negative"],
         weight=row.get("weight"),
+        sample_weight=row.get("sample_weight", 1.0),
     )

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -25,18 +25,21 @@ from tracejury.core.hints import command, flag
 from tracejury.core.outputs import checked_output
 from tracejury.core.progress import log, progress
 from tracejury.core.records import EVERYTHING, Rater, Selection
+from tracejury.core.rubric import Question, Rubric
 from tracejury.core.store.traces import SPLITS
 from tracejury.core.words import printable
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.exports.curation import Curated, curate
-from tracejury.datasets.exports.span_classes import LabelledSpan, Rule
+from tracejury.datasets.exports.rendering import LAYER_CONVENTION, Rendering
+from tracejury.datasets.exports.span_classes import LabelledSpan, LabelledTrace, Rule, traces_of
 from tracejury.datasets.exports.span_rows import columns_of, example_in, rows_of
 from tracejury.formats.tables.files import write_rows
 from tracejury.stats.estimate import Estimate
 
 FORMAT = 2
 """Format 2 adds steps. An export of single turns is still written in format 1."""
-_FILES = [*(f"{split}.{kind}" for split in SPLITS for kind in ("parquet", "jsonl")), "README.md"]
+_KINDS = ("parquet", "jsonl", "safetensors")
+_FILES = [*(f"{split}.{kind}" for split in SPLITS for kind in _KINDS), "README.md"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +63,7 @@ class SpanExport:
     label_errors: dict[str, Estimate]
     """The same for the `positive` spans, and for the `negative` ones."""
     certificates: list[Certificate]
+    notes: list[str]
 
     def error_lines(self) -> list[str]:
         text = error_text(self.label_error, "span labels")
@@ -68,7 +72,7 @@ class SpanExport:
                 f"{x.text(percent=True)} of the {name}" for name, x in self.label_errors.items()
             )
             text += f" That is {' and '.join(each)} ones."
-        return [text, *map(str, self.certificates)]
+        return [text, *map(str, self.certificates), *self.notes]
 
 
 def export_spans(
@@ -80,6 +84,7 @@ def export_spans(
     reference: str | None = None,
     selection: Selection = EVERYTHING,
     license: str | None = None,
+    rendering: Rendering | None = None,
 ) -> SpanExport:
     if license is not None and not re.fullmatch(r"[A-Za-z][\w.+-]*", license):
         raise InputError(f'{flag("--license")} takes an id such as cc-by-4.0, not "{license}"')
@@ -88,7 +93,7 @@ def export_spans(
         raise InputError(f"{out} holds other files; name a new folder, or an earlier export")
     ratings = read_ratings(workspace, rubric, selection, hand_picked=True)
     analysis = Analysis(workspace, rubric, selection, reference=reference)
-    curated = curate(ratings, Reference.named(ratings, reference), rule, analysis)
+    curated = curate(ratings, Reference.named(ratings, reference), rule, analysis, rendering)
     if not curated.picks:
         reasons = curated.traces_left_out + curated.spans_left_out
         detail = "; ".join(f"{count} as {reason}" for reason, count in reasons.most_common())
@@ -111,6 +116,7 @@ def export_spans(
         ],
         "selection": str(selection),
         "license": license,
+        "rendered_by": rendering and asdict(rendering.by),
         **_figures(analysis, curated, asked, names),
     }
     public = [replace(each, reference=manifest["reference"]) for each in summary.certificates]
@@ -118,12 +124,17 @@ def export_spans(
     errors = summary.error_lines()
     loader = PackageLoader("tracejury.datasets", ".")
     templates = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True)
-    card = templates.get_template("card.md.jinja").render(manifest, asked=question, errors=errors)
+    card = templates.get_template("card.md.jinja").render(
+        manifest, asked=question, errors=errors, convention=LAYER_CONVENTION
+    )
     with renewing(out, _FILES) as new, progress("writing spans", summary.spans) as advance:
         for split in SPLITS:
             if split in summary.splits:
-                columns = columns_of(in_steps=curated.in_steps)
-                _write(new / split, columns, rows_of(curated, split, names), advance)
+                columns = columns_of(in_steps=curated.in_steps, with_tokens=bool(rendering))
+                _write(new / split, columns, rows_of(curated, split, names, rendering), advance)
+            if split in summary.splits and rendering and rendering.by.activations:
+                spans = list(curated.examples(split))
+                rendering.write_activations(spans, new / f"{split}.safetensors")
         write_bytes(new / "README.md", f"{printable(card)}\n".encode())
         files = {name: sha256_of(new / name) for name in _FILES if (new / name).exists()}
         write_sealed(new / MANIFEST, json_bytes(manifest | {"files": files}))
@@ -235,6 +246,7 @@ def _summary(curated: Curated, out: Path) -> SpanExport:
         label_error=curated.errors.overall,
         label_errors={"positive": curated.errors.positive, "negative": curated.errors.negative},
         certificates=list(filter(None, certificates)),
+        notes=curated.notes,
     )
 
 
@@ -252,12 +264,30 @@ def _pseudonyms(ratings: Ratings) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
+class WholeTraces:
+    """The traces that give spans their classes, and the question that they were asked."""
+
+    question: Question
+    traces: Sequence[LabelledTrace]
+
+
+def whole_traces_of(question: Question, examples: list[LabelledSpan]) -> WholeTraces | None:
+    """From rows alone. None unless the positives are evidence, and no trace is in both classes."""
+    classes = {(each.trace.set, each.trace.id, each.positive) for each in examples}
+    traces = traces_of(examples)
+    is_cut = any(each.positive and each.span.located == "sampled" for each in examples)
+    return None if is_cut or len(classes) > len(traces) else WholeTraces(question, traces)
+
+
+@dataclass(frozen=True)
 class Dataset:
     rubric: str
     question: str
     examples: list[LabelledSpan]
     selection: str | None = None
     """Of their traces. Empty for all, and None where it is not on record."""
+    whole: WholeTraces | None = None
+    """None unless the spans are evidence, and each has the class of its whole trace."""
 
 
 def read_spans(folder: str | Path) -> Dataset:
@@ -280,4 +310,8 @@ def read_spans(folder: str | Path) -> Dataset:
                 raise changed
             file.seek(0)
             examples += (example_in(json.loads(line)) for line in file)
-    return Dataset(manifest["rubric"], manifest["question"], examples, manifest.get("selection"))
+    rubric = Rubric.model_validate(manifest["rubric_content"])
+    asked = rubric.questions.get(manifest["rule"]["question"])
+    whole = whole_traces_of(asked, examples) if asked else None
+    selection = manifest.get("selection")
+    return Dataset(manifest["rubric"], manifest["question"], examples, selection, whole)
