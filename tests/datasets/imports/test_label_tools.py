@@ -179,3 +179,24 @@ def test_spans_and_quotes_are_placed_in_steps(cli, workspace, command, episode, 
 )
 def test_a_span_outside_its_step_is_a_bad_row(cli, command, episode, span, cause):
     assert cause in cli.error(*command([episode | {"spans": [{"start": 0, "end": 3} | span]}]))
+
+
+@pytest.mark.parametrize(
+    "opening",
+    ["", " \n" * 80, "." * 120, "Ab. \x00", "ß" * 20, "One opening that all of them share. " * 5],
+    ids=["none", "space", "dots", "null", "sharp s", "shared"],
+)
+@pytest.mark.parametrize("in_episode", [False, True])
+def test_a_text_is_found_however_it_begins(cli, workspace, command, tmp_path, opening, in_episode):
+    texts = [f"{opening}The {n}th answer is long enough to tell it from the rest." for n in (4, 5)]
+    rows = [{"id": f"x{n}", "prompt": "Ask", "answer": text} for n, text in enumerate(texts)]
+    if in_episode:
+        for row in rows:
+            turns = [row.pop("prompt"), row.pop("answer"), "And then?", "That is all."]
+            roles = ["user", "assistant"] * 2
+            row["messages"] = [{"role": r, "content": t} for r, t in zip(roles, turns, strict=True)]
+    cli.json("import", "traces", write_jsonl(tmp_path / "more.jsonl", rows))
+    label = {"question": "refused", "rater": "ana", "label": "Yes"}
+    assert "do not fit its text" in cli.error(*command([label | {"trace": "x0", "seen": texts[1]}]))
+    cli.json(*command([label | {"text": texts[1].upper()}]))
+    assert labels(workspace) == {"x1": "Yes"}

@@ -14,14 +14,16 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from tracejury.core.records import WITHDRAWN, Label, Origin
 from tracejury.core.rubric import RubricVersion
 from tracejury.core.store import Store
-from tracejury.stats.estimate import Mask
 
-_Ran = TypeVar("_Ran", bool, Mask)
+if TYPE_CHECKING:  # `import labels` starts sooner without numpy
+    from tracejury.stats.estimate import Mask
+
+_Ran = TypeVar("_Ran", bool, "Mask")
 
 
 class LabelRule:

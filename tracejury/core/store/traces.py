@@ -259,6 +259,18 @@ class Traces:
                 raise GoneError
             yield from (found[key] for key in chunk)
 
+    def openings(self, selection: Selection, characters: int) -> Iterator[tuple[int, list[str]]]:
+        """Each selected trace's key, and how its short fields and all of its steps begin."""
+        condition, values = self._stored(selection)
+        fields = ("prompt", "system", "reasoning", "answer")
+        starts = ", ".join(f"substr(x.{name}, 1, {characters:d})" for name in fields)
+        sql = f"""SELECT t.key, x.lists IS NOT NULL, {starts}
+                  {_FROM} JOIN texts x ON x.trace = t.key WHERE {condition}"""
+        for key, has_lists, *texts in self._db.execute(sql, values):
+            if has_lists:
+                texts += [step.text[:characters] for step in self.get(key).steps]
+            yield key, texts
+
     def sets(self) -> list[TraceSet]:
         count = "SELECT count(*) FROM traces WHERE set_name = name"
         sql = f"SELECT name, ({count}) - ({count} AND erased), experiment FROM sets ORDER BY rowid"

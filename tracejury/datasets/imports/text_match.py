@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from rapidfuzz import fuzz
 
@@ -34,6 +34,7 @@ _SOURCES = {
 _SHORTEST, _LONGEST = 30, 300  # shorter may be a key or a label; the rest may have been cut off
 _SHORTEST_EXACT = 16
 _LEAST_LIKENESS = 80
+_OPENING = 100  # characters that nearly always hold `_SHORTEST` bare ones
 
 
 class TextCheck:
@@ -107,7 +108,7 @@ class TextCheck:
         """For each column, the places at which it has another trace's text, or its beginning."""
         cells, met = sorted(self._foreign), set()
         if cells:
-            for trace in _traces(self._store, self._sets):
+            for trace in _Openings(self._store, self._sets).new_candidates(cells):
                 for text in _texts(trace):
                     cell = cells[bisect_right(cells, text) - 1]
                     if cell == text or (len(cell) >= _SHORTEST and text.startswith(cell)):
@@ -126,9 +127,7 @@ class TextIndex:
         self._store = store
         self._places: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self._keys: defaultdict[int, set[int]] = defaultdict(set)
-        for trace in _traces(store, [set_name] if set_name else []):
-            for text in _texts(trace):
-                self._keys[hash(text)].add(trace.key)
+        self._openings = _Openings(store, [set_name] if set_name else [])
 
     def find(self, text: str, more: Sequence[str]) -> set[int]:
         """`more` are the row's other texts, which choose among several."""
@@ -139,7 +138,11 @@ class TextIndex:
         return found
 
     def _with(self, text: str) -> set[int]:
-        return self._keys.get(hash(_bare(text)), set())
+        bare = _bare(text)
+        for trace in self._openings.new_candidates([bare]):
+            for own in _texts(trace):
+                self._keys[hash(own)].add(trace.key)
+        return self._keys.get(hash(bare), set())
 
     def made_by(self, row: Row, keys: set[int]) -> set[int]:
         """Of several traces with one text, those that the row's other columns allow.
@@ -168,6 +171,29 @@ class TextIndex:
         return {alike[place].key} if place < len(alike) else keys
 
 
+class _Openings:
+    """The traces of some sets by how their texts begin, so that few need to be read in full."""
+
+    def __init__(self, store: Store, sets: Collection[str]) -> None:
+        self._store = store
+        self._given: set[int] = set()
+        self._keys: defaultdict[str | None, list[int]] = defaultdict(list)
+        """None stands for a text that opens with so much white space that it may begin anyhow."""
+        for key, openings in store.traces.openings(Selection(tuple(sets)), _OPENING):
+            for opening in filter(None, openings):
+                start = _start(opening)
+                is_known = len(start) == _SHORTEST or len(opening) < _OPENING
+                self._keys[start if is_known else None].append(key)
+
+    def new_candidates(self, texts: Iterable[str]) -> Iterator[Trace]:
+        """The traces that may have a text which begins like one of these bare ones, less those
+        that an earlier call gave."""
+        starts = [None, *map(_start, texts)]
+        keys = {key for start in starts for key in self._keys.pop(start, ())} - self._given
+        self._given |= keys
+        return self._store.traces.read(sorted(keys))
+
+
 def _value(trace: Trace, column: str) -> object:
     field = _SOURCES.get(folded(column))
     return getattr(trace, field) if field else trace.metadata.get(column)
@@ -177,10 +203,6 @@ def repeated_texts(row: Row) -> list[str]:
     """The row's prompt and answer, if it has columns for them."""
     named = (cell for column, cell in row.cells.items() if folded(column) in _FIELD_OF)
     return [cell for cell in named if isinstance(cell, str)]
-
-
-def _traces(store: Store, sets: Collection[str]) -> Iterator[Trace]:
-    return store.traces.read(row.key for row in store.traces.rows(Selection(tuple(sets))))
 
 
 def _texts(trace: Trace) -> set[str]:
@@ -203,6 +225,11 @@ def _differs(column: str, cell: str, trace: Trace, stored: Collection[str]) -> b
 def _bare(text: str) -> str:
     """Without white space, letter case, and the dots that end a text which was cut off."""
     return "".join(text.casefold().split()).rstrip(".…")
+
+
+def _start(text: str) -> str:
+    """SQLite ends an opening at a null character."""
+    return _bare(text.partition("\0")[0])[:_SHORTEST]
 
 
 def _overlap(a: str, b: str) -> bool:
