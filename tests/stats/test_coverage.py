@@ -7,7 +7,7 @@ from tests.support.labelled import Labelled, pair, rate, yes_no
 from tests.support.simulation import Replay, holds, simulated_comparison, true_kappa, world
 from tracejury.annotate.labels.design import Design
 from tracejury.annotate.labels.reference import Reference
-from tracejury.annotate.measure.review_plan import need
+from tracejury.annotate.measure.review_plan import needs
 from tracejury.annotate.rubrics.changes import measure_change
 from tracejury.core.records import digest
 from tracejury.stats.posterior import UNSEEN
@@ -107,7 +107,8 @@ def test_the_planned_labels_give_the_margin():
         study.judge("a", judges[0])
         study.judge("b", judges[1])
         study.review(150, rng)
-        study.review(need(Design(study), Reference(study), study, "q", 0.015).more, rng)
+        (need,) = needs(Design(study), Reference(study), study, ["q"], 0.015)
+        study.review(need.more, rng)
         found = study.rate("traces")
         margins.append((found.high - found.low) / 2)
     assert np.mean(margins) == pytest.approx(0.015, rel=0.15)

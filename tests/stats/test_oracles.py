@@ -12,6 +12,7 @@ from tracejury.stats import agreement
 from tracejury.stats.agreement import fleiss_kappa, krippendorff_alpha
 from tracejury.stats.alt_test import _p_below, alt_test
 from tracejury.stats.bootstrap import reweighted, shape_for
+from tracejury.stats.estimate import estimate
 from tracejury.stats.jury import dawid_skene
 from tracejury.stats.ranking import best_threshold
 from tracejury.stats.sampling import allocate, chances, draw
@@ -129,3 +130,16 @@ def test_the_bootstrap_has_its_exact_moments_with_few_groups_or_many(rng, groups
     assert drawn.mean(1) == approx(content.sum(0), rel=0.05)
     assert np.cov(drawn[:2]) == approx((content.T @ content)[:2, :2] / shape_for(groups), rel=0.06)
     assert stats.skew(drawn[2]) > 1.5  # a single observation is not made normal
+
+
+def test_the_mean_distance_equals_scikit_learn(rng):
+    points, (a, b) = np.array([0.0, 1, 5]), rng.integers(3, size=(2, 200))
+    expected = metrics.mean_absolute_error(points[a], points[b])
+    assert agreement.mean_distance(metrics.confusion_matrix(a, b), points) == approx(expected)
+
+
+@pytest.mark.parametrize("count", [1, 2, 41, 2000])
+def test_an_interval_has_numpys_quantiles(rng, count):
+    draws = rng.exponential(size=count)
+    found = estimate(np.median(draws), [np.append(draws, np.nan)], "traces", if_nan="")
+    assert [found.low, found.high] == approx(np.quantile(draws, [0.025, 0.975]))

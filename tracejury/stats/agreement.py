@@ -8,6 +8,7 @@ columns are the other's, and is NaN where it is undefined.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -23,6 +24,11 @@ def _shares(table: Floats) -> Floats:
 def percent_agreement(table: Floats) -> Floats:
     """p_o, the share on the diagonal. Undefined for an empty table."""
     return ratio(np.trace(table, axis1=-2, axis2=-1), table.sum((-2, -1)))
+
+
+def mean_distance(table: Floats, points: Floats) -> Floats:
+    """The mean of |a - b|, where the labels are these points of a scale."""
+    return np.asarray((_shares(table) * np.abs(points[:, None] - points)).sum((-2, -1)))
 
 
 def cohen_kappa(table: Floats, *, ordinal: bool = False) -> Floats:
@@ -92,25 +98,32 @@ def affinity(labels: int, *, ordinal: bool) -> Floats:
     return np.asarray(1 / (1 + (6 * (points[:, None] - points)) ** 2))
 
 
-def bounding(metric: Callable[[Floats], Floats], draws: Floats) -> list[Floats]:
-    """The metric of (draw, K + 1, K + 1) tables, whose last row and column are "can't tell",
-    under the extreme ways to settle those.
+class Settlements:
+    """The extreme ways to settle "can't tell", which is the last row and column of these
+    (draw, K + 1, K + 1) tables.
 
     All such answers become one label, or all lie a fixed number of steps from the other rater's
-    label (zero steps is agreement), or at the far end of the scale from it. Of these ways, the
-    three that give the mean table its lowest values and the three that give it its highest are
-    tried on every draw.
+    label (zero steps is agreement), or at the far end of the scale from it.
     """
-    draws = np.asfortranarray(draws)  # sums over a few labels are then sums of long vectors
-    size, mean = draws.shape[-1] - 1, draws.mean(0)
-    if not (mean[size].any() or mean[:, size].any()):
-        return [metric(draws[:, :size, :size])]
-    scale = np.arange(size)
-    ways = [way for step in scale for way in (np.full(size, step), (scale + step) % size)]
-    if size > 2:
-        ways.append(np.where(scale < size / 2, size - 1, 0))
-    order = np.argsort(metric(np.stack([_settled(mean, way) for way in ways]))).tolist()
-    return [metric(_settled(draws, ways[n])) for n in {*order[:_EXTREMES], *order[-_EXTREMES:]}]
+
+    def __init__(self, draws: Floats) -> None:
+        size, mean = draws.shape[-1] - 1, draws.mean(0)
+        scale = np.arange(size)
+        ways = [way for step in scale for way in (np.full(size, step), (scale + step) % size)]
+        if size > 2:
+            ways.append(np.where(scale < size / 2, size - 1, 0))
+        if not (mean[size].any() or mean[:, size].any()):
+            del ways[1:]  # with nothing to settle, they are all alike
+        self._means = np.stack([_settled(mean, way) for way in ways])
+        # Two labels have four ways, which every metric tries. More would take too much memory.
+        kept = len(ways) if size == 2 else 0
+        self._settled = lru_cache(kept)(lambda n: _settled(draws, ways[n]))
+
+    def bounding(self, metric: Callable[[Floats], Floats]) -> list[Floats]:
+        """The metric of every draw, settled in the three ways that give the mean table its lowest
+        values, and in the three that give it its highest."""
+        order = np.argsort(metric(self._means)).tolist()
+        return [metric(self._settled(n)) for n in {*order[:_EXTREMES], *order[-_EXTREMES:]}]
 
 
 def _settled(table: Floats, target: Ints) -> Floats:

@@ -86,8 +86,15 @@ def estimate(
     ends, tail = [value], _CROSS_FITTED_TAIL if cross_fitted else _TAIL
     for each in draws:
         if len(finite := each[np.isfinite(each)]):
-            ends += np.quantile(finite, [tail, 1 - tail]).tolist()
+            ends += _quantiles(finite, [tail, 1 - tail])
     return Estimate(float(value), float(min(ends)), float(max(ends)), scope)
+
+
+def _quantiles(values: Floats, shares: Sequence[float]) -> list[float]:
+    """As `np.quantile`, which takes four times as long on a few thousand values."""
+    places = [share * (len(values) - 1) for share in shares]
+    found: list[float] = np.interp(places, np.arange(len(values)), np.sort(values)).tolist()
+    return found
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tracejury.stats.agreement import bounding, cohen_kappa
+from tracejury.stats.agreement import Settlements, cohen_kappa
 from tracejury.stats.estimate import Estimate, Floats, Ints, Mask, estimate, ratio, undefined
 from tracejury.stats.layers import Cells
 from tracejury.stats.posterior import UNSEEN, Sample, Tables
@@ -93,24 +93,33 @@ def accuracy_change(labels: Paired) -> Change:
 
 def distance_change(labels: Paired, points: int) -> Change:
     """The mean of |score - truth| on a scale of so many points. An unknown one may be anywhere."""
-    every = np.stack([labels.before, labels.after, labels.truth])
-    known, far = (every >= 0).all(0), points - 1
-    first, second = np.abs(every[:2] - labels.truth)
+    never = np.zeros_like(labels.observed)
+    before, after = (
+        _mean_amount(labels, np.abs(each - labels.truth), np.arange(points), never)
+        for each in (labels.before, labels.after)
+    )
+    return Change(before, after, distance_added(labels, points))
 
-    def mean(amount: Ints, least: int, unchanged: Mask) -> Estimate:
-        amounts = np.arange(least, far + 1)
-        # Two more outcomes: unknown, and unknown but no change.
-        outcome = np.where(known, amount - least, len(amounts) + unchanged)
-        drawn = labels.tables(outcome, np.append(np.abs(amounts) == 1, [False, False]))
-        if reason := shortfall(drawn):
-            return undefined("prompts", reason)
-        point, draws = drawn.point[0, 0, :-3], drawn.draws[:, 0, 0, :-1]
-        ends = [ratio(draws @ np.append(amounts, [end, 0]), draws.sum(1)) for end in (least, far)]
-        value = float(ratio(point @ amounts, point.sum()))
-        return estimate(value, ends, "prompts", if_nan="no trace has all three labels")
 
-    same, never = (labels.before >= 0) & (labels.before == labels.after), np.zeros_like(known)
-    return Change(mean(first, 0, never), mean(second, 0, never), mean(second - first, -far, same))
+def distance_added(labels: Paired, points: int) -> Estimate:
+    """The `change` of `distance_change` alone, which takes a third of its draws."""
+    added = np.abs(labels.after - labels.truth) - np.abs(labels.before - labels.truth)
+    same = (labels.before >= 0) & (labels.before == labels.after)
+    return _mean_amount(labels, added, np.arange(1 - points, points), same)
+
+
+def _mean_amount(labels: Paired, amount: Ints, amounts: Ints, unchanged: Mask) -> Estimate:
+    """Where a label is unknown, the amount is any of the `amounts`, or 0 if it is `unchanged`."""
+    known = (labels.before >= 0) & (labels.after >= 0) & (labels.truth >= 0)
+    # Two more outcomes: unknown, and unknown but no change.
+    outcome = np.where(known, amount - amounts[0], len(amounts) + unchanged)
+    drawn = labels.tables(outcome, np.append(np.abs(amounts) == 1, [False, False]))
+    if reason := shortfall(drawn):
+        return undefined("prompts", reason)
+    point, draws = drawn.point[0, 0, :-3], drawn.draws[:, 0, 0, :-1]
+    ends = [ratio(draws @ np.append(amounts, [end, 0]), draws.sum(1)) for end in amounts[[0, -1]]]
+    value = float(ratio(point @ amounts, point.sum()))
+    return estimate(value, ends, "prompts", if_nan="no trace has all three labels")
 
 
 def kappa_change(labels: Paired, *, cross_fitted: bool = False) -> Change:
@@ -122,7 +131,7 @@ def kappa_change(labels: Paired, *, cross_fitted: bool = False) -> Change:
     point, draws = drawn.point[0, 0, :-1] * known, drawn.draws[:, 0, 0, :-1]
 
     def table(weights: Floats, rows: Ints, columns: Ints) -> Floats:
-        counts: Floats = weights @ np.eye(9)[3 * rows + columns]
+        counts: Floats = np.asfortranarray(weights @ np.eye(9)[3 * rows + columns])
         return counts.reshape(*weights.shape[:-1], 3, 3)
 
     def lead(winner: Ints, loser: Ints) -> Floats:
@@ -136,7 +145,7 @@ def kappa_change(labels: Paired, *, cross_fitted: bool = False) -> Change:
         drawn,
         [cohen_kappa(table(point, each, truth)) for each in (before, after)],
         [
-            *(bounding(cohen_kappa, table(draws, x, truth)) for x in (before, after)),
+            *(Settlements(table(draws, x, truth)).bounding(cohen_kappa) for x in (before, after)),
             [lead(after, before), -lead(before, after)],
         ],
         "the judge and the reference gave one and the same label throughout",

@@ -12,6 +12,8 @@ Where a table's rows are known for every unit, each class of rows is then scaled
 (post-stratification). That changes nothing if the strata already went by those classes.
 """
 
+import hashlib
+import pickle
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -61,10 +63,23 @@ class Sample:
 
 
 class Tables:
-    """A sample's table for each domain, and its draws. Those are made when first asked for."""
+    """A sample's table for each domain, and its draws. Those are made when first asked for.
 
-    def __init__(self, sample: Sample, scope: Scope, *, draws: int = DRAWS, seed: int = 0) -> None:
+    Tables that are given one `memo` keep their draws in it, so that equal samples are drawn once.
+    """
+
+    def __init__(
+        self,
+        sample: Sample,
+        scope: Scope,
+        *,
+        draws: int = DRAWS,
+        seed: int = 0,
+        memo: dict[bytes, Floats] | None = None,
+    ) -> None:
         self.scope, self._draws, self._seed = scope, draws, seed
+        self._sample = sample
+        self._memo = memo
         self._cells = cells = _Cells(sample)
         self._weighted = cells.point()
         self._classes = sample.row_class
@@ -94,7 +109,16 @@ class Tables:
 
     @cached_property
     def draws(self) -> Floats:
-        """(draw, domain, row, outcome)"""
+        """(draw, domain, row, outcome), with each outcome's draws side by side in memory."""
+        if self._memo is None:
+            return self._draw()
+        content = pickle.dumps((self._sample, self.scope, self._draws, self._seed))
+        key = hashlib.sha256(content).digest()
+        if key not in self._memo:
+            self._memo[key] = self._draw()
+        return self._memo[key]
+
+    def _draw(self) -> Floats:
         cells, rng = self._cells, np.random.default_rng(self._seed)
         totals = cells.row_totals
         if self.scope == "prompts":
@@ -106,7 +130,7 @@ class Tables:
             unseen = self._by_class(self.seen.sum(-1)) == 0
             drawn[:, unseen] = 0
             drawn[..., self._unknown] += totals * unseen
-        return drawn
+        return np.asfortranarray(drawn)
 
     def _by_class(self, rows: Floats) -> Floats:
         """For each row, the sum over its class."""
@@ -175,8 +199,9 @@ class _Cells:
 
     def priors(
         self, unknown: Floats, draws: int, rng: np.random.Generator
-    ) -> Iterator[tuple[int, Floats]]:
-        """Each cell that has unknown units, with its pseudo-counts in each draw.
+    ) -> Iterator[tuple[int, Ints, Floats]]:
+        """Each cell that has unknown units, the outcomes that are possible there, and their
+        pseudo-counts as (outcome, draw).
 
         They are shared out by how many unknown units one more observation would speak for. Fixed
         pseudo-counts would agree in every draw that a rare outcome occurs, and so lift its lower
@@ -200,9 +225,16 @@ class _Cells:
             weakened = spread * 1.5 * rng.beta(0.3, 0.3, (draws, 1, 1))
             if self._steady:
                 spread[:] = weakened[:] = self._plausible / self._plausible.sum()
+            full, weak = (
+                np.broadcast_to(np.asfortranarray(each), (draws, *self.shape))
+                for each in (spread, weakened)
+            )
             for cell in np.flatnonzero((self.domain == domain) & (unknown > 0)):
-                prior = rows[cell, :, None] * (weakened if self.n[cell] else spread)
-                yield int(cell), prior.reshape(draws, -1)
+                expected = np.outer(rows[cell], self._plausible).ravel()
+                possible = np.flatnonzero(self.counts[cell] + expected)
+                row, outcome = np.divmod(possible, self.shape[1])
+                prior = rows[cell, row, None] * (weak if self.n[cell] else full).T[outcome, row]
+                yield int(cell), possible, prior
 
     def point(self) -> Floats:
         """A cell with no observation takes its donors' shares, if it has any."""
@@ -213,23 +245,30 @@ class _Cells:
         return self.by_domain(counts * weights[:, None]).reshape(-1, *self.shape)
 
 
+# The arrays below have the draws last, so that a sum over a few outcomes adds long vectors.
+
+
+def _gammas(shape: Floats, rng: np.random.Generator) -> Floats:
+    """(outcome, draw), made a draw at a time."""
+    return np.ascontiguousarray(rng.standard_gamma(shape.T).T)
+
+
 def _shares(weights: Floats) -> Floats:
     weights = weights + 1e-300  # small gamma shapes can underflow to zero
-    return np.asarray(weights / weights.sum(-1, keepdims=True))
+    return np.asarray(weights / weights.sum(0))
 
 
 def _imputed(cells: _Cells, draws: int, rng: np.random.Generator) -> Floats:
     seen = (cells.size - cells.unseen_size) / np.maximum(cells.n, 1)
-    drawn = np.tile(cells.by_domain(cells.counts * seen[:, None]), (draws, 1, 1))
+    drawn = np.repeat(cells.by_domain(cells.counts * seen[:, None])[..., None], draws, -1)
     squares = np.bincount(cells.of_unit, cells.portion**2 * ~cells.observed)
-    for cell, prior in cells.priors(cells.unseen_size, draws, rng):
-        possible = np.flatnonzero(cells.counts[cell] + prior.sum(0))
-        shape = (cells.counts[cell, possible] + prior[:, possible]) * cells.steadiness[cell]
+    for cell, possible, prior in cells.priors(cells.unseen_size, draws, rng):
+        shape = (cells.counts[cell, possible, None] + prior) * cells.steadiness[cell]
         # Unequal portions vary as much as this many equal ones (Kish's effective size).
         count = round(cells.unseen_size[cell] ** 2 / squares[cell])
-        imputed = rng.multinomial(count, _shares(rng.standard_gamma(shape)))
-        drawn[:, cells.domain[cell], possible] += imputed * (cells.unseen_size[cell] / count)
-    return drawn
+        imputed = rng.multinomial(count, _shares(_gammas(shape, rng)).T).T
+        drawn[cells.domain[cell], possible] += imputed * (cells.unseen_size[cell] / count)
+    return np.moveaxis(drawn, -1, 0)
 
 
 def _bootstrapped(
@@ -255,12 +294,12 @@ def _bootstrapped(
     row_totals = np.zeros((draws, cells.row_totals.size))
     row_totals[:, used[of_rows] - first_row] = totals[of_rows].T
 
-    drawn = np.zeros((draws, cells.domains, cells.width))
-    for cell, prior in cells.priors(cells.size, draws, rng):
+    drawn = np.zeros((cells.domains, cells.width, draws))
+    for cell, possible, prior in cells.priors(cells.size, draws, rng):
         # The prior counts in groups: rollouts of one prompt may say no more than one of them does.
-        weights = rng.standard_gamma(prior)
+        weights = _gammas(prior, rng)
         weights *= max(1.0, cells.n[cell] / max(1, cells.groups[cell]))
         mine = np.flatnonzero(used // cells.width == cell)
-        weights[:, used[mine] % cells.width] += totals[mine].T
-        drawn[:, cells.domain[cell]] += _shares(weights) * totals[cell - count, :, None]
-    return drawn, row_totals.reshape(draws, cells.domains, -1)
+        weights[np.searchsorted(possible, used[mine] % cells.width)] += totals[mine]
+        drawn[cells.domain[cell], possible] += _shares(weights) * totals[cell - count]
+    return np.moveaxis(drawn, -1, 0), row_totals.reshape(draws, cells.domains, -1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tracejury.annotate.labels.columns import EXEMPT, FAILED, UNASKED, UNKNOWN, Column
 from tracejury.annotate.labels.design import Design, Frame
-from tracejury.stats.agreement import affinity, bounding
+from tracejury.stats.agreement import Settlements, affinity
 from tracejury.stats.estimate import Estimate, Floats, Ints, Scope, estimate, undefined
 from tracejury.stats.paired import Paired
 from tracejury.stats.posterior import DRAWS, UNSEEN, Sample, Tables
@@ -55,12 +55,16 @@ class Crosstab:
     def measure(self, metric: Callable[[Floats], Floats], *, if_nan: str) -> Estimate:
         if reason := self.reason:
             return undefined(self.scope, reason)
-        draws = bounding(metric, self._square(self.tables.draws)[:, :-1, :-1])
+        draws = self._settlements.bounding(metric)
         return self.estimate(float(metric(self.point)), draws, if_nan=if_nan)
 
     def estimate(self, value: float, draws: Sequence[Floats], *, if_nan: str) -> Estimate:
         """Of any measure of these two raters."""
         return estimate(value, draws, self.scope, if_nan=if_nan, cross_fitted=self.cross_fitted)
+
+    @cached_property
+    def _settlements(self) -> Settlements:
+        return Settlements(self._square(self.tables.draws)[:, :-1, :-1])
 
     def _square(self, counts: Floats) -> Floats:
         return counts.reshape(-1, self.labels + 2, self.labels + 2)
@@ -138,9 +142,10 @@ def crosstab_in(
     )
     worst = np.maximum(first, second)[frame.observed]
     failed = (a.code == FAILED) | (b.code == FAILED)
+    memo = design.drawn_tables if labels == 2 and _may_be_reference(design, name, b) else None
     return Crosstab(
         frame=frame,
-        tables=Tables(sample, scope, draws=draws_for(labels)),
+        tables=Tables(sample, scope, draws=draws_for(labels), memo=memo),
         labels=labels,
         n=int((worst < labels).sum()),
         unsure=int(((worst == labels) & ~failed[frame.observed]).sum()),
@@ -148,6 +153,12 @@ def crosstab_in(
         cross_fitted=a.is_learned or b.is_learned,
         bias=design.selection_bias(name, frame) if a.is_judge or a.rater is None else None,
     )
+
+
+def _may_be_reference(design: Design, name: str, column: Column) -> bool:
+    """A judge's grade and its pair rest on one table, and so does its pair with a sole reviewer."""
+    people = [each.rater for each in design.ratings.raters(name) if not each.is_judge]
+    return column.rater is None or people == [column.rater]
 
 
 def paired_labels(

@@ -99,6 +99,11 @@ class Design:
             return np.ones(len(self.ratings), dtype=bool)
         return self.domain >= 0
 
+    @cached_property
+    def drawn_tables(self) -> dict[bytes, Floats]:
+        """The `memo` of the tables that several figures rest on."""
+        return {}
+
     def applies(self, name: str) -> Mask:
         return self._eligible(name) & self.selected
 

@@ -133,6 +133,7 @@ class Analysis:
         self._answers: dict[str, Headline] = {}
         self._errors: dict[str, LabelErrors] = {}
         self._whole: dict[str, RateRows] = {}
+        self._steps: dict[str | None, NextStep] = {}
         self._cost_of = cache(partial(cost_of_a_thousand, self.ratings))
 
     @property
@@ -287,11 +288,8 @@ class Analysis:
             raise InputError(f"a margin is a share, such as 0.03 for 3 points; not {margin}")
         if self._is_named:
             self.own_reference.require_labels()
-        needs = [
-            review_plan.need(self.design, self.reference, self.ratings, name, margin)
-            for name in self.ratings.questions
-            if self.ratings.applies(name).any()
-        ]
+        names = [name for name in self.ratings.questions if self.ratings.applies(name).any()]
+        needs = list(review_plan.needs(self.design, self.reference, self.ratings, names, margin))
         return ReviewPlan(**vars(self._about(record=False)), margin=margin, questions=needs)
 
     def worth(self) -> list[review_plan.Worth]:
@@ -299,7 +297,9 @@ class Analysis:
 
     def next_step(self, by: str | None = None) -> NextStep:
         """With `by`, each of its values should have a corrected figure too."""
-        return self._advice.next_step(by, self._lacking(by) if by else ())
+        if by not in self._steps:
+            self._steps[by] = self._advice.next_step(by, self._lacking(by) if by else ())
+        return self._steps[by]
 
     def improvements(self) -> list[NextStep]:
         if self.next_step().is_open:

@@ -21,7 +21,7 @@ from tracejury.core.records import Rater
 from tracejury.core.words import counted, dollars, joined
 from tracejury.stats import agreement as metrics
 from tracejury.stats.estimate import Estimate, Mask, Scope, undefined
-from tracejury.stats.paired import accuracy_change, distance_change, kappa_change
+from tracejury.stats.paired import accuracy_change, distance_added, kappa_change
 
 VERY_GOOD, GOOD = 0.8, 0.6
 GRADES = ((VERY_GOOD, "very good"), (GOOD, "good"), (0.4, "moderate"), (-np.inf, "weak"))
@@ -46,6 +46,9 @@ class JudgeGrade:
     """The share of the reference's positives that it does not flag."""
     false_alarms: Estimate | None = None
     """The share of those that it flags that the reference does not."""
+    error: Estimate | None = None
+    """In place of those two. Of a category, the share of traces that it gives another label; of a
+    score, the points by which it is off on average."""
     n: int = 0
     """The reference labels behind it."""
     basis: Basis | None = None
@@ -164,7 +167,7 @@ class Grader:
         labels = paired_labels(self._design, frame, *columns)
         if self._question.scale:
             swapped = replace(labels, before=labels.after, after=labels.before)
-            return distance_change(swapped, len(self._question.points)).change
+            return distance_added(swapped, len(self._question.points))
         if self._question.positive:
             return kappa_change(labels, cross_fitted=any(c.is_learned for c in columns)).change
         return accuracy_change(labels).change
@@ -219,6 +222,12 @@ class Grader:
                 misses=table.measure(metrics.recall, if_nan="no positive").complement,
                 false_alarms=table.measure(metrics.precision, if_nan="no flag").complement,
             )
+        elif question.scale:
+            distance = partial(metrics.mean_distance, points=np.array(question.points, float))
+            grade = replace(grade, error=table.measure(distance, if_nan=""))
+        else:
+            same = table.measure(metrics.percent_agreement, if_nan="")
+            grade = replace(grade, error=same.complement)
         if self._is_enough(check):
             grade = self._in_words(grade)
         return replace(grade, text=" ".join(self._sentences(grade, on_all, raw)))
@@ -260,7 +269,7 @@ class Grader:
     def _sentences(self, grade: JudgeGrade, on_all: _Check, raw: Sequence[Rate]) -> Iterator[str]:
         assert grade.kappa
         table = self._checks[grade.judge].table
-        yield f"{self._errors(grade, table)}."
+        yield f"{self._errors(grade)}."
         yield from self._confirmed_errors(grade.judge, on_all.table)
         yield f"Its {grade.measure} is {phrases.with_range(grade.kappa, 'z.2f')}."
         if not grade.is_graded:
@@ -282,15 +291,14 @@ class Grader:
             )
         yield from self._coverage(grade, table)
 
-    def _errors(self, grade: JudgeGrade, table: Crosstab) -> str:
+    def _errors(self, grade: JudgeGrade) -> str:
         question = self._question
-        if question.scale:
-            points = np.array(question.points)
-            off = (table.point * np.abs(points[:, None] - points)).sum() / table.point.sum()
-            return f"Its scores are {off:.1f} points off on average"
-        if grade.misses is None or grade.false_alarms is None:
-            other = table.measure(metrics.percent_agreement, if_nan="").complement
-            return f"It gives another label to {phrases.share(other)} of traces"
+        if grade.error and question.scale:
+            return f"Its scores are {grade.error.value:.1f} points off on average"
+        if grade.error:
+            return f"It gives another label to {phrases.share(grade.error)} of traces"
+        assert grade.misses
+        assert grade.false_alarms
         yes = phrases.positive_labels(question)
         if grade.false_alarms.value is None:
             return f"It labelled none of the reviewed traces {yes}"

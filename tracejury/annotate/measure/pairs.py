@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -140,16 +140,21 @@ class Pairs:
         kind, sides = self._question.kind, None
         if kind == "rate":
             sides = crosstab_in(*where, *binary, labels=2, scope=self._scope)
-        scale = sides if sides and len(self._labels) == 2 else table  # one figure, one interval
 
+        @cache
         def by_side(metric: Callable[[Floats], Floats], if_nan: str) -> Estimate:
             return (
                 sides.measure(metric, if_nan=if_nan) if sides else undefined(self._scope, NO_SIDES)
             )
 
+        def on_scale(metric: Callable[[Floats], Floats], if_nan: str) -> Estimate:
+            if sides and len(self._labels) == 2:  # one figure, one interval
+                return by_side(metric, if_nan)
+            return table.measure(metric, if_nan=if_nan)
+
         ordinal = undefined(self._scope, NO_ORDER)
         if kind != "category":
-            ordinal = scale.measure(partial(metrics.cohen_kappa, ordinal=True), if_nan=ONE_LABEL)
+            ordinal = on_scale(partial(metrics.cohen_kappa, ordinal=True), ONE_LABEL)
         codes = np.stack([column.code[frame.observed] for column in full])
         exempt = int(((codes == EXEMPT).any(0) & (codes != FAILED).all(0)).sum())
         return Pair(
@@ -167,10 +172,10 @@ class Pairs:
             population=int(frame.population.sum()),
             uncovered=round(table.tables.uncovered[0]),
             sets=[],
-            agreement=scale.measure(metrics.percent_agreement, if_nan=""),
-            kappa=scale.measure(metrics.cohen_kappa, if_nan=ONE_LABEL),
+            agreement=on_scale(metrics.percent_agreement, ""),
+            kappa=on_scale(metrics.cohen_kappa, ONE_LABEL),
             ordinal_kappa=ordinal,
-            ac1=scale.measure(metrics.gwet_ac1, if_nan=""),
+            ac1=on_scale(metrics.gwet_ac1, ""),
             binary_agreement=by_side(metrics.percent_agreement, ""),
             binary_kappa=by_side(metrics.cohen_kappa, ONE_LABEL),
             binary_ac1=by_side(metrics.gwet_ac1, ""),

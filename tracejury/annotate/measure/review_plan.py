@@ -1,9 +1,9 @@
 """`review plan`: how many more labels a corrected rate needs for a given margin."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -55,18 +55,22 @@ class Worth:
     uniform: int
 
 
-def need(design: Design, trusted: Reference, selected: Ratings, name: str, margin: float) -> Need:
-    """If the next sample is drawn from the `selected` traces."""
-    question = selected.questions[name]
+def needs(
+    design: Design, trusted: Reference, selected: Ratings, names: Sequence[str], margin: float
+) -> Iterator[Need]:
+    """Of these questions, if the next sample is drawn from the `selected` traces."""
     population = cache(lambda: Population(selected))  # an error if no trace is left
-    source = corrected_source(design, trusted, name)
-    if question.kind != "category":
-        return _need(design, selected, name, source, margin, population)
-    needs = [
-        replace(_need(design, selected, name, source.share_of(n), margin, population), label=label)
-        for n, label in enumerate(question.labels)
-    ]
-    return max(needs, key=lambda each: (each.more is None, each.more, each.margin or 0))
+    for name in names:
+        question, source = selected.questions[name], corrected_source(design, trusted, name)
+        need_of = partial(_need, design, selected, name, margin=margin, population=population)
+        if question.kind != "category":
+            yield need_of(source)
+            continue
+        shares = [
+            replace(need_of(source.share_of(n)), label=label)
+            for n, label in enumerate(question.labels)
+        ]
+        yield max(shares, key=lambda each: (each.more is None, each.more, each.margin or 0))
 
 
 def review_worth(design: Design, trusted: Reference) -> list[Worth]:

@@ -138,8 +138,11 @@ class SpanAgreement:
     def _own(self, column: Column) -> _Marks:
         marks: _Marks = {at: [] for at in np.flatnonzero(column.code == 0).tolist()}
         parts = parts_read(self._question.reads)
-        for at in np.flatnonzero(column.code == 1).tolist():
-            given = self._ratings.store.labels.get(column.key[at]).verdict.spans
+        places = np.flatnonzero(column.code == 1)
+        keys = column.key[places].tolist()
+        stored = self._ratings.store.labels.spans(keys)
+        for at, key in zip(places.tolist(), keys, strict=True):
+            given = stored.get(key, ())
             if spans := [s for s in given if s.field in parts and s.located != "sampled"]:
                 marks[at] = [spans]
             elif column.is_judge:  # a person may just have skipped the marking

@@ -231,6 +231,13 @@ class Labels:
             for probability, each in self._db.execute(sql, (json.dumps(chunk),)):
                 yield probability, each and json.loads(each)
 
+    def spans(self, keys: Sequence[int]) -> dict[int, tuple[Span, ...]]:
+        """Of those of these labels that have any."""
+        sql = """SELECT key, detail FROM labels WHERE key IN (SELECT value FROM json_each(?))
+                 AND instr(detail, '"spans"')"""
+        rows = self._db.execute(sql, (json.dumps(list(keys)),))
+        return {key: _spans(json.loads(detail)) for key, detail in rows}
+
     def series(self, rubrics: Sequence[int], question: str) -> list[Series]:
         """Those that have a current label under these rubric versions."""
         # From each to the next in the index, where DISTINCT would read every label.
