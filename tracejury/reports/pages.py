@@ -11,6 +11,7 @@ from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import reference_rater
 from tracejury.annotate.measure.analysis import Analysis
 from tracejury.annotate.measure.grades import GRADES
+from tracejury.annotate.measure.phrases import share_form
 from tracejury.core.errors import InputError
 from tracejury.core.files import replacing
 from tracejury.core.outputs import checked_output
@@ -39,6 +40,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.filters["spelled"] = format
 
 
 def _write(template: str, path: Path, **values: object) -> Path:
@@ -114,6 +116,7 @@ def write_report(
         experiments=experiments,
         steps=list(dict.fromkeys(steps)),
         grades=GRADES,
+        share_form=share_form,
         fewest=(FEWEST_LABELS, FEWEST_OF_A_SIDE),
         excerpts=excerpts.shown.values(),
     )

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from tracejury.annotate.labels.jury import Method
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.measure.analysis import Agreement, Analysis, RateTable
-from tracejury.annotate.measure.answers import Headline
 from tracejury.annotate.measure.by_value import ValueTable, value_tables
 from tracejury.annotate.measure.confusion import Cells, traces_behind
 from tracejury.annotate.measure.pairs import Pair
@@ -24,6 +23,7 @@ from tracejury.reports import result_charts
 from tracejury.reports.charts import Chart
 from tracejury.reports.excerpts import Excerpt, Excerpts, LabelExample, examples, excerpt_of
 from tracejury.reports.methods import Methods, methods
+from tracejury.reports.summary import Summary, summary_of
 
 _MOST_PER_CELL = {True: 10, False: 40}  # by whether the cell is an agreement
 _MOST_TRACES_READ = 20_000
@@ -77,7 +77,7 @@ class RubricSection:
     looks: int
     comparisons: list[tuple[Comparison, Chart]]
     notes: list[str]
-    answers: list[Headline]
+    summary: Summary
     steps: list[NextStep]
     methods: Methods
 
@@ -176,7 +176,7 @@ def rubric_section(
         looks=confusion.looks,
         comparisons=[(each, result_charts.accuracy_changes(each)) for each in comparisons],
         notes=notes,
-        answers=rates.answers,
+        summary=summary_of(analysis),
         steps=[rates.next_step, *analysis.improvements()],
         methods=methods(analysis),
     )

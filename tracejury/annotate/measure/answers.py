@@ -14,7 +14,7 @@ from tracejury.annotate.measure.rates import Rate
 from tracejury.core.question import Question
 from tracejury.core.words import counted, people
 
-_MOST_SHARES = 5
+MOST_SHARES = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,9 +82,9 @@ def _headline(question: Question, rates: Sequence[Rate]) -> str:
     else:
         text = f"of {traces} are {phrases.counted_label(question, first)}"
     text += phrases.interval(first, margin=True)
-    for rate in rates[1:_MOST_SHARES]:
+    for rate in rates[1:MOST_SHARES]:
         text += f', {phrases.number(rate)} "{rate.label}"{phrases.interval(rate)}'
-    if len(rates) > _MOST_SHARES:
+    if len(rates) > MOST_SHARES:
         text += ", and the rest have rarer labels"
     return text
 
@@ -114,7 +114,7 @@ def _in_sets(question: Question, rates: Sequence[Rate]) -> str:
     for rate in phrases.largest_first([rate for rate in rates if rate.source == "corrected"]):
         firsts.setdefault(rate.by, rate)
     text = ""
-    for rate in list(firsts.values())[:_MOST_SHARES]:
+    for rate in list(firsts.values())[:MOST_SHARES]:
         said = f"{phrases.number(rate)} are {phrases.counted_label(question, rate)}"
         if question.scale:
             said = f"the mean is {phrases.number(rate)}"

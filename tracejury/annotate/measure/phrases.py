@@ -48,10 +48,14 @@ def with_range(found: Estimate, form: str) -> str:
 
 
 def share(found: Estimate) -> str:
+    return with_range(found, share_form(found))
+
+
+def share_form(found: Estimate) -> str:
     """In whole percent, unless that would read as none or as all."""
     ends = (found.value or 0, found.high or 0)
     nearly = any(1e-9 < min(each, 1 - each) < 0.01 for each in ends)
-    return with_range(found, "z.1%" if nearly else "z.0%")
+    return "z.1%" if nearly else "z.0%"
 
 
 def uncorrected(question: Question, rate: Rate) -> str:
