@@ -55,8 +55,9 @@ class Replay(Ratings):
 
     def review(self, size, rng, *, answered=None, texts=None):
         """Given the `Features` of the traces' texts, the round is adaptive."""
-        read = partial(some_of, texts)
-        forecast = texts and forecast_from(self, "q", read, lambda _: None)
+        forecast = texts and forecast_from(
+            self, "q", lambda places: [some_of(texts, places)], lambda _: None
+        )
         population = Population(self, forecast=forecast)
         queue = population.draw(size, rng)
         drawn, done = np.isin(self.keys, queue), queue[:answered]

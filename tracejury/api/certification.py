@@ -100,7 +100,7 @@ class Certifier:
             sets=self._selection.sets,
             where=self._selection.where,
         )
-        self._texts = Texts(self._workspace.store, version.rubric.question(name))
+        self._texts = Texts(self._workspace, version.rubric.question(name))
         if self._judge:
             self._bill.check(self._judge.model)
         step = self._step()

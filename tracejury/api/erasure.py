@@ -14,7 +14,7 @@ from tracejury.core.rubric import Example, Rubric
 from tracejury.core.store.erasure import Erasable, Erasure, RecordedRubric
 from tracejury.core.toml import read_toml
 from tracejury.core.workspace import Workspace
-from tracejury.search.index import clear_index
+from tracejury.search.folder import clear_index
 
 _SHORTEST_EXCERPT = 20
 

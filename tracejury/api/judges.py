@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tracejury.annotate.labels.subsets import with_labels
 from tracejury.core.errors import InputError
 from tracejury.core.extras import require
 from tracejury.core.records import EVERYTHING, LEARNED, PROBE, Selection
@@ -43,11 +42,16 @@ def judge_traces(
     pauses before it could pass `max_cost`, in USD. With `shuffle`, `limit` takes random traces,
     the same ones each time.
     """
+    opened = judges_named(workspace, judges, trust=trust)
+    if selection.where:
+        from tracejury.annotate.labels.subsets import with_labels  # numpy is slow to import
+
+        selection = with_labels(workspace, selection, rubric)
     return panel.judge_traces(
         workspace,
         rubric,
-        judges_named(workspace, judges, trust=trust),
-        selection=with_labels(workspace, selection, rubric),
+        opened,
+        selection=selection,
         questions=questions,
         limit=limit,
         shuffle=shuffle,

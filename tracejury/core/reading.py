@@ -104,7 +104,7 @@ class JoinedText:
         self.pieces: list[Piece] = []
         offset = 0
         for piece in pieces:
-            self.pieces.append(piece._replace(offset=offset))
+            self.pieces.append(piece if piece.offset == offset else piece._replace(offset=offset))
             offset += len(piece.text) + len(BETWEEN_STEPS)
         self.text = BETWEEN_STEPS.join(piece.text for piece in self.pieces)
 

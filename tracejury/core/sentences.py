@@ -6,6 +6,7 @@ is bounded, so that the time is linear on any input.
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from unicodedata import category
 
@@ -158,8 +159,17 @@ def _ends_sentence(text: str, event: re.Match[str]) -> bool:
         return after[0] not in "=+×/,"
     if after == "." or before.endswith(". ") or _FIRST_ITEM.search(before):
         return before.endswith(". ") and after[0].isupper()
+    if not _may_abbreviate(before.rpartition(" ")[2]):
+        return True
     words = _LAST_WORDS.search(before)
     return not (words and _abbreviates(words[1] or "", words[2], after))
+
+
+@lru_cache(2**14)
+def _may_abbreviate(ending: str) -> bool:
+    """Whether it does before a number or a small letter, which are the likeliest places."""
+    words = _LAST_WORDS.search(ending)
+    return words is not None and any(_abbreviates("A", words[2], after) for after in "1a")
 
 
 def _abbreviates(earlier: str, word: str, after: str) -> bool:

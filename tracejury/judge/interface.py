@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Protocol, runtime_checkable
 
 from tracejury.core.reading import Reads, needs_steps
@@ -31,7 +32,7 @@ class Case:
     def examples(self) -> list[Example]:
         return [e for e in self.rubric.examples if e.labels.keys() & set(self.names)]
 
-    @property
+    @cached_property
     def in_steps(self) -> bool:
         """Whether the short fields cannot tell it."""
         asked = (self.rubric.questions[name].reads for name in self.names)
@@ -49,13 +50,15 @@ class Case:
     def only(self, names: Iterable[str]) -> "Case":
         """With only these questions, in the rubric's order."""
         kept = set(names)
+        if kept.issuperset(self.names):
+            return self
         return replace(self, names=tuple(name for name in self.names if name in kept))
 
     def reading(self, reads: Reads) -> "Case":
         """With only the questions that read this."""
         return self.only(name for name, each in self.questions.items() if each.reads == reads)
 
-    @property
+    @cached_property
     def question(self) -> NamedQuestion:
         """Of a case that has just one."""
         (name,) = self.names

@@ -88,11 +88,13 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 # Servers tokenize the whole prompt at once, so such text in a trace could end the user's turn.
-_CONTROL_TOKEN = re.compile(
+# A pattern for each opener, since one that begins with a literal is several times quicker.
+_ANGLED_TOKEN = re.compile(
     r"<(?=[|｜][^<>\s]{1,60}>|[^<>\s]{1,60}[|｜]>"
     r"|/?(?:s|think|tool_call|tool_response|(?:start|end)_of_turn|bos|eos|pad|unk|extra_id_\d+"
-    r"|SPECIAL_\d+)>|</?SYS>>)|\[(?=/?(?:INST|SYSTEM_PROMPT|THINK|TOOL_CALLS)\])"
+    r"|SPECIAL_\d+)>|</?SYS>>)"
 )
+_BRACKETED_TOKEN = re.compile(r"\[(?=/?(?:INST|SYSTEM_PROMPT|THINK|TOOL_CALLS)\])")
 
 
 # Judges' versions from before there were steps must hold, so the first wording of steps is in none.
@@ -121,7 +123,7 @@ def template_hash(name: str) -> str:
 
 def defused(text: str) -> str:
     """The text with a zero-width space inside anything shaped like a chat control token."""
-    return _CONTROL_TOKEN.sub("\\g<0>\u200b", text)
+    return _BRACKETED_TOKEN.sub("[\u200b", _ANGLED_TOKEN.sub("<\u200b", text))
 
 
 def messages_for(case: Case, template: str) -> list[Message]:

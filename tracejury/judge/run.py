@@ -13,6 +13,7 @@ from tracejury.core.rubric import Question, RubricVersion
 from tracejury.core.sentences import first_tokens
 from tracejury.core.store.calls import asking_about
 from tracejury.judge.interface import Case, Judge
+from tracejury.judge.label_writer import LabelWriter
 from tracejury.judge.splitter import answer_case
 from tracejury.models.caller import Caller, together
 from tracejury.models.interface import Deferred
@@ -49,7 +50,14 @@ class Run:
 
     def over(self, keys: Callable[[], Iterable[int]], total: int) -> Outcome:
         with self.caller.turn(f"judging {self.version.rubric.name} with {self.judge.model.name}"):
-            return self._over(keys, total)
+            try:
+                return self._over(keys, total)
+            finally:
+                self._writer.flush()
+
+    @cached_property
+    def _writer(self) -> LabelWriter:
+        return LabelWriter(self.caller.store)
 
     def _over(self, keys: Callable[[], Iterable[int]], total: int) -> Outcome:
         store = self.caller.store
@@ -63,6 +71,7 @@ class Run:
             self._rater = known.key if known else 0
 
         def items() -> Iterator[tuple[Trace, int]]:
+            self._writer.flush()
             self.outcome = Outcome()  # a batch API needs several passes, and the last one counts
             return ((t, n) for t in store.traces.read(keys()) for n in range(self.samples))
 
@@ -91,7 +100,7 @@ class Run:
         labels, dry_run = self.caller.store.labels, self.caller.dry_run
         verdicts: dict[str, Verdict] = {}
         outdated: list[Label] = []
-        for name in self.names:
+        for name in self.names if self._rater else ():  # a new judge has no labels
             slot = {"rubric": self.version.key, "rater": self._rater, "sample": sample}
             if not (label := labels.answer(trace.key, question=name, **slot)):
                 continue
@@ -101,9 +110,9 @@ class Run:
             verdicts[name] = label.verdict
             batch = self.batch
             if batch and batch.measures and label.batch != batch.key and not dry_run:
-                labels.add([replace(label, batch=batch.key)])  # it answers the batch too
+                self._writer.add([replace(label, batch=batch.key)])  # it answers the batch too
             elif batch is None and label.batch in self._certifying and not dry_run:
-                labels.add([replace(label, batch=None)])  # or no figure would count it
+                self._writer.add([replace(label, batch=None)])  # or no figure would count it
             elif not dry_run:
                 labels.repeat(label, batch=batch.key if batch else None)
             if label.key < first_key:
@@ -117,7 +126,7 @@ class Run:
         self.outcome.not_applicable += self._not_applicable(trace, verdicts)
         for label in outdated:  # a failure would not supersede it
             if not dry_run and (label.question not in verdicts or verdicts[label.question].failed):
-                labels.add([replace(label, verdict=WITHDRAWN)])
+                self._writer.add([replace(label, verdict=WITHDRAWN)])
 
     @cached_property
     def _certifying(self) -> set[int | None]:
@@ -165,8 +174,7 @@ class Run:
         verdicts = await self._ask(case, self.caller)
         if not self.caller.dry_run:
             self._record_versions()
-            labels = (self._label(trace, case.sample, *pair) for pair in verdicts.items())
-            self.caller.store.labels.add(labels)
+            self._writer.add(self._label(trace, case.sample, *pair) for pair in verdicts.items())
         for name, verdict in verdicts.items():
             self._count(trace, name, verdict)
         return verdicts

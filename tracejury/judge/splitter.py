@@ -48,8 +48,10 @@ class _Splitter:
     async def answer(self, case: Case, layout: _Layout) -> _Verdicts:
         window = layout(case.trace, case.questions)
         verdicts = await self._ask(case, window)
+        if not (unfit := _unfit(verdicts)):
+            return verdicts
         answers = _answers(window, verdicts)
-        if (unfit := _unfit(verdicts)) and (shorter := window.without_long_context()):
+        if shorter := window.without_long_context():
             window = shorter
             verdicts = await self._ask(case.only(unfit), window)
             answers |= _answers(window, verdicts)

@@ -7,12 +7,14 @@ marks, so that a saved judge knows them again in traces that are imported later.
 from array import array
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from tracejury.annotate.labels.examples import SHORTEST_EXCERPT
+from tracejury.core.reading import ReadText
 from tracejury.core.records import Trace, digest
 from tracejury.core.rubric import Question
 from tracejury.core.store.traces import split_of
@@ -27,9 +29,9 @@ class Folds:
     trained: dict[int, int]
     """The fold of each mark in the groups that were trained on."""
 
-    def of(self, trace: Trace, question: Question) -> int | None:
+    def of(self, trace: Trace, read: ReadText) -> int | None:
         """None if its group was trained on in one fold, and its text in another."""
-        found = {self.trained[mark] for mark in _marks(trace, question) if mark in self.trained}
+        found = {self.trained[mark] for mark in _marks(trace, read) if mark in self.trained}
         if len(found) > 1:
             return None
         return found.pop() if found else _own_fold(trace.group)
@@ -44,7 +46,7 @@ class Kinship:
             if trace.group not in folds:
                 folds[trace.group] = _own_fold(trace.group)
             where = (trace.key, folds[trace.group], sets.setdefault(trace.set, len(sets)))
-            rows.extend((*where, *_marks(trace, question)))
+            rows.extend((*where, *_marks(trace, question.text_of(trace))))
         self._keys, self._fold, set_code, group, exchange, text = np.reshape(rows, (-1, 6)).T
         # A stock phrase is no copy, and would join all groups into one family.
         exchange = exchange * (_groups_with(group, exchange) <= _MOST_GROUPS_OF_A_COPY)
@@ -75,19 +77,31 @@ class Kinship:
         return Folds({mark: own for marks, own in found for mark in marks if mark})
 
 
+@lru_cache(2**12)
 def _own_fold(group: str) -> int:
     return HELD_OUT if split_of(group) == "test" else int(folds_of([group])[0])
 
 
-def _marks(trace: Trace, question: Question) -> tuple[int, int, int]:
+def _marks(trace: Trace, read: ReadText) -> tuple[int, int, int]:
     """Of its group, of its prompt with the text, and of the text alone; 0 for one too slight."""
-    prompt, text = (" ".join(each.split()) for each in (trace.prompt, question.text_of(trace).text))
+    prompt, text = _spaced_prompt(trace.prompt), _spaced(read.text)
     is_long = len(text) >= SHORTEST_EXCERPT
     return (
         _mark("group", trace.group),
         _mark("exchange", prompt, text) if is_long or (prompt and text) else 0,
         _mark("text", text) if is_long else 0,
     )
+
+
+def _spaced(text: str) -> str:
+    """Its words, with one space between them. Mostly it is enough, and quicker, to join its lines:
+    no white space but the plain space is printable."""
+    joined = " ".join(filter(None, map(str.strip, text.split("\n"))))
+    return joined if joined.isprintable() and "  " not in joined else " ".join(joined.split())
+
+
+_spaced_prompt = lru_cache(16)(_spaced)
+"""A prompt's rollouts mostly come in a row."""
 
 
 def _mark(*parts: str) -> int:

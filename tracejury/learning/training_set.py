@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import tee
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from tracejury.core.errors import InputError
 from tracejury.core.hints import command, flag
 from tracejury.core.records import Selection, Span, digest, uniform
 from tracejury.learning.folds import Folds, Kinship
+from tracejury.search.word_cache import Reading, split_texts
 from tracejury.stats.estimate import Floats, Ints, Mask
 from tracejury.stats.text_classifier import Examples
-from tracejury.stats.text_features import features_of
+from tracejury.stats.text_features import features_of_hashed, joined
 
 FEWEST_GROUPS = 5
 MOST_CHARACTERS = 50_000_000
@@ -87,22 +89,26 @@ def gather(design: Design, trusted: Reference, every: Reference, name: str) -> T
     _check_enough(every, positive, known, family, " (groups with copies of one text count as one)")
     folds, traces, fold, luck = kinship.folds(keys[known].tolist()), [], [], []
     spans = dict(gold.spans(keys[known & positive]))
-    for trace, own in zip(store.traces.read(keys), labels, strict=True):
-        read = question.text_of(trace)
-        bounds = read.sentences()
-        traces.append(
-            Gathered(
-                set=trace.set,
-                model=trace.model,
-                labels=own,
-                sentences=[read.text[start:end] for start, end in bounds],
-                marked=marks_in(read, bounds, spans.get(trace.key, [])),
+    stored, ahead = tee(store.traces.read(keys))
+    readings = (Reading(trace.key, question.text_of(trace)) for trace in ahead)
+    features = []
+    for texts in split_texts(ratings.workspace, readings):
+        features.append(features_of_hashed([text.hashed for text in texts]))
+        for text, trace in zip(texts, stored, strict=False):
+            read, bounds = text.read, text.sentences()
+            traces.append(
+                Gathered(
+                    set=trace.set,
+                    model=trace.model,
+                    labels=gold.labels.get(trace.key, ()),
+                    sentences=[read.text[start:end] for start, end in bounds],
+                    marked=marks_in(read, bounds, spans.get(trace.key, [])),
+                )
             )
-        )
-        fold.append(folds.of(trace, question))
-        luck.append(uniform("half", trace.set, trace.id))
+            fold.append(folds.of(trace, read))
+            luck.append(uniform("half", trace.set, trace.id))
     examples = Examples(
-        features=features_of(trace.sentences for trace in traces),
+        features=joined(features),
         positive=positive,
         known=known,
         weights=(design.frame(name, [truth]).weights * (truth.code >= 0))[places],

@@ -5,7 +5,8 @@ import json
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
 from tracejury.core.errors import InputError, MachineryError
 from tracejury.core.locks import turn
@@ -38,6 +39,14 @@ def _no_problem(reply: Reply) -> str | None:
 
 def _no_answer(reply: Reply) -> str | None:
     return reply.text if reply.failure == "request_failed" else None
+
+
+class _Keys(NamedTuple):
+    """What a request's replies are cached by."""
+
+    whole: str
+    text: str | None
+    """For a reply `from_text_alone`."""
 
 
 @dataclass
@@ -88,56 +97,64 @@ class Caller:
 
     def stored(self, request: Request) -> Reply | None:
         """What the cache has for a request."""
-        return self._stored(self._key(request), request)
+        return self._stored(self._keys(request))
 
-    def _key(self, request: Request) -> str:
-        return self._hash(self.model.key_of(request))
-
-    def _text_key(self, request: Request) -> str | None:
-        parts = self.model.text_key_of(request)
-        return None if parts is None else self._hash(parts)
+    def _keys(self, request: Request) -> _Keys:
+        whole, text = self.model.key_of(request), self.model.text_key_of(request)
+        return _Keys(self._hash(whole), None if text is None else self._hash(text))
 
     def _hash(self, request: object) -> str:
         occasion = [self.occasion] if self.occasion else []
         return digest(identity_of(self.model), request, *occasion)
 
-    def _stored(self, key: str, request: Request) -> Reply | None:
-        packed = self.store.calls.cached(key)
-        if packed is None and (text_key := self._text_key(request)):
-            packed = self.store.calls.cached(text_key)
+    def _stored(self, keys: _Keys) -> Reply | None:
+        packed = self.store.calls.cached(keys.whole)
+        if packed is None and keys.text:
+            packed = self.store.calls.cached(keys.text)
         return None if packed is None else Reply(**json.loads(packed))
 
     async def _ask(
         self, request: Request, problem: Problem, repair: Repair | None, *, checked: bool
     ) -> Reply:
-        key = self._key(request)
+        if self.dry_run and self._has_no_replies:  # so the request need not be hashed
+            return self._count_unsent(request)
+        keys = self._keys(request)
+        key = keys.whole
         while key in self._in_flight:  # an equal request is paid for once
             if unusable := await asyncio.shield(self._in_flight[key]):
                 return unusable
         self._in_flight[key] = asyncio.get_running_loop().create_future()
         unusable = None
         try:
-            if reply := await self._cached(key, request, checked):
+            if reply := await self._cached(keys, request, checked):
                 return reply
             if self.dry_run:
-                if unfit := self.model.past_context(request):  # so that its windows are counted
-                    return unfit
-                tokens = estimated_tokens(request)
-                self.usage = self.usage.plus(
-                    Usage(1, tokens, 0, cost_of(self.model.config, tokens, 0))
-                )
-                self.first_unsent = self.first_unsent or request
-                raise Deferred
-            reply, fault = await self._call(key, request, problem, checked)
+                return self._count_unsent(request)
+            reply, fault = await self._call(keys, request, problem, checked)
             if fault and repair and (second := repair(reply, fault)):
-                reply, fault = await self._call(key, second, problem, checked)
+                reply, fault = await self._call(keys, second, problem, checked)
             unusable = reply if fault else None
             return reply
         finally:
             self._in_flight.pop(key).set_result(unusable)
 
-    async def _cached(self, key: str, request: Request, checked: bool) -> Reply | None:
-        if (reply := self._stored(key, request)) is None:
+    @cached_property
+    def _has_no_replies(self) -> bool:
+        """Only a served model's replies are its own: others share theirs, whatever their names."""
+        asked = self.store.calls.usage()
+        return self.model.name not in asked if self.model.backend.is_served else not asked
+
+    def _count_unsent(self, request: Request) -> Reply:
+        """Defers it, unless it is known to be too long: its windows are then counted instead."""
+        if unfit := self.model.past_context(request):
+            return unfit
+        tokens = estimated_tokens(request)
+        self.usage = self.usage.plus(Usage(1, tokens, 0, cost_of(self.model.config, tokens, 0)))
+        self.first_unsent = self.first_unsent or request
+        raise Deferred
+
+    async def _cached(self, keys: _Keys, request: Request, checked: bool) -> Reply | None:
+        if (reply := self._stored(keys)) is None:
             return None
         # Sent no cap, as by release 0.1.0, vLLM ends a continuation after 16 tokens.
         uncapped = request.continue_ids and not cap_of(request, self.model.config)
@@ -148,11 +165,11 @@ class Caller:
         if checked:
             self.cached += 1
         if self.reused is not None:
-            self.reused.add(key)
+            self.reused.add(keys.whole)
         return reply
 
     async def _call(
-        self, key: str, request: Request, problem: Problem, checked: bool
+        self, keys: _Keys, request: Request, problem: Problem, checked: bool
     ) -> tuple[Reply, str | None]:
         delivered = self.model.delivered(request)
         if delivered and self._reservations and not delivered.replayed:
@@ -163,14 +180,13 @@ class Caller:
         failed = reply.failure == "request_failed" and not delivered
         if not failed:
             self._failures_in_a_row = 0
-        elif not self.store.calls.tried(key):
+        elif not self.store.calls.tried(keys.whole):
             self._failures_in_a_row += 1
         if not reply.replayed:
             tokens = (reply.input_tokens, reply.output_tokens)
             usage = Usage(1, *tokens, cost_of_reply(self.model.config, reply))
             packed = json.dumps(given(reply))
-            if reply.from_text_alone:
-                key = self._text_key(request) or key
+            key = keys.text if reply.from_text_alone and keys.text else keys.whole
             self.store.calls.add(key, self.model.name, packed, valid=not fault, usage=usage)
             self.usage = self.usage.plus(usage)
         if self._failures_in_a_row >= _FAILURES_IN_A_ROW:

@@ -5,20 +5,16 @@ import json
 from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from tracejury.core.config import ModelConfig
 from tracejury.core.errors import InputError
 from tracejury.core.hints import flag
 from tracejury.core.progress import log
-from tracejury.models.interface import Deferred, Model, Reply, Request, cap_of, passes_cap
-
-if TYPE_CHECKING:
-    from tracejury.models.interface import Model
-
+from tracejury.models.interface import Deferred, Message, Model, Reply, Request, cap_of, passes_cap
 
 BYTES_PER_TOKEN = 4
 _BATCH_API_DISCOUNT = 0.5
+_NEVER_ESCAPED = bytes(byte for byte in range(32, 256) if byte not in b'"\\')
 
 
 def cost_of(
@@ -65,12 +61,27 @@ def estimated_tokens(request: Request) -> int:
 
 
 def bytes_of(request: Request) -> int:
-    parts: list[object] = [request.messages, request.schema, request.tools, request.statement]
+    """Its size as JSON. Long texts are measured apart, which is quicker than writing them."""
+    texts = [each["content"] for each in request.messages if _has_text(each)]
+    bare = [{**each, "content": ""} if _has_text(each) else each for each in request.messages]
+    parts: list[object] = [bare, request.schema, request.tools, request.statement]
     if request.premise:
         parts.append(request.premise)
     if trace := request.trace:
-        parts += [trace.system, trace.messages, trace.prompt, trace.reasoning, trace.answer]
-    return len(json.dumps(parts, ensure_ascii=False, default=dict).encode(errors="replace"))
+        texts += [trace.system, trace.prompt, trace.reasoning, trace.answer]
+        parts += ["", trace.messages, "", "", ""]
+    rest = json.dumps(parts, ensure_ascii=False, default=dict).encode(errors="replace")
+    return len(rest) + sum(map(_bytes_in_json, texts))
+
+
+def _has_text(message: Message) -> bool:
+    return isinstance(message.get("content"), str)
+
+
+def _bytes_in_json(text: str) -> int:
+    encoded = text.encode(errors="replace")
+    escaped = encoded.translate(None, _NEVER_ESCAPED).decode()
+    return len(encoded) - len(escaped) + len(json.dumps(escaped)) - len('""')
 
 
 class OverBudget(Exception):

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Generic, Literal, TypeVar
 
 from tracejury.core.config import ModelConfig, load_backend
@@ -108,9 +109,15 @@ def encodable(text: str) -> str:
     )
 
 
+@cache
+def _blank(kind: type) -> dict[str, Any]:
+    return dict(vars(kind()))
+
+
 def given(record: Request | Reply) -> dict[str, Any]:
     """The fields that are set, so that adding a field later leaves old hashes valid."""
-    blank = vars(type(record)())
+    kind: type = type(record)
+    blank = _blank(kind)
     return {name: value for name, value in vars(record).items() if value != blank[name]}
 
 

@@ -6,19 +6,19 @@ at a time, so memory does not grow with the workspace. It is only a cache, and m
 
 import secrets
 import shutil
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from tracejury.core.chunks import chunks_by_size
 from tracejury.core.files import make_folder, new_folder
-from tracejury.core.locks import turn
 from tracejury.core.progress import progress
 from tracejury.core.records import Trace
 from tracejury.core.steps import PARTS, Part, parts_of
 from tracejury.core.workspace import Workspace
+from tracejury.search.folder import index_folder, writing_segments
 from tracejury.search.words import Words, folded
 from tracejury.stats.estimate import Ints
 
@@ -28,22 +28,12 @@ _SEGMENT_CHARACTERS = 8_000_000
 _TRACES = {"key": pl.Int64, "origin": pl.String}
 
 
-def writing(workspace: Workspace) -> AbstractContextManager[None]:
-    return turn(workspace.path, "writing the search index")
-
-
-def clear_index(workspace: Workspace) -> None:
-    with writing(workspace):
-        if (folder := workspace.artifacts / "index").exists():
-            shutil.rmtree(folder)
-
-
 class Index:
     """As of when it is opened, which adds the traces that it lacks. It may hold withdrawn ones."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._folder = workspace.artifacts / "index" / _FORMAT
-        with writing(workspace):
+        self._folder = index_folder(workspace) / _FORMAT
+        with writing_segments(workspace):
             stored = pl.DataFrame(workspace.store.changes.origins(), _TRACES, orient="row")
             self.segments: list[Path] = []
             self.keys: Ints = stored["key"].to_numpy()
@@ -71,7 +61,7 @@ class Index:
     def _add(self, traces: Iterable[Trace], total: int, stored: pl.DataFrame) -> None:
         make_folder(self._folder)
         with progress("indexing", total) as advance:
-            for some in _in_segments(traces):
+            for some in chunks_by_size(traces, _characters, _SEGMENT_CHARACTERS):
                 rows = [
                     (trace.key, PARTS.index(part), step.text)
                     for trace in some
@@ -104,13 +94,5 @@ def keys_in(segment: Path) -> Ints:
     return pl.read_ipc(segment / "traces.arrow")["key"].to_numpy()
 
 
-def _in_segments(traces: Iterable[Trace]) -> Iterator[list[Trace]]:
-    some, size = list[Trace](), 0
-    for trace in traces:
-        some.append(trace)
-        size += sum(len(step.text) for step in trace.steps)
-        if size >= _SEGMENT_CHARACTERS:
-            yield some
-            some, size = [], 0
-    if some:
-        yield some
+def _characters(trace: Trace) -> int:
+    return sum(len(step.text) for step in trace.steps)

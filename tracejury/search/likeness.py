@@ -16,7 +16,8 @@ from tracejury.core.files import new_folder
 from tracejury.core.progress import progress
 from tracejury.core.sentences import CJK, sentences
 from tracejury.core.workspace import Workspace
-from tracejury.search.index import Index, keys_in, writing
+from tracejury.search.folder import writing_segments
+from tracejury.search.index import Index, keys_in
 from tracejury.search.words import folded
 from tracejury.stats.estimate import Floats, Ints
 
@@ -88,7 +89,7 @@ class Likeness:
         held, stored = {each: keys_in(each) for each in index.segments}, index.keys
         present = {each: keys[np.isin(keys, stored)] for each, keys in held.items()}
         folders = {each: each / _name(keys) for each, keys in present.items() if len(keys)}
-        with writing(workspace):
+        with writing_segments(workspace):
             lacking = [each for each, folder in folders.items() if not folder.exists()]
             if lacking:
                 total = sum(len(present[each]) for each in lacking)

@@ -7,7 +7,7 @@ best sentence. A third, with the sampling weights, turns the margins into a prob
     probabilities = out_of_fold(examples, folds_of(groups))
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -81,6 +81,14 @@ class Classifier(NamedTuple):
         """From 0 to 1, and above a half for evidence. They rank, and are not calibrated."""
         linear = self.scorer.sentence or self.scorer.whole
         return np.asarray(expit(linear.margins(features.sentences)))
+
+    def each_text(self, features: Features) -> Iterator[tuple[float, Floats]]:
+        """Its probability and its sentences' scores. To the last bit they are those of the text
+        alone, which a product with the whole matrix of margins does not promise."""
+        margins = self.scorer.margins(features)
+        starts = np.searchsorted(features.owner, np.arange(1, len(features)))
+        for row, scores in enumerate(np.split(self.sentence_scores(features), starts)):
+            yield expit(margins[row : row + 1] @ self.calibration).item(), scores
 
 
 def folds_of(groups: Iterable[str | int]) -> Ints:

@@ -71,7 +71,7 @@ class BestLabels:
             wanted=wanted & ~ratings.empty,
             outcomes=outcomes_of(question),
             ordinal=bool(question.scale) and not question.positive,
-            features=(texts or Texts(ratings.store, question)).features,
+            features=(texts or Texts(ratings.workspace, question)).features,
             evidence=lambda places: marked_sentences(self.every, name, places),
         )
         return Prediction.most_likely(ratings.keys, chances, question)

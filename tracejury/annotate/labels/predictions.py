@@ -1,6 +1,6 @@
 """Feeds a question's traces, judges and answers to the label model, and holds what it predicts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +9,14 @@ from tracejury.annotate.labels.columns import MISSING, Column
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.core.progress import progress
 from tracejury.core.question import Question
-from tracejury.core.store import Store
+from tracejury.core.workspace import Workspace
+from tracejury.search.word_cache import Reading, split_texts
 from tracejury.stats.estimate import Floats, Ints, Mask
 from tracejury.stats.label_model import LabelModel, Units, before_any_answer
-from tracejury.stats.text_features import Features, features_of
+from tracejury.stats.text_features import Features, features_of_hashed, joined
 
-_TRACES_AT_ONCE = 2000
-_MOST_KEPT = 30_000
+_MOST_ENTRIES_KEPT = 40_000_000
+"""Of sparse rows, at 8 bytes each."""
 _SUREST = 0.999
 
 
@@ -55,21 +56,39 @@ class Prediction:
 class Texts:
     """What a question reads of each trace, as features."""
 
-    def __init__(self, store: Store, question: Question) -> None:
-        self._store = store
+    def __init__(self, workspace: Workspace, question: Question) -> None:
+        self._workspace = workspace
         self._question = question
-        self._kept: tuple[Ints, Features] | None = None
+        self._kept: list[Features] = []
+        self._kept_keys: Ints = np.zeros(0, np.int64)
 
     def keep(self, keys: Ints) -> None:
-        """For a caller that will fit many times. Too many for memory are read anew each time."""
-        if self._kept is None and len(keys) <= _MOST_KEPT:
-            self._kept = keys, self.features(keys)
+        """For a caller that will fit many times: as many of the first as fit in memory."""
+        if self._kept:
+            return
+        entries = 0
+        for part in self._read(keys):
+            self._kept.append(part)
+            entries += part.whole.nnz + part.short.nnz + part.sentences.nnz
+            if entries > _MOST_ENTRIES_KEPT:
+                break
+        self._kept_keys = keys[: sum(map(len, self._kept))]
 
-    def features(self, keys: Ints) -> Features:
-        if self._kept and np.isin(keys, self._kept[0]).all():
-            return self._kept[1].take(np.searchsorted(self._kept[0], keys))
-        texts = map(self._question.text_of, self._store.traces.read(keys))
-        return features_of([each.text[a:b] for a, b in each.sentences()] for each in texts)
+    def features(self, keys: Ints) -> Iterator[Features]:
+        """In parts that are small in memory. `keys` are in order."""
+        leading = np.logical_and.accumulate(np.isin(keys, self._kept_keys))
+        places = np.searchsorted(self._kept_keys, keys[leading])
+        for part in self._kept:
+            if len(own := places[(places >= 0) & (places < len(part))]):
+                yield part.take(own)
+            places -= len(part)
+        yield from self._read(keys[~leading])
+
+    def _read(self, keys: Ints) -> Iterator[Features]:
+        traces = self._workspace.store.traces.read(keys)
+        readings = (Reading(trace.key, self._question.text_of(trace)) for trace in traces)
+        for texts in split_texts(self._workspace, readings):
+            yield features_of_hashed([text.hashed for text in texts])
 
 
 def predict(
@@ -80,13 +99,13 @@ def predict(
     wanted: Mask,
     outcomes: int,
     ordinal: bool = False,
-    features: Callable[[Ints], Features],
+    features: Callable[[Ints], Iterable[Features]],
     evidence: Callable[[Ints], Mask | None],
 ) -> Floats:
     """(trace, outcome), for the answered and the `wanted` traces, and NaN for the others.
 
-    `answers` and the judges' codes are outcomes. `features` gives the texts with some keys, and
-    `evidence` which sentences are marked in the traces at some places.
+    `answers` and the judges' codes are outcomes. `features` gives the texts with some keys, in
+    parts, and `evidence` which sentences are marked in the traces at some places.
     """
     said = np.array([judge.code for judge in judges], np.int64).reshape(-1, len(ratings)).T
     scored = [judge.probability for judge in judges if judge.probability is not None]
@@ -94,8 +113,7 @@ def predict(
     p = np.nan_to_num(p, nan=0.5).clip(1 - _SUREST, _SUREST)
     log_odds = np.log(p / (1 - p))
 
-    def units(places: Ints) -> Units:
-        texts = features(ratings.keys[places])
+    def units(places: Ints, texts: Features) -> Units:
         return Units(texts, ratings.group[places], said[places], log_odds[places])
 
     chances = np.full((len(ratings), outcomes), np.nan)
@@ -105,11 +123,12 @@ def predict(
         chances[others] = before_any_answer(said[others], outcomes)
         return chances
     marked = evidence(known) if outcomes == 2 else None
-    model = LabelModel(units(known), answers[known], outcomes, ordinal=ordinal, marked=marked)
+    answered = units(known, joined(features(ratings.keys[known])))
+    model = LabelModel(answered, answers[known], outcomes, ordinal=ordinal, marked=marked)
     chances[known] = model.held_out()
     with progress("reading", len(others)) as advance:
-        for start in range(0, len(others), _TRACES_AT_ONCE):
-            some = others[start : start + _TRACES_AT_ONCE]
-            chances[some] = model.predict(units(some))
+        for texts in features(ratings.keys[others]):
+            some, others = others[: len(texts)], others[len(texts) :]
+            chances[some] = model.predict(units(some, texts))
             advance(len(some))
     return chances

@@ -1,6 +1,6 @@
 """What the answers so far say of the traces that are left, for `review sample --adaptive`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -24,7 +24,7 @@ from tracejury.stats.text_features import Features
 def forecast(ratings: Ratings, question: str | None) -> Forecast | None:
     """For that question, or the rubric's first. None while there is too little to learn from."""
     name = ratings.named([question] if question else ())[0]
-    texts = Texts(ratings.store, ratings.questions[name])
+    texts = Texts(ratings.workspace, ratings.questions[name])
     found = forecast_from(
         ratings, name, texts.features, partial(marked_sentences, Reference(ratings), name)
     )
@@ -39,7 +39,7 @@ def forecast(ratings: Ratings, question: str | None) -> Forecast | None:
 def forecast_from(
     ratings: Ratings,
     name: str,
-    read: Callable[[Ints], Features],
+    read: Callable[[Ints], Iterable[Features]],
     evidence: Callable[[Ints], Mask | None],
 ) -> Forecast | None:
     """`read` gives the texts with some keys, and `evidence` the marks at some places."""

@@ -8,7 +8,7 @@ import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext, redirect_stdout
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +88,22 @@ def _sample(requests: Iterable[Request], caller: Caller) -> list[tuple[Request, 
 
 _DESCRIPTION = ("metadata", *DESCRIBING)
 """What can change of a stored trace."""
+_FIELDS = tuple(each.name for each in fields(Trace))
+_CONTENT = tuple(name for name in _FIELDS if name not in _NUMBERS)
+_TEXT = tuple(name for name in _CONTENT if name not in _DESCRIPTION)
+
+
+def _key(request: Request, names: Iterable[str]) -> dict[str, object]:
+    """With these of the trace's fields."""
+    trace, question = request.reading()
+    shown = {name: value for name in names if (value := getattr(trace, name))}
+    if trace.episode:
+        shown["episode"] = [
+            {name: value for name, value in asdict(step).items() if value or name not in _ACTOR}
+            for step in trace.episode
+        ]
+    asked = question.model_dump(exclude_defaults=True)
+    return {"trace": shown, "question": asked, "sample": request.sample}
 
 
 class _WatchedTrace(Trace):
@@ -113,7 +129,7 @@ class _AskedTrace(_WatchedTrace):
 
 
 def _watched(trace: Trace, question: Question) -> _WatchedTrace:
-    values = {each.name: getattr(trace, each.name) for each in fields(Trace)}
+    values = {name: getattr(trace, name) for name in _FIELDS}
     if needs_steps(trace, question.reads):
         return _AskedTrace(**values, asked=question)
     return _WatchedTrace(**values)
@@ -213,21 +229,10 @@ class FunctionModel(Model):
         return "elsewhere"
 
     def key_of(self, request: Request) -> Mapping[str, object]:
-        trace, question = request.reading()
-        values = {each.name: getattr(trace, each.name) for each in fields(Trace)}
-        values["episode"] = [
-            {name: value for name, value in asdict(step).items() if value or name not in _ACTOR}
-            for step in trace.episode
-        ]
-        shown = {name: value for name, value in values.items() if value and name not in _NUMBERS}
-        asked = question.model_dump(exclude_defaults=True)
-        return {"trace": shown, "question": asked, "sample": request.sample}
+        return _key(request, _CONTENT)
 
     def text_key_of(self, request: Request) -> Mapping[str, object]:
-        trace, _ = request.reading()
-        blank: dict[str, Any] = dict.fromkeys(DESCRIBING)
-        bare = replace(trace, metadata={}, **blank)
-        return {**self.key_of(replace(request, trace=bare)), "from_text_alone": True}
+        return {**_key(request, _TEXT), "from_text_alone": True}
 
     async def ask(self, request: Request) -> Reply:
         stored, question = request.reading()
