@@ -13,6 +13,7 @@ from tracejury.core.errors import InputError
 from tracejury.core.hints import command, flag
 from tracejury.core.progress import log
 from tracejury.core.records import EVERYTHING, Batch, CertifyGoal, Selection
+from tracejury.core.words import dollars
 from tracejury.core.workspace import Workspace
 from tracejury.judge.interface import Judge
 from tracejury.judge.panel import judge_traces
@@ -240,7 +241,7 @@ def _outlook(progress: Progress, goal: CertifyGoal, cost: float | None) -> str:
         text += f", with a recall of {100 * goal.recall:g}%,"
     is_guess = progress.asked < _ENOUGH_TO_FORESEE
     text += f" takes {'at a first guess' if is_guess else 'about'} {progress.expected:,} more"
-    text += "." if cost is None else f", or ${cost:,.2f}."
+    text += "." if cost is None else f", or {dollars(cost)}."
     if not is_guess and progress.asked + progress.expected > _NEARLY_ALL * progress.traces:
         text += (
             " That is nearly every trace: so far the judges and the text foresee too little of the "

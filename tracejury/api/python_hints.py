@@ -56,6 +56,11 @@ def python_hints(function: Callable[..., Any]) -> Iterator[None]:
 
 
 def _spelled(function: Callable[..., Any], hint: Hint) -> str | None:
+    code = _code(function, hint)
+    return f"`{code}`" if code else None
+
+
+def _code(function: Callable[..., Any], hint: Hint) -> str | None:
     if hint.is_command:
         return _call(hint.words[1:])
     if hint.words == ("--where",):  # a message may name it beside --set, which is `selection`

@@ -40,7 +40,7 @@ def sample_for_review(
     if len(kinds := [str(flag(name)) for name, on in given.items() if on]) > 1:
         raise InputError(f"{' and '.join(kinds)} make different batches; give one of them")
     if size is None and not (spans or stale):
-        raise InputError(f"say how many traces to draw with {flag('--size', 'N')}")
+        raise InputError(f"say how many traces to draw with {flag('--size')}")
     draw = sample_spans if spans else sample_stale if stale else sampling.sample_for_review
     if adaptive:  # reading every text takes a while, so it comes before the draw's transaction
         found = forecast(read_ratings(workspace, rubric, selection), question)
@@ -73,7 +73,7 @@ def review_pick(
             )
         return pick_for_review(workspace, rubric, ids, selection=selection)
     if ids or size is None:
-        raise InputError(f"{flag('--likely')} needs {flag('--size', 'N')}, and takes no ids")
+        raise InputError(f"{flag('--likely')} needs {flag('--size')}, and takes no ids")
     return pick_likely(
         workspace, rubric, likely, size, question=question, reference=reference, selection=selection
     )

@@ -14,7 +14,7 @@ from tracejury.cli.options import (
     opened,
     selection,
 )
-from tracejury.cli.output import say, show_json
+from tracejury.cli.output import PAUSED, calls_text, say, show_json, show_next
 
 app = typer.Typer()
 
@@ -62,14 +62,11 @@ def certify(
     else:
         say(result.text)
         if result.calls:
-            say(
-                f"{result.calls:,} model calls"
-                + (f", ${result.cost:,.4f}." if result.cost else ".")
-            )
+            say(calls_text(result.calls, result.cost))
         if result.paused:
-            say("Paused: another request could have passed --max-cost. Run again to go on.")
+            say(PAUSED)
         elif result.next:
-            say(f"Next: {result.next}")
+            show_next(result.next)
         if result.next and not result.certified:
             say("Then run this command again.")
     raise typer.Exit(0 if result.certified or dry_run else 5)

@@ -16,7 +16,7 @@ from tracejury.cli.options import (
     opened,
     selection,
 )
-from tracejury.cli.output import say, show_json, show_table
+from tracejury.cli.output import PAUSED, say, show_json, show_table
 from tracejury.core.words import counted, dollars
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def check_judge(
     elif dry_run:
         say(outlook(result))
     elif result.paused:
-        say("Paused: another request could have passed --max-cost. Raise it, and run this again.")
+        say(PAUSED)
     else:
         _show(result)
     if result.changed or (result.minimum and not result.minimum.met):
@@ -106,5 +106,5 @@ def _show(result: "JudgeCheck") -> None:
     if rest := len(result.changes[_MOST_CHANGES:]):
         say(f"and {rest:,} more; --json has them all")
     cost = f", {dollars(result.cost)}" if result.cost else ""
-    say("", f"{counted(result.calls, 'call')} in {counted(result.rounds, 'round')}{cost}.")
-    say("The 95% intervals are for new prompts.")
+    asked = f"{counted(result.calls, 'call')} in {counted(result.rounds, 'round')}{cost}."
+    say("", f"{asked} The 95% intervals are for new prompts.")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tracejury.cli.options import DryRun, Json, MaxCost, Ray, Seed, opened
-from tracejury.cli.output import say, show_json, show_table
+from tracejury.cli.output import PAUSED, say, show_json, show_table
 
 app = typer.Typer()
 
@@ -112,6 +112,6 @@ def generate(
             f"{', '.join(result.sets)}: {result.generated:,} new traces ({result.truncated:,} "
             f"truncated), {result.already_done:,} done before, {result.failed:,} failed",
             *(f"  {failure}" for failure in result.first_failures),
-            *(["Paused: another request could have passed --max-cost."] if result.paused else []),
+            *([PAUSED] if result.paused else []),
         )
     raise typer.Exit(5 if result.paused else 1 if result.failed else 0)

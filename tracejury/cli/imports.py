@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracejury.cli.options import Json, RubricName, opened, pairs
-from tracejury.cli.output import say, show_json
+from tracejury.cli.output import say, show_json, show_step
 from tracejury.core.errors import InputError, listing
 from tracejury.core.records import RaterKind
 
@@ -69,9 +69,11 @@ def import_traces(
 ) -> None:
     """Read traces from JSONL, JSON, CSV, TSV, XLSX, Parquet, or the logs of agents and APIs."""
     from tracejury.api.imports import import_traces
+    from tracejury.core.status import first_judge_step
 
+    workspace = opened(context)
     result = import_traces(
-        opened(context),
+        workspace,
         files,
         set_name=set_name,
         mapping=_once("--map", mapping),
@@ -87,6 +89,8 @@ def import_traces(
         show_json(result)
     else:
         _show_traces(result)
+        if result.added and not dry_run and (step := first_judge_step(workspace)):
+            show_step(step)
     raise typer.Exit(1 if result.skipped else 0)
 
 
@@ -96,7 +100,6 @@ def _show_traces(result: "TraceImport") -> None:
         files.setdefault(_columns(columns), []).append(file)
     found = result.found
     say(
-        *(f"{listing(names, most=3)}: {columns}" for columns, names in files.items()),
         f"{result.traces:,} traces: {result.added:,} new"
         + _counts(
             {
@@ -112,6 +115,7 @@ def _show_traces(result: "TraceImport") -> None:
         + f". Traces with a prompt: {found.with_prompt:,}, reasoning: {found.with_reasoning:,}, "
         + f"an answer: {found.with_answer:,}"
         + (f", several turns: {found.episodes:,}" if found.episodes else ""),
+        *(f"{listing(names, most=3)}: {columns}" for columns, names in files.items()),
         *_listed("Sets", result.sets),
         *_listed("Passed over", result.passed_over),
         *_listed("Values added", result.values_added),
@@ -177,7 +181,6 @@ def import_labels(
 
 def _show_labels(file: Path, result: "LabelImport") -> None:
     say(
-        f"{file}: {_columns(result.mapping)}",
         f"{result.labels:,} labels under {result.rubric}: {result.added:,} new"
         + _counts(
             {
@@ -189,6 +192,7 @@ def _show_labels(file: Path, result: "LabelImport") -> None:
                 "bad rows skipped": result.skipped,
             }
         ),
+        f"{file}: {_columns(result.mapping)}",
         f"Sets: {', '.join(result.sets)}",
         *_listed("Raters", result.raters),
         *([_NOT_STORED] if result.dry_run else []),

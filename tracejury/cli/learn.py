@@ -1,12 +1,12 @@
 """`learn`."""
 
-import shlex
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tracejury.cli.options import Json, RubricName, Sets, Where, opened, selection
-from tracejury.cli.output import on_selection, say, show_json, show_table
+from tracejury.cli.output import on_selection, say, show_filled, show_json, show_next
+from tracejury.core.hints import command
 
 if TYPE_CHECKING:
     from tracejury.learning.storage import Learned
@@ -45,7 +45,7 @@ def learn(
         return show_json(result)
     show_learned(result)
     words = ["--rubric", rubric, "--judge", result.judge, "--question", question]
-    return say(f"Next: tracejury judge {shlex.join(words)}")
+    return show_next(command("judge", *words).shell)
 
 
 def show_learned(result: "Learned") -> None:
@@ -57,18 +57,15 @@ def show_learned(result: "Learned") -> None:
         "groups.",
         "Cross-validated, so that no trace is scored by a classifier that saw its group:",
     )
-    show_table(
-        ("traces", "judge", "n", "positive", "binary kappa"),
-        [
-            (
-                f"{s.left_out}, left out" if s.left_out else "all",
-                s.judge,
-                s.n,
-                s.positives,
-                s.binary_kappa.text(),
-            )
-            for s in result.scores
-        ],
+    scores = result.scores
+    show_filled(
+        {
+            "left out": [each.left_out for each in scores],
+            "judge": [each.judge for each in scores],
+            "n": [each.n for each in scores],
+            "positive": [each.positives for each in scores],
+            "binary kappa": [each.binary_kappa.text() for each in scores],
+        }
     )
     say(
         *dict.fromkeys(

@@ -4,9 +4,16 @@ from typing import Annotated, Literal
 
 import typer
 
-from tracejury.cli.measures_text import heading, show_agreement, show_answers, show_rates
+from tracejury.cli.measures_text import (
+    heading,
+    show_agreement,
+    show_answers,
+    show_grades,
+    show_rates,
+)
 from tracejury.cli.options import (
     By,
+    Details,
     Json,
     Questions,
     Reference,
@@ -66,6 +73,7 @@ def agreement(
         bool | None,
         typer.Option(help="Pair each person with each rater. By default for --json, or up to 8."),
     ] = None,
+    details: Details = False,
     as_json: Json = False,
 ) -> None:
     """Say how far each judge agrees with people, and raters with each other."""
@@ -91,9 +99,9 @@ def agreement(
     if as_json:
         show_json(result)
     else:
-        show_answers(result.answers)
+        show_grades(result.answers, details=details)
         say(f"{heading(result)} {_SCOPES[scope]}")
-        show_agreement(result, every_pair=bool(pairs))
+        show_agreement(result, every_pair=bool(pairs), details=details)
         if spans and not result.spans:
             say("No two raters have marked spans for a positive label.")
         say(*(f"Below --min-kappa {min_kappa}: {miss}." for miss in misses))
@@ -116,6 +124,7 @@ def rates(
     jury: Jury = None,
     assisted: Assisted = False,
     hand_picked: HandPicked = False,
+    details: Details = False,
     as_json: Json = False,
 ) -> None:
     """Give each judge's rate or mean score, and the one corrected by review."""
@@ -135,7 +144,7 @@ def rates(
     )
     if as_json:
         return show_json(result)
-    show_answers(result.answers)
+    show_answers(result.answers, details=details)
     say(f"{heading(result)} {_SCOPES[scope]}", "")
-    show_rates(result)
+    show_rates(result, details=details)
     return show_step(result.next_step)

@@ -1,89 +1,189 @@
 """Prints `agreement` and `rates` for a person."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tracejury.cli.output import on_selection, say, show_table
+from tracejury.cli.output import on_selection, say, show_filled, show_table
+from tracejury.core.words import joined
 
 if TYPE_CHECKING:
     from tracejury.annotate.measure.analysis import Agreement, Measured, RateTable
     from tracejury.annotate.measure.answers import Headline
     from tracejury.annotate.measure.by_value import ValueTable
     from tracejury.annotate.measure.pairs import Pair
+    from tracejury.annotate.measure.panels import Panel
     from tracejury.annotate.measure.rates import Difference, Rate
     from tracejury.stats.estimate import Estimate
 
 
 _MOST_PAIRS_OF_RATERS = 28
+_EXACT = "A figure with no interval is exact for its n traces. For new ones: --scope prompts."
 
 
-def show_answers(answers: Sequence["Headline"]) -> None:
-    for answer in answers:
-        say(*answer.lines(), "")
+def show_answers(answers: Sequence["Headline"], *, details: bool = False) -> None:
+    """Each question's figure, and its judges' grades."""
+    if details:
+        for answer in answers:
+            say(*answer.lines(), "")
+        return
+    _show_once({x.question: [f"{x.figure} {x.text}", *_grades(x)] for x in answers})
+
+
+def show_grades(answers: Sequence["Headline"], *, details: bool = False) -> None:
+    """Each question's judges, and which is the best."""
+    if details:
+        return show_answers(answers, details=True)
+    lines = {}
+    for each in answers:
+        figure = [f"{each.figure} {each.text}"] if each.people or not each.judges else []
+        ranking = [each.ranking] if each.ranking else []
+        lines[each.question] = [*figure, *_grades(each), *ranking]
+    return _show_once(lines)
+
+
+def _grades(answer: "Headline") -> list[str]:
+    """One line, or none without judges."""
+    grades = "; ".join(f"{each.judge}: {each.grade}" for each in answer.judges)
+    return [f"{grades}."] if grades else []
+
+
+def _show_once(lines: Mapping[str, Sequence[str]]) -> None:
+    """By question. Those of which the same is said share it."""
+    questions: dict[tuple[str, ...], list[str]] = {}
+    for question, said in lines.items():
+        questions.setdefault(tuple(said), []).append(question)
+    for (first, *rest), names in questions.items():
+        say(f"{joined(names)}: {first}", *(f"  {line}" for line in rest))
+    say("")
 
 
 def heading(result: "Measured") -> str:
     return f"{result.rubric}{on_selection(result.selection)}. Reference: {result.reference}."
 
 
-def show_agreement(result: "Agreement", *, every_pair: bool = False) -> None:
+def show_agreement(result: "Agreement", *, every_pair: bool = False, details: bool = False) -> None:
+    """One table for all the questions; or, with `details` or `every_pair`, several for each."""
     asked = [pair.question for pair in result.pairs] + [panel.question for panel in result.panels]
-    for question in dict.fromkeys(asked):
-        say("", question)
-        pairs = [pair for pair in result.pairs if pair.question == question and not pair.repeats]
-        _show_pairs(pairs, every_pair)
-        paired = {(pair.a, pair.b) for pair in result.pairs if pair.question == question}
-        ordinal = result.kinds[question] == "score"
-        _table(
+    questions = list(dict.fromkeys(asked))
+    if details or every_pair:
+        for question in questions:
+            say("", question)
+            _show_pairs(_pairs_on(result, question), every_pair)
+            _show_panels(result, question)
+            _show_asked_for(result, question)
+        pairs, panels = result.pairs, result.panels
+    else:
+        pairs = [pair for question in questions for pair in _main_pairs(result, question)]
+        panels = [panel for panel in result.panels if _adds_to(panel, pairs)]
+        _show_summary(result, pairs, panels)
+        for question in questions:
+            if any(each.question == question for each in [*result.spans, *result.alt_test]):
+                say("", question)
+                _show_asked_for(result, question)
+    estimates = [pair.kappa if details else pair.leading[1] for pair in pairs]
+    estimates += [each for p in pairs if p.kind == "rate" for each in (p.precision, p.recall)]
+    show_notes(result.notes, [*estimates, *(panel.alpha for panel in panels)])
+
+
+def _pairs_on(result: "Agreement", question: str) -> list["Pair"]:
+    return [pair for pair in result.pairs if pair.question == question and not pair.repeats]
+
+
+def _main_pairs(result: "Agreement", question: str) -> list["Pair"]:
+    """Those against the reference. Without any, the others, unless they are too many to read."""
+    pairs = _pairs_on(result, question)
+    if measured := [pair for pair in pairs if pair.b == "reference"]:
+        return measured
+    return pairs if len(pairs) <= _MOST_PAIRS_OF_RATERS else []
+
+
+def _adds_to(panel: "Panel", pairs: Sequence["Pair"]) -> bool:
+    """People's agreement always has a place, and the judges' where no pair is shown."""
+    shown = [(pair.a, pair.b) for pair in pairs if pair.question == panel.question]
+    return tuple(panel.raters) not in shown if panel.kind == "people" else not shown
+
+
+def _show_summary(result: "Agreement", pairs: Sequence["Pair"], panels: Sequence["Panel"]) -> None:
+    if pairs:
+        say("")
+        show_filled(_summary_columns(pairs))
+    if panels:
+        say("")
+    for panel in panels:
+        measure, alpha = "Krippendorff's alpha", panel.alpha
+        if result.kinds[panel.question] == "score":
+            measure, alpha = "Krippendorff's ordinal alpha", panel.ordinal_alpha
+        say(
+            f"{panel.question}: among {len(panel.raters):,} {panel.kind}, {measure} is "
+            f"{alpha.text()} (n = {panel.n:,} of {panel.selected:,}, {panel.basis})."
+        )
+
+
+def _summary_columns(pairs: Sequence["Pair"]) -> dict[str, Sequence[object]]:
+    columns: dict[str, Sequence[object]] = {
+        "question": [pair.question for pair in pairs],
+        "rater": [pair.a for pair in pairs],
+        "against": [pair.b for pair in pairs],
+    }
+    for measure in dict.fromkeys(pair.leading[0] for pair in pairs):
+        columns[measure] = [p.leading[1].text() if p.leading[0] == measure else "" for p in pairs]
+    for share in ("precision", "recall"):
+        columns[share] = [
+            getattr(p, share).text(percent=True) if (p.kind, p.b) == ("rate", "reference") else ""
+            for p in pairs
+        ]
+    titles, counts = tallies(pairs)
+    columns |= dict(zip(titles, zip(*counts, strict=True), strict=True))
+    columns["basis"] = [pair.basis for pair in pairs]
+    if any(pair.population != pair.selected for pair in pairs):
+        columns["population"] = [pair.population for pair in pairs]
+    return columns
+
+
+def _show_panels(result: "Agreement", question: str) -> None:
+    paired = {(pair.a, pair.b) for pair in result.pairs if pair.question == question}
+    ordinal = result.kinds[question] == "score"
+    _table(
+        (
+            *("among all", "raters", "traces", "n", "basis"),
+            *("Fleiss's kappa", "Krippendorff's alpha", *(["ordinal alpha"] if ordinal else [])),
+        ),
+        [
             (
-                "among all",
-                "raters",
-                "traces",
-                "n",
-                "basis",
-                "Fleiss's kappa",
-                "Krippendorff's alpha",
-                *(["ordinal alpha"] if ordinal else []),
-            ),
-            [
-                (
-                    *(p.kind, len(p.raters), p.selected, p.n, p.basis),
-                    *(
-                        p.fleiss_kappa.text(),
-                        p.alpha.text(),
-                        *([p.ordinal_alpha.text()] if ordinal else []),
-                    ),
-                )
-                for p in result.panels
-                if p.question == question and tuple(p.raters) not in paired
-            ],
-        )
-        spans = [pair for pair in result.spans if pair.question == question]
-        _table(
-            ("spans of", "against", "n", "unit", "precision", "recall", "F1", "kappa"),
-            [
-                (p.a, p.b, p.n, unit, *(e.text() for e in (o.precision, o.recall, o.f1, o.kappa)))
-                for p in spans
-                if p.b == "reference" or len(spans) <= _MOST_PAIRS_OF_RATERS
-                for unit, o in (("character", p.characters), ("sentence", p.sentences))
-            ],
-        )
-        _table(
-            ("alt-test", "n", "people", "winning rate", "advantage", "may replace a person"),
-            [
-                (
-                    *(t.judge, t.n, t.people, *map(_share, t.deciding)),
-                    t.reason or ("yes" if t.passed else "no"),
-                )
-                for t in result.alt_test
-                if t.question == question
-            ],
-        )
-    estimates = [p.kappa for p in result.pairs]
-    estimates += [
-        each for p in result.pairs if p.kind == "rate" for each in (p.precision, p.recall)
-    ]
-    show_notes(result.notes, [*estimates, *(panel.alpha for panel in result.panels)])
+                *(p.kind, len(p.raters), p.selected, p.n, p.basis),
+                *(p.fleiss_kappa.text(), p.alpha.text()),
+                *([p.ordinal_alpha.text()] if ordinal else []),
+            )
+            for p in result.panels
+            if p.question == question and tuple(p.raters) not in paired
+        ],
+    )
+
+
+def _show_asked_for(result: "Agreement", question: str) -> None:
+    """The tables of --spans and --alt-test."""
+    spans = [pair for pair in result.spans if pair.question == question]
+    _table(
+        ("spans of", "against", "n", "unit", "precision", "recall", "F1", "kappa"),
+        [
+            (p.a, p.b, p.n, unit, *(e.text() for e in (o.precision, o.recall, o.f1, o.kappa)))
+            for p in spans
+            if p.b == "reference" or len(spans) <= _MOST_PAIRS_OF_RATERS
+            for unit, o in (("character", p.characters), ("sentence", p.sentences))
+        ],
+    )
+    _table(
+        ("alt-test", "n", "people", "winning rate", "advantage", "may replace a person"),
+        [
+            (
+                *(t.judge, t.n, t.people, *map(_share, t.deciding)),
+                t.reason or ("yes" if t.passed else "no"),
+            )
+            for t in result.alt_test
+            if t.question == question
+        ],
+    )
 
 
 def tallies(rows: Sequence["Pair | Rate"]) -> tuple[list[str], list[list[int]]]:
@@ -143,15 +243,17 @@ def _share(value: float | None) -> str:
 
 def show_notes(notes: Iterable[str], estimates: Sequence["Estimate"] = ()) -> None:
     reasons = dict.fromkeys(f"Undefined where {each.reason}." for each in estimates if each.reason)
-    exact = ["A figure with no interval is exact for its n traces. For new ones: --scope prompts."]
-    if lines := [*notes, *reasons, *exact * any(each.exact for each in estimates)]:
+    lines = [*dict.fromkeys(notes), *reasons]
+    if any(each.exact for each in estimates):
+        lines.append(_EXACT)
+    if lines:
         say("", *lines)
 
 
 _MOST_ROWS = 50
 
 
-def show_rates(result: "RateTable") -> None:
+def show_rates(result: "RateTable", *, details: bool = False) -> None:
     from tracejury.annotate.measure.by_value import value_tables
 
     notes: list[str] = list(result.notes)
@@ -161,11 +263,33 @@ def show_rates(result: "RateTable") -> None:
         notes += dict.fromkeys(note for table in tables for note in table.notes)
         estimates = [rate.rate for rate in result.rates if rate.rate.exact]
     else:
+        if not details:
+            result = _main_figures(result)
         _show_sources(result)
         _show_distributions(result)
         _show_differences(result)
         estimates = [*(r.rate for r in result.rates), *(d.difference for d in result.differences)]
     show_notes(notes, estimates)
+
+
+def _main_figures(result: "RateTable") -> "RateTable":
+    """Without the corrected rows of a question that has none, since its answer says why. By a
+    field, a question that is corrected for every value goes without its judges' raw rows."""
+    left_out = set()
+    for question in {rate.question for rate in result.rates}:
+        own = [rate for rate in result.rates if rate.question == question]
+        corrected = [rate for rate in own if rate.source == "corrected"]
+        judges = {rate.source for rate in own} - {"corrected"}
+        if judges and not any(rate.n or rate.rate.value is not None for rate in corrected):
+            left_out.add((question, "corrected"))
+        elif result.field and all(r.rate.value is not None and not r.is_thin for r in corrected):
+            left_out.update((question, judge) for judge in judges - {"jury"})
+    return replace(
+        result,
+        rates=[x for x in result.rates if (x.question, x.source) not in left_out],
+        differences=[x for x in result.differences if (x.question, x.source) not in left_out],
+        distributions=[],
+    )
 
 
 def _show_values(table: "ValueTable", field: str) -> None:

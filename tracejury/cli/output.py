@@ -4,17 +4,19 @@ import dataclasses
 import json
 import logging
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
-from tracejury.core.words import printable
+from tracejury.core.words import counted, dollars, printable
 
 if TYPE_CHECKING:
     from tracejury.core.status import NextStep
     from tracejury.models.costs import Bill
+
+PAUSED = "Paused: another request could have passed --max-cost. Run again to go on, or raise it."
 
 
 def plain(text: str) -> str:
@@ -32,7 +34,13 @@ def on_selection(selection: str | None) -> str:
 
 
 def show_step(step: "NextStep") -> None:
-    say("", step.text, f"Next: {step.command}")
+    say("", step.text)
+    show_next(step.command)
+
+
+def show_next(command: str) -> None:
+    """Alone at the end of its line, so that it can be pasted."""
+    say(f"Next: {command}")
 
 
 def show_json(result: object) -> None:
@@ -62,12 +70,22 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         print("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in cells).rstrip())
 
 
+def show_filled(columns: Mapping[str, Sequence[object]]) -> None:
+    """A table from its columns, by their titles, without those that are all empty or zero."""
+    filled = {title: cells for title, cells in columns.items() if any(cells)}
+    show_table(list(filled), zip(*filled.values(), strict=True))
+
+
 class Messages(logging.Handler):
     """Progress and warnings, on stderr."""
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = {logging.WARNING: "warning: ", logging.ERROR: "error: "}.get(record.levelno, "")
         print(prefix + plain(record.getMessage()), file=sys.stderr)
+
+
+def calls_text(calls: int, cost: float | None) -> str:
+    return counted(calls, "model call") + (f", {dollars(cost)}." if cost else ".")
 
 
 def settle(result: object | None, bill: "Bill", as_json: bool) -> NoReturn:
@@ -77,9 +95,9 @@ def settle(result: object | None, bill: "Bill", as_json: bool) -> NoReturn:
         spent = {name: getattr(bill, name) for name in ("calls", "cost", "failed", "paused")}
         show_json(own | spent)
     else:
-        say(f"{bill.calls:,} model calls" + (f", ${bill.cost:,.4f}." if bill.cost else "."))
+        say(calls_text(bill.calls, bill.cost))
         if bill.paused:
-            say("Paused: another request could have passed --max-cost. Run again to go on.")
+            say(PAUSED)
         elif bill.failed:
-            say(f"{bill.failed:,} requests failed. Run again to retry only them.")
+            say(f"{counted(bill.failed, 'request')} failed. Run again to retry only them.")
     raise typer.Exit(5 if bill.paused else 1 if bill.failed else 0)

@@ -8,6 +8,7 @@ import typer
 from tracejury.cli.options import BatchName, Json, opened
 from tracejury.cli.output import say, show_json
 from tracejury.cli.review import group as review
+from tracejury.core.words import dollars
 
 if TYPE_CHECKING:
     from tracejury.api.server import ServerInfo
@@ -43,7 +44,8 @@ def workbench(
     from tracejury.web.server import serve
 
     def ready(result: "ServerInfo") -> None:
-        _announce(result, f"Leads can spend ${max_cost:,.2f} from the page (--max-cost).", as_json)
+        limit = f"Leads can spend {dollars(max_cost)} from the page (--max-cost)."
+        _announce(result, limit, as_json)
 
     serve(opened(context), None, ready=ready, name=name, max_cost=max_cost, host=host, port=port)
 
@@ -91,8 +93,8 @@ def _announce(result: "ServerInfo", about: str, as_json: bool) -> None:
         show_json(result)
     else:
         say(
-            about,
             f"Your link, as {result.name}: {result.url}",
+            about,
             "Others get theirs from `tracejury review invite NAME`. Ctrl-C stops the page.",
         )
     sys.stdout.flush()

@@ -9,6 +9,7 @@ from tracejury.cli.measures_text import heading
 from tracejury.cli.options import (
     BatchName,
     By,
+    Details,
     Json,
     Reference,
     RubricName,
@@ -18,7 +19,9 @@ from tracejury.cli.options import (
     opened,
     selection,
 )
-from tracejury.cli.output import say, show_json, show_step, show_table
+from tracejury.cli.output import say, show_json, show_next, show_step, show_table
+from tracejury.core.hints import command
+from tracejury.core.words import counted
 
 if TYPE_CHECKING:
     from tracejury.annotate.measure.review_status import ReviewStatus
@@ -83,13 +86,18 @@ def sample(
         ("traces", "drawn", "chance", "stratum"),
         [(s.population, s.drawn, f"{s.drawn / s.population:.1%}", s.name) for s in result.strata],
     )
-    team = "" if spans else " (or, for Argilla, `argilla up` and `review push`)"
-    return say(f"Next: tracejury review serve {result.batch}{team}")
+    return _show_serve(result.batch)
+
+
+def _show_serve(batch: str) -> None:
+    show_next(command("review serve", batch).shell)
 
 
 @group.command()
-def status(context: typer.Context, batch: BatchName = None, as_json: Json = False) -> None:
-    """Show progress, each annotator's pace and agreement, open ties and flagged cases."""
+def status(
+    context: typer.Context, batch: BatchName = None, details: Details = False, as_json: Json = False
+) -> None:
+    """Show a batch's progress; in detail, people's agreement, open ties and flagged cases."""
     from tracejury.annotate.measure.review_status import review_status
 
     result = review_status(opened(context), batch)
@@ -101,12 +109,17 @@ def status(context: typer.Context, batch: BatchName = None, as_json: Json = Fals
         f"{result.batch} ({result.rubric}): {result.answered:,} of {result.size:,} traces answered"
         f"{by_model}{wanted}, {result.disputed:,} for a lead to decide"
     )
-    for title, header, rows in _status_tables(result):
+    tables = _status_tables(result)
+    for title, header, rows in tables if details else tables[:1]:
         if rows:
             say("", title)
             show_table(header, rows[:_MOST_LISTED])
         if len(rows) > _MOST_LISTED:
             say(f"and {len(rows) - _MOST_LISTED:,} more; --json lists them all")
+    if result.flags and not details:
+        say(f'Flagged "rubric unclear": {counted(len(result.flags), "case")}; see --details.')
+    if result.complete < result.size or result.disputed:
+        _show_serve(result.batch)
     return None
 
 
@@ -266,7 +279,8 @@ def doubts(
             ],
         )
     if result.batch:
-        say(f"Next: tracejury review serve {result.batch}", _NO_ESTIMATE)
+        say(f"They are queued as {result.batch}. {_NO_ESTIMATE}")
+        _show_serve(result.batch)
     return None
 
 
@@ -311,7 +325,7 @@ def pick(
     if as_json:
         return show_json(result)
     say(f"{result.batch}: {len(result.traces):,} hand-picked traces, {result.rubric}", _NO_ESTIMATE)
-    return say(f"Next: tracejury review serve {result.batch}")
+    return _show_serve(result.batch)
 
 
 Name = Annotated[str, typer.Argument(help="The person, as their labels will name them.")]
@@ -355,9 +369,10 @@ def revoke(context: typer.Context, name: Name, as_json: Json = False) -> None:
     result = review_revoke(opened(context), name)
     if as_json:
         return show_json(result)
+    remove = command("argilla remove-user", result.revoked)
     return say(
         f"The links of {result.revoked} no longer work.",
-        "If they have an account in Argilla, end that too: tracejury argilla remove-user NAME",
+        f"If they have an account in Argilla, end that too: {remove.shell}",
     )
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracejury.cli.options import (
+    Details,
     Json,
     Judges,
     MaxCost,
@@ -143,6 +144,7 @@ def compare(
     sets: Sets = None,
     where: Where = None,
     max_cost: MaxCost = None,
+    details: Details = False,
     as_json: Json = False,
 ) -> None:
     """Judge the reviewed traces under A and B, and score the change on train and dev groups."""
@@ -172,8 +174,13 @@ def compare(
         )
         for each in result.comparisons:
             show_change(each)
-            _show_traces(each)
-        say("", *result.notes, f"Test-set exposures so far: {result.looks}.")
+            if details:
+                _show_traces(each)
+        say("", *result.notes)
+        if result.looks:
+            say(f"Test-set exposures so far: {result.looks}.")
+        if not details and any(each.fixed or each.broken for each in result.comparisons):
+            say("--details lists the traces that were fixed and broken.")
     settle(result, result.bill, as_json)
 
 

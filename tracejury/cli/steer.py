@@ -20,8 +20,9 @@ from tracejury.cli.options import (
     opened,
     selection,
 )
-from tracejury.cli.output import say, show_json, show_table
+from tracejury.cli.output import say, show_json, show_next, show_table
 from tracejury.cli.probe import ProbeName, SameModel
+from tracejury.core.hints import command
 from tracejury.steering import defaults
 
 if TYPE_CHECKING:
@@ -111,6 +112,8 @@ def scan_settings(
 
 def _show_scan(scan: "Scan", details: bool, workspace: "Workspace") -> None:
     """Of the random directions, only those beside a chosen setting."""
+    from tracejury.core.likely_names import judge_flag, likely_judge
+
     say(
         f"{scan.name}: {scan.model}.",
         *scan.findings,
@@ -133,7 +136,8 @@ def _show_scan(scan: "Scan", details: bool, workspace: "Workspace") -> None:
         ],
     )
     say("", *scan.notes)
-    say(f"Next: tracejury steer eval --scan {scan.name} --judge JUDGE")
+    judge = judge_flag(likely_judge(workspace, scan.rubric))
+    show_next(command("steer eval", "--scan", scan.name, *judge).shell)
 
 
 def _remark(dose: "Dose") -> str:

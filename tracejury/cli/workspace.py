@@ -2,13 +2,17 @@
 
 from itertools import groupby
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracejury.cli.options import Json, opened
-from tracejury.cli.output import say, show_json, show_step, show_table
+from tracejury.cli.options import Details, Json, opened
+from tracejury.cli.output import say, show_filled, show_json, show_step
 from tracejury.core.errors import listing
+from tracejury.core.words import counted, dollars
+
+if TYPE_CHECKING:
+    from tracejury.core.status import Status, Table
 
 app = typer.Typer()
 
@@ -19,12 +23,15 @@ def init(
     directory: Annotated[
         Path | None, typer.Argument(metavar="[DIR]", help="By default this folder.")
     ] = None,
+    studies: Annotated[
+        bool, typer.Option("--studies", help="Also write the built-in study files, to edit.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Make a workspace, with a config and the built-in rubrics."""
     from tracejury.core.workspace import Workspace
 
-    with Workspace.create(directory or context.obj) as workspace:
+    with Workspace.create(directory or context.obj, studies=studies) as workspace:
         rubrics = workspace.rubric_names()
     if as_json:
         return show_json({"path": workspace.path, "rubrics": rubrics})
@@ -36,27 +43,53 @@ def init(
 
 
 @app.command()
-def status(context: typer.Context, as_json: Json = False) -> None:
+def status(context: typer.Context, details: Details = False, as_json: Json = False) -> None:
     """Say what the workspace holds and what to run next."""
     from tracejury.api.status import status
 
     result = status(opened(context))
     if as_json:
         return show_json(result)
-    say(f"{result.traces:,} traces, {result.labels:,} labels, {result.failed:,} failed judgements")
-    for table in (result.sets, result.raters, result.reviews, result.usage):
-        if table:
-            say("")
-            show_table(
-                [name.replace("_", " ") for name in table[0]], [[*r.values()] for r in table]
-            )
+    say(_holdings(result))
+    tables = [result.sets, result.raters, result.reviews, result.usage]
+    for table in tables if details else [result.raters or result.sets]:
+        _show_rows(table)
+    _show_remarks(result)
+    if result.next_round:
+        say("", f"For narrower intervals: {result.next_round}")
+    return show_step(result.next_step)
+
+
+def _holdings(result: "Status") -> str:
+    parts = [counted(result.traces, "trace"), counted(result.labels, "label")]
+    if len(result.sets) > 1:
+        parts[0] += f" in {len(result.sets):,} sets"
+    if result.failed:
+        parts.append(counted(result.failed, "failed judgement"))
+    if result.batches:
+        parts.append(counted(result.batches, "review batch"))
+    if result.spent:
+        parts.append(f"{dollars(result.spent)} spent")
+    return ", ".join(parts)
+
+
+def _show_rows(table: "Table") -> None:
+    if not table:
+        return
+    columns: dict[str, list[object]] = {
+        name.replace("_", " "): [row[name] for row in table] for name in table[0]
+    }
+    if "cost" in columns:
+        columns["cost"] = [dollars(float(row["cost"])) if row["cost"] else "" for row in table]
+    say("")
+    show_filled(columns)
+
+
+def _show_remarks(result: "Status") -> None:
     if result.stale:
-        say(
-            "",
-            "These labels are stale, since their raters were not shown all of the text:",
-        )
-        for each in result.stale:
-            say(f"  {each['labels']:,} by {each['rater']} on {each['rubric']}: {each['redo']}")
+        say("", "These labels are stale, since their raters were not shown all of the text:")
+    for each in result.stale:
+        say(f"  {each['labels']:,} by {each['rater']} on {each['rubric']}: {each['redo']}")
     if result.stale_results:
         say("", *map(str, result.stale_results))
     if result.certificates:
@@ -68,9 +101,6 @@ def status(context: typer.Context, as_json: Json = False) -> None:
             f"{each['rubric']}.{each['question']}: the review of {each['answers']:,} traces is "
             f"worth a uniform sample of about {each['uniform']:,}"
         )
-    more = [f"For narrower intervals: {result.next_round}"] if result.next_round else []
-    show_step(result.next_step)
-    return say(*more)
 
 
 @app.command()
@@ -109,10 +139,10 @@ def verify(
         show_json(result)
     else:
         counts = (f"{count:,} {name}" for name, count in result.checked.items())
-        say(f"Checked {', '.join(counts)}.", *result.notes)
+        verdict = "The workspace is damaged." if result.damage else "No damage was found."
+        say(f"{verdict} Checked {', '.join(counts)}.", *result.notes)
         for fix, alike in groupby(result.damage, lambda each: each.fix):
             say("", *(f"{each.where}: {each.problem}" for each in alike), f"What to do: {fix}.")
-        say("", "The workspace is damaged." if result.damage else "No damage was found.")
     raise typer.Exit(1 if result.damage else 0)
 
 

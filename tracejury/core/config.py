@@ -83,6 +83,11 @@ class ModelConfig(Section):
         return []
 
     @property
+    def can_run(self) -> bool:
+        """False if its key or its software is plainly missing. A hint then prefers another."""
+        return True
+
+    @property
     def is_unknown_server(self) -> bool:
         """Whether the server may ignore a cap on tokens, or cut a prompt without saying so."""
         return False

@@ -14,8 +14,12 @@ _MODULES = {
 }
 
 
+def is_installed(extra: Extra) -> bool:
+    return all(find_spec(name) for name in _MODULES[extra])
+
+
 def require(extra: Extra, what: str) -> None:
-    if not all(find_spec(name) for name in _MODULES[extra]):
+    if not is_installed(extra):
         wanted = " ".join(f'"{each}"' for each in _requirements(extra))
         raise MachineryError(f"{what} needs the `{extra}` extra; add it with: pip install {wanted}")
 

@@ -4,9 +4,9 @@ A message is written once, with a hint where it names a flag or a command:
 
     f"leave them out with {flag('--skip-bad')}"
 
-The terminal shows `--skip-bad`, and Python `skip_bad=True`. Nothing else in a message is ever
-rewritten, so a user's text stays as it is. A hint takes its spelling when it becomes text, so a
-module's constant may hold a hint, but no text that was made from one.
+The terminal shows `--skip-bad`, Python `skip_bad=True`, and the page plain words. Nothing else in
+a message is ever rewritten, so a user's text stays as it is. A hint takes its spelling when it
+becomes text, so a module's constant may hold a hint, but no text that was made from one.
 """
 
 import shlex
@@ -33,7 +33,7 @@ class Hint:
     def __str__(self) -> str:
         spell = _SPELLING.get()
         if spell and (spelled := spell(self)):
-            return f"`{spelled}`"
+            return spelled
         return f"`{self.shell}`" if self.is_command else self.shell
 
 
@@ -48,7 +48,7 @@ def command(name: str, *arguments: object) -> Hint:
 
 
 Spelling = Callable[[Hint], str | None]
-"""None for a hint that only the command line has a way to say."""
+"""The hint as it stands in a sentence. None for one that only the command line can say."""
 
 _SPELLING: ContextVar[Spelling | None] = ContextVar("spelling", default=None)
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tracejury.core.hints import Hint, command
+from tracejury.core.likely_names import judge_command, likely_rubric
 from tracejury.core.provenance import StaleResult, stale_results
-from tracejury.core.records import Batch
+from tracejury.core.records import Batch, Selection
 from tracejury.core.store import Store
 from tracejury.core.store.stale_labels import PartlyRead
 from tracejury.core.workspace import Workspace
@@ -15,6 +16,8 @@ from tracejury.core.workspace import Workspace
 StepKind = Literal[
     "import", "judge", "review", "stale", "sample", "adjudicate", "people", "measure", "export"
 ]
+FIRST_SAMPLE = 100
+_ROUND = 50
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,36 @@ def import_step() -> NextStep:
     return NextStep.of("import", "There are no traces yet.", command("import traces", "FILE"))
 
 
-def judge_step(text: str, rubric: str, judge: str | None, flags: Sequence[str] = ()) -> NextStep:
-    hint = command("judge", "--rubric", rubric, "--judge", judge or "MODEL", *flags)
-    return NextStep.of("judge", text, hint)
+def judge_step(
+    workspace: Workspace, text: str, rubric: str, judge: str | None, flags: Sequence[str] = ()
+) -> NextStep:
+    return NextStep.of("judge", text, judge_command(workspace, rubric, judge, flags))
+
+
+def first_judge_step(workspace: Workspace) -> NextStep | None:
+    """None once anything is labelled or drawn for review."""
+    if rubric_in_use(workspace):
+        return None
+    if rubric := likely_rubric(workspace):
+        text = "No judge has labels yet. Take any rubric of rubrics/, and any model of the config."
+        return judge_step(workspace, text, rubric, None)
+    return NextStep.of("judge", "There is no rubric yet. Write one.", command("serve"))
+
+
+def step_after_judging(
+    workspace: Workspace, rubric: str, selection: Selection, traces: int, *, is_trial: bool
+) -> NextStep:
+    """`traces` were judged: a first few if it `is_trial`, and else all of the selection."""
+    words = ("--rubric", rubric, *selection.flags)
+    if is_trial:
+        text = "Read the labels and their evidence. Your review of a trace is then not blind."
+        return NextStep.of("judge", text, command("show", *words))
+    batches = workspace.store.batches.all()
+    if any(batch.measures and batch.rubric == rubric.partition("@")[0] for batch in batches):
+        return NextStep.of("measure", "See the figures.", command("rates", *words))
+    text = "Review a random sample before you read the labels, so that it is blind."
+    size = min(traces, FIRST_SAMPLE)
+    return NextStep.of("sample", text, command("review sample", *words, "--size", size))
 
 
 def review_step(store: Store, batches: Sequence[Batch]) -> NextStep | None:
@@ -58,7 +88,6 @@ def review_step(store: Store, batches: Sequence[Batch]) -> NextStep | None:
 
 
 Table = list[dict[str, str | int | float | None]]
-_ROUND = 50
 
 
 @dataclass(frozen=True)
@@ -83,6 +112,11 @@ class Status:
     """Once a random batch is answered, the command that draws an adaptive one."""
     worth: Table = field(default_factory=list)
     """For a rubric with adaptive rounds: how many uniform labels would give as narrow a rate."""
+
+    @property
+    def spent(self) -> float:
+        """In USD, on the models that have prices."""
+        return sum(float(each["cost"] or 0) for each in self.usage)
 
 
 def rubric_in_use(workspace: Workspace) -> str | None:
@@ -133,20 +167,16 @@ def status_of(workspace: Workspace) -> Status:
         more = "" if set(labels.sets) <= usual else naming(labels.sets)
         return f"tracejury review sample --rubric {labels.rubric} --stale --size {size}{more}"
 
-    rubric = rubric_in_use(workspace)
     if not sets:
         step = import_step()
-    elif rubric is None:
-        text = (
-            "No judge has labels yet. Choose a rubric from rubrics/, and a model from the config."
-        )
-        step = judge_step(text, "RUBRIC", None)
+    elif first := first_judge_step(workspace):
+        step = first
     elif redoable := [labels for labels in stale if not labels.imported]:
         text = "Some labels were given on part of what their question reads. Have them redone."
         step = NextStep("stale", text, redo(redoable[0]))
     else:
-        measure = NextStep.of("measure", "See the figures.", command("rates", "--rubric", rubric))
-        step = review_step(store, batches[-1:]) or measure
+        rates = command("rates", "--rubric", rubric_in_use(workspace))
+        step = review_step(store, batches[-1:]) or NextStep.of("measure", "See the figures.", rates)
 
     return Status(
         traces=sum(each.traces for each in sets),

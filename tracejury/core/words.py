@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 
 _CONTROLS = re.compile(
     "\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -30,7 +31,8 @@ def joined(names: Sequence[str], word: str = "and") -> str:
 
 
 def dollars(cost: float | None) -> str:
-    """Empty for a model without prices."""
+    """In cents, or to two digits where that is finer: `$0.12`, `$0.0034`. Empty for no price."""
     if cost is None:
         return ""
-    return f"${cost:,.4f}" if cost < 1 else f"${cost:,.2f}"
+    digits = format(Decimal(f"{cost:.2g}"), "f").partition(".")[2]
+    return f"${cost:,.{max(2, len(digits))}f}"

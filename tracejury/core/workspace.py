@@ -7,6 +7,7 @@ from tracejury.core.errors import InputError, listing
 from tracejury.core.files import make_folder, write_bytes
 from tracejury.core.hints import command
 from tracejury.core.progress import log
+from tracejury.core.starter_files import STARTER, starter_rubrics, starter_studies
 from tracejury.core.store import Store
 from tracejury.core.store.database import refuse_newer
 
@@ -33,15 +34,11 @@ def root_of(path: str | Path) -> Path:
     raise InputError(f"{start} is not in a workspace; make one with {command('init')}")
 
 
-def _starter_files() -> dict[str, Path]:
+def _starter_files(studies: bool) -> dict[str, Path]:
     """By their names in a workspace. The config is last, since it makes the folder a workspace."""
-    package = Path(__file__).parents[1]
-    starter = package / "core" / "starter"
-    # A wheel has the studies inside the package, and a clone has them beside it.
-    studies = starter / "studies" if (starter / "studies").is_dir() else package.parent / "studies"
-    files = [*(starter / "rubrics").glob("*.toml"), *studies.glob("*.toml")]
+    files = starter_rubrics() + starter_studies() if studies else starter_rubrics()
     named = {f"{file.parent.name}/{file.name}": file for file in files}
-    return named | {IGNORE_FILE: starter / "gitignore", CONFIG_FILE: starter / CONFIG_FILE}
+    return named | {IGNORE_FILE: STARTER / "gitignore", CONFIG_FILE: STARTER / CONFIG_FILE}
 
 
 class Workspace:
@@ -53,13 +50,16 @@ class Workspace:
         self.store = Store(self.path / STORE_FILE)
 
     @classmethod
-    def create(cls, path: str | Path = ".") -> Self:
-        """Writes a config, rubrics, studies and a `.gitignore`, keeping any file that exists."""
+    def create(cls, path: str | Path = ".", *, studies: bool = False) -> Self:
+        """Writes a config, rubrics and a `.gitignore`, keeping any file that exists.
+
+        With `studies`, it also writes the built-in study files, to be edited.
+        """
         root = Path(path)
         refuse_newer(root / STORE_FILE)
         make_folder(root / "artifacts")
         Store(root / STORE_FILE).close()
-        for name, source in _starter_files().items():
+        for name, source in _starter_files(studies).items():
             if not (root / name).exists():
                 write_bytes(root / name, source.read_bytes())
         if STORE_FILE.encode() not in (root / IGNORE_FILE).read_bytes():

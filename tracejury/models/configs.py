@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Mapping
+from importlib.util import find_spec
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
@@ -18,6 +20,7 @@ from pydantic import (
 )
 
 from tracejury.core.config import ModelConfig, is_loopback
+from tracejury.core.extras import is_installed
 
 _SECONDS_FOR_DOCTOR = 60
 _KEY_ARGUMENTS = ("--api-key", "--hf-token")
@@ -95,6 +98,12 @@ class ServerConfig(InferenceConfig):
         return self.base_url
 
     @property
+    def key_variable(self) -> str | None:
+        # OpenAI's key goes to another server only if the config names it.
+        default = None if self.base_url else "OPENAI_API_KEY"
+        return self.api_key_env or default
+
+    @property
     def is_unknown_server(self) -> bool:
         return bool(self.base_url)
 
@@ -120,6 +129,10 @@ class OpenAIConfig(ServerConfig):
         if self.batch_api and len(self.base_url) > 1:
             raise ValueError("batch_api works with one base_url, where its batches are kept")
         return self
+
+    @property
+    def can_run(self) -> bool:
+        return self.key_variable is None or bool(os.environ.get(self.key_variable))
 
     @property
     def is_unknown_server(self) -> bool:
@@ -163,6 +176,10 @@ class InspectConfig(InferenceConfig):
     @property
     def addresses(self) -> list[str]:
         return [self.base_url] if self.base_url else []
+
+    @property
+    def can_run(self) -> bool:
+        return is_installed("inspect")
 
     @property
     def is_unknown_server(self) -> bool:
@@ -210,6 +227,10 @@ class CheckpointConfig(InferenceConfig):
         return self
 
     @property
+    def can_run(self) -> bool:
+        return is_installed("local")
+
+    @property
     def gpus_per_copy(self) -> int:
         return 1
 
@@ -238,6 +259,10 @@ class VllmConfig(ServerConfig, CheckpointConfig):
     tool_call_parser: str | None = None
     tensor_parallel: PositiveInt = 1
     serve_args: list[str] = Field(default=[])
+
+    @property
+    def can_run(self) -> bool:
+        return bool(self.base_url or self.executable or find_spec("vllm") or shutil.which("vllm"))
 
     @property
     def gpus_per_copy(self) -> int:

@@ -9,7 +9,7 @@ from tracejury.annotate.labels.gold import GoldSet
 from tracejury.annotate.labels.reference import Reference, reference_rater
 from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.core.errors import InputError
-from tracejury.core.hints import command
+from tracejury.core.likely_names import judge_command
 from tracejury.core.records import Selection, Span, Trace, digest
 from tracejury.core.workspace import Workspace
 from tracejury.stats.estimate import Ints
@@ -59,7 +59,7 @@ class Measure:
         if not self.ratings.columns(self.name):
             raise InputError(
                 f"these traces have no labels for {self.name} under {self.ratings.version}; run "
-                f"{command('judge', '--rubric', self.rubric, '--judge', 'MODEL')}"
+                f"{judge_command(self.ratings.workspace, self.rubric)}"
             )
         return self
 

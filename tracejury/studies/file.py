@@ -17,6 +17,7 @@ from tracejury.api.judges import is_model, trained_on
 from tracejury.core.config import Config, ModelConfig
 from tracejury.core.errors import InputError
 from tracejury.core.files import replacing
+from tracejury.core.starter_files import study_file
 from tracejury.core.toml import Section, read_toml
 from tracejury.core.workspace import CONFIG_FILE, Workspace, root_above
 from tracejury.datasets.prompts.sources import BUILT_IN, PromptSet, read_prompts
@@ -177,7 +178,7 @@ def _check_subject(study: Study, name: str, model: ModelConfig) -> None:
 
 
 def read_study(path: Path) -> Study:
-    return read_toml(path, Study)
+    return read_toml(study_file(path), Study)
 
 
 def prompts_of(path: Path, study: Study, wanted: Prompts) -> PromptSet:

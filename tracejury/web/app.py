@@ -20,10 +20,12 @@ from tracejury.annotate.review.adjudication import OutdatedError
 from tracejury.annotate.review.submissions import ConflictError
 from tracejury.annotate.review.viewer import ForbiddenError
 from tracejury.core.errors import InputError, MachineryError
+from tracejury.core.hints import spelled_by
 from tracejury.core.progress import log
 from tracejury.core.workspace import Workspace
 from tracejury.web.context import RequestContext, Site
 from tracejury.web.other_tabs import StaleFormError
+from tracejury.web.page_hints import on_the_page
 from tracejury.web.routes import ROUTES
 from tracejury.web.views import Json
 
@@ -124,7 +126,7 @@ def _answer(site: Site, request: Request, body: bytes) -> Response:
                 return _error(409, _MOVED)
             message = route.shape.model_validate_json(body)
             store.copies.catch_up()
-            with store.transaction() if route.locks else nullcontext():
+            with spelled_by(on_the_page), store.transaction() if route.locks else nullcontext():
                 result = route.work(context, message)
     except ValidationError as error:
         first = error.errors()[0]

@@ -126,7 +126,7 @@ def overview(context: RequestContext, _: Message) -> Json:
         "raters": [each for each in raters if each["kind"] == "judge" or not viewer.queued],
         "references": list(dict.fromkeys(own)),  # an earlier version's labels may still count
         "elsewhere": list(dict.fromkeys(x["rubric"] for x in judged if x not in raters)),
-        "spent": sum(float(each["cost"] or 0) for each in status.usage),
+        "spent": status.spent,
         "looks": context.store.tuning.looks(viewer.rubric.name),
         "batches": batches,
         "people": [vars(each) for each in review_links(context.workspace).links],

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from tracejury.api.judges import judges_named
 from tracejury.core.errors import InputError, MachineryError, TracejuryError, first_line
+from tracejury.core.hints import spelled_by
 from tracejury.core.progress import log, watched
 from tracejury.core.records import LEARNED
 from tracejury.core.workspace import Workspace
@@ -18,6 +19,7 @@ from tracejury.models.interface import backend_of
 from tracejury.models.model_pool import Cancelled, ModelPool, PooledModel
 from tracejury.web.context import RequestContext, Site
 from tracejury.web.messages import AboutRun, Message
+from tracejury.web.page_hints import on_the_page
 from tracejury.web.views import Json
 
 
@@ -137,7 +139,12 @@ class Runs:
     def _run(self, job: Job, work: Callable[[Workspace, Job], str]) -> None:
         log.addHandler(job)
         try:
-            with Workspace(self._site.path) as workspace, watched(job.advance), suppress(Cancelled):
+            with (
+                Workspace(self._site.path) as workspace,
+                watched(job.advance),
+                spelled_by(on_the_page),
+                suppress(Cancelled),
+            ):
                 job.outcome = work(workspace, job)
         except Exception as error:  # a judge's function may raise anything
             known = isinstance(error, TracejuryError | sqlite3.DatabaseError)

@@ -15,6 +15,7 @@ from tracejury.annotate.labels.rule import CurrentLabels, LabelRule
 from tracejury.annotate.labels.votes import VoteReader
 from tracejury.core.errors import InputError, listing
 from tracejury.core.hints import Note, command, flag
+from tracejury.core.likely_names import judge_command
 from tracejury.core.reading import Reads, bits_of, parts_read
 from tracejury.core.records import EVERYTHING, Batch, Rater, Selection, Split, Term, uniform
 from tracejury.core.rubric import RubricVersion
@@ -353,7 +354,7 @@ class Ratings:
 
     def require_labels(self) -> None:
         if not any(self.columns(name) for name in self.questions):
-            judge = command("judge", "--rubric", self.version.rubric.name, "--judge", "MODEL")
+            judge = judge_command(self.workspace, self.version.rubric.name)
             stale = f" ({self.stale.total()} older labels are stale)" if self.stale else ""
             raise InputError(
                 f"these traces have no labels under {self.version}{stale}; run {judge}, or name an "

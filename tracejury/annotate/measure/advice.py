@@ -17,14 +17,15 @@ from tracejury.annotate.measure.review_plan import MARGIN, Need
 from tracejury.annotate.review.requeue import lacks_answer
 from tracejury.core.errors import InputError
 from tracejury.core.hints import Hint, command
+from tracejury.core.likely_names import judge_flag, judges_used, likely_judge
 from tracejury.core.records import Batch, Selection
-from tracejury.core.status import NextStep, judge_step, review_step
+from tracejury.core.status import FIRST_SAMPLE, NextStep, judge_step, review_step
 from tracejury.core.words import counted, joined
 from tracejury.stats.estimate import Mask
 from tracejury.stats.rounds import OUTSIDE
 
 _MOST_VALUES_NAMED, _MOST_VALUES_SAMPLED = 6, 25
-_FIRST_SAMPLE, _TRACES_A_VALUE = 100, 20
+_TRACES_A_VALUE = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +84,7 @@ class Advice:
                     f"For a better judge of {answer.question}, read where the judges go wrong, "
                     "edit the rubric, and check that the edit helps."
                 )
-                judge = ("--judge", self._usual_judge() or "MODEL")
+                judge = judge_flag(self._likely_judge())
                 hint = command("rubric compare", version, version.rubric.name, *judge)
                 yield NextStep.of("judge", text, hint)
                 return
@@ -124,7 +125,7 @@ class Advice:
                 left &= ~np.isin(ratings.set, ratings.set[column.answered])
             unjudged[column.name] = left | unjudged.get(column.name, left)
         if not unjudged:
-            return self._first_judge() if self._usual_judge() or not self._is_reviewed() else None
+            return self._first_judge() if self._was_judged() or not self._is_reviewed() else None
         runnable = {column.name for _, column in self._judges() if column.ran}
         unfinished = [judge for judge, left in unjudged.items() if left.any() and judge in runnable]
         one_is_done = any(not left.any() for left in unjudged.values())
@@ -136,7 +137,7 @@ class Advice:
             f"Finish the judging: {judge} has labelled {total - unjudged[judge].sum():,} of "
             f"{counted(total, 'trace')} under {ratings.version}."
         )
-        return judge_step(text, self._rubric, judge, self.selection.flags)
+        return self._judge_step(text, judge, self.selection.flags)
 
     def _first_judge(self) -> NextStep | None:
         ratings = self._ratings
@@ -144,17 +145,22 @@ class Advice:
         if any(not self.reference.includes(column) for column in judges):
             return None
         text = f"No judge has labels under {ratings.version}."
-        return judge_step(text, self._rubric, self._usual_judge(), self.selection.flags)
+        return self._judge_step(text, self._likely_judge(), self.selection.flags)
 
-    def _usual_judge(self) -> str | None:
-        """The configured model that has the most labels under any version of the rubric."""
-        store, rubric = self._ratings.store, self._ratings.version.rubric.name
-        raters, models = store.raters.all(), self._ratings.workspace.config_outline().models
-        tallies = [each for each in store.labels.tallies() if each.rubric.split("@")[0] == rubric]
-        for tally in sorted(tallies, key=lambda each: -each.labels):
-            if raters[tally.rater].name in models and raters[tally.rater] != self.reference.rater:
-                return raters[tally.rater].name
-        return None
+    @property
+    def _reference_name(self) -> str | None:
+        return self.reference.rater.name if self.reference.rater else None
+
+    def _likely_judge(self) -> str | None:
+        return likely_judge(self._ratings.workspace, self._rubric, besides=self._reference_name)
+
+    def _was_judged(self) -> bool:
+        """By a configured model other than the reference, under any version of the rubric."""
+        used = judges_used(self._ratings.workspace, self._rubric)
+        return any(name != self._reference_name for name in used)
+
+    def _judge_step(self, text: str, judge: str | None, flags: Sequence[str]) -> NextStep:
+        return judge_step(self._ratings.workspace, text, self._rubric, judge, flags)
 
     def _is_reviewed(self) -> bool:
         ratings = self._ratings
@@ -168,7 +174,7 @@ class Advice:
             if not (drawn and unanswered):
                 return None
             text = f"The reference, {rater}, has not answered {joined(unanswered)} as it is now."
-            return judge_step(text, self._rubric, rater.name, ["--batch", drawn[-1].name])
+            return self._judge_step(text, rater.name, ["--batch", drawn[-1].name])
         used = [name for name in ratings.questions if ratings.columns(name) or ratings.stale[name]]
         lacking = np.any([lacks_answer(ratings, name) for name in used], axis=0)
         if not lacking.any():
@@ -199,13 +205,13 @@ class Advice:
                 if (sets := ratings.sets_of(unsampled)) != ratings.sets_of(ratings.askable):
                     selection = Selection(tuple(sets), selection.where)
         if by is None or not by_values:
-            words = ("--rubric", self._rubric, "--size", min(left, _FIRST_SAMPLE))
+            words = ("--rubric", self._rubric, "--size", min(left, FIRST_SAMPLE))
             return NextStep.of("sample", text, command("review sample", *words, *selection.flags))
         if "," not in by and None not in lacking and len(lacking) <= _MOST_VALUES_NAMED:
             others = [pair for pair in selection.where if pair[0] != by]
             wanted = sorted((by, str(value)) for value in lacking)
             selection = Selection(selection.sets, (*others, *wanted))
-        size = max(_FIRST_SAMPLE, _TRACES_A_VALUE * len(lacking))
+        size = max(FIRST_SAMPLE, _TRACES_A_VALUE * len(lacking))
         words = ("--rubric", self._rubric, "--size", size)
         hint = command("review sample", *words, *selection.flags, "--by", by)
         return NextStep.of("sample", text, hint)
@@ -234,7 +240,7 @@ class Advice:
         # A batch that a model answered is still open to people.
         if batch := next((each for each in self._useful_batches() if each.measures), None):
             return NextStep.of("people", text, command("review serve", batch.name), batch)
-        return NextStep.of("people", text, self._sample_command(_FIRST_SAMPLE))
+        return NextStep.of("people", text, self._sample_command(FIRST_SAMPLE))
 
     def _export(self) -> NextStep:
         text = "Every question has a corrected figure. Export the labels."

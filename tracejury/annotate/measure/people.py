@@ -67,7 +67,7 @@ def odd_people(design: Design, reference: Reference, name: str, scope: Scope) ->
 def notes_on_people(reference: Reference, odd: list[OddPerson]) -> Iterator[Note]:
     names = list(dict.fromkeys(each.name for each in odd))
     if names:
-        retire = command("rater retire", names[0] if len(names) == 1 else "NAME")
+        retire = command("rater retire", names[0])
         yield Note(
             f"Compare the answers of {' and '.join(names)} with the rubric before you publish.",
             f"{retire} withdraws a person's answers, and queues their traces for the others.",

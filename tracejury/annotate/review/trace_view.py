@@ -14,7 +14,8 @@ from tracejury.annotate.review.blindness import Blindness
 from tracejury.annotate.review.links import login
 from tracejury.core.chunks import chunks
 from tracejury.core.errors import InputError, listing
-from tracejury.core.hints import command, flag
+from tracejury.core.hints import flag
+from tracejury.core.likely_names import judge_command
 from tracejury.core.progress import log
 from tracejury.core.question import shown_steps
 from tracejury.core.reading import step_of
@@ -144,8 +145,7 @@ def show(
     if not (found or withheld):
         raise InputError(
             f"these traces have no labels under {version}; run "
-            f"{command('judge', '--rubric', version.rubric.name, '--judge', 'MODEL')}, or name an "
-            "earlier version"
+            f"{judge_command(workspace, version.rubric.name)}, or name an earlier version"
         )
     shown = found[:limit]
     told = [row for row, labels in shown if labels]

@@ -131,6 +131,11 @@ class Raters:
             for key, name, kind, version, current in rows
         }
 
+    def by_last_use(self) -> list[Rater]:
+        """From the judge that was last run or imported, back. People come after the judges."""
+        last = dict(self._db.execute("SELECT rater, max(key) FROM rater_uses GROUP BY rater"))
+        return sorted(self.all().values(), key=lambda rater: -last.get(rater.key, 0))
+
     def of_reference(self, reference: str) -> int | None:
         """The key of the rater that a saved result names as its reference; None for people."""
         name = reference.removesuffix(" (model-labelled)")

@@ -57,26 +57,20 @@ class ChatModel(Model):
     def window(self) -> int:
         return 2 * self.config.concurrency * max(1, len(self.config.base_url))
 
-    @property
-    def _key_variable(self) -> str | None:
-        # OpenAI's key goes to another server only if the config names it.
-        default = None if self.config.base_url else "OPENAI_API_KEY"
-        return self.config.api_key_env or default
-
     def connect(self, urls: Sequence[str | None], key: str) -> "list[Endpoint]":
         from tracejury.models.openai.endpoint import Endpoint  # the SDK is slow to import
 
         if not (key.isascii() and key.isprintable()):
-            raise MachineryError(f"{self.name}: {self._key_variable} holds more than a key")
+            raise MachineryError(f"{self.name}: {self.config.key_variable} holds more than a key")
         self._endpoints = [Endpoint(url, key or _NO_KEY, self.config) for url in urls]
         return self._endpoints
 
     async def endpoints(self) -> "list[Endpoint]":
         if self._endpoints:
             return self._endpoints
-        key = os.environ.get(self._key_variable or "", "").strip()
+        key = os.environ.get(self.config.key_variable or "", "").strip()
         if not key and not self.config.base_url:
-            raise MachineryError(f"{self.name} needs a key: set {self._key_variable}")
+            raise MachineryError(f"{self.name} needs a key: set {self.config.key_variable}")
         return self.connect(self.config.base_url or [None], key)
 
     async def ask(self, request: Request) -> Reply:
@@ -205,7 +199,8 @@ class ChatModel(Model):
         if status == 403 and "logprobs" in text:
             fix = "remove logprobs from its config"
         elif wire.names_bad_key(status, text):
-            fix = f"check {self._key_variable}" if self._key_variable else "set api_key_env"
+            variable = self.config.key_variable
+            fix = f"check {variable}" if variable else "set api_key_env"
         elif wire.names_no_model(status, complaint):
             fix = f'check base_url, and the model name "{self.served_as}"'
         elif status == 402 or "insufficient_quota" in text:

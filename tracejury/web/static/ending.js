@@ -3,10 +3,7 @@
 import { session } from "./api.js";
 import { count, h } from "./dom.js";
 
-const command = (words) => h("code", `tracejury ${words}`);
-
 function whatNext(deciding, { complete, size, elsewhere }) {
-  const rubric = `--rubric ${session.rubric.split("@")[0]}`;
   if (elsewhere?.length) return h("p.open", "Another batch waits for your answers.");
   if (!session.lead)
     return h("p", "Nothing more is needed from you. Tell your lead, and close this page.");
@@ -23,15 +20,7 @@ function whatNext(deciding, { complete, size, elsewhere }) {
       "p",
       "Next, decide where people differ, under Adjudicate. If you were the only reviewer, go to Overview for the figures.",
     );
-  const commands = h(
-    "dl.next",
-    [
-      ["How far to trust each judge", `agreement ${rubric}`],
-      ["The corrected rates", `rates ${rubric}`],
-      ["The final labels", `export gold ${rubric} --out gold.jsonl`],
-    ].map(([what, words]) => [h("dt", what), h("dd", command(words))]),
-  );
-  return [h("p", "Overview has the figures and the export. Or, in the terminal:"), commands];
+  return h("p", "Overview has the figures and the export.");
 }
 
 export function ending(deciding, progress, justSaved, actions) {

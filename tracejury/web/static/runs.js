@@ -8,7 +8,11 @@ const POLL = { try: 100, judge: 400, suggest: 400 }; // milliseconds
 
 export const shortcut = (key) => kbd(`${/Mac/.test(navigator.platform) ? "⌘" : "Ctrl"} ${key}`);
 
-export const dollars = (cost) => `$${cost.toFixed(cost > 0 && cost < 0.1 ? 4 : 2)}`;
+/** In cents, or to two digits where that is finer, as the terminal has it. */
+export function dollars(cost) {
+  const finer = cost.toLocaleString("en", { maximumSignificantDigits: 2 });
+  return `$${/\.\d{3}/.test(finer) ? finer : cost.toFixed(2)}`;
+}
 
 export function costOf({ calls, cost, limit: { most, spent } }) {
   const asks = `about ${count(calls, "request")}`;
@@ -85,7 +89,7 @@ export class Plan {
 function endingOf({ cancelled, paused, outcome, cost }) {
   const words = [
     cancelled && "Cancelled. The replies so far are kept. ",
-    paused && "Paused at the server's limit; restart it with a higher --max-cost to go on. ",
+    paused && "Paused at the server's limit on spending; restart it with a higher one to go on. ",
     outcome,
   ].filter(Boolean);
   return words.length > 0 && cost > 0 ? [...words, ` Spent: ${dollars(cost)}.`] : words;
