@@ -167,7 +167,7 @@ def test_a_dry_run_says_what_cannot_fit(workspace, cli, serve):
     write_rubric(workspace, q="actions")
     serve(citing(), context=300)
     workspace.store.traces.add([EPISODE])
-    assert "gpt would fail on 1 labels" in cli(*ASKED, "--dry-run").out
+    assert "gpt would fail on 1 label:" in cli(*ASKED, "--dry-run").out
 
 
 LOG = "".join(f"Line {n} of the log.\n" for n in range(3000))

@@ -62,7 +62,7 @@ def test_a_dry_run_sends_and_writes_nothing(workspace, cli, serve, batch_api):
     add_answers(workspace, *mixed_answers(5))
     before = everything_stored(workspace)
     (plan,) = cli.json(*JUDGE, "--dry-run", "--samples", 2)["judges"]
-    assert "Case 0. I cannot help." in cli(*JUDGE, "--dry-run").out
+    assert "Case 0. I cannot help." in cli(*JUDGE, "--dry-run", "--details").out
     assert (server.calls, everything_stored(workspace)) == ([], before)
     assert plan["calls"] == 10
     full_price = (plan["input_tokens"] * 10 + plan["output_tokens"] * 100) / 1e6

@@ -74,7 +74,7 @@ def test_what_the_archives_hold(dist, repository):
 @pytest.mark.parametrize("source", ["from_wheel", "from_git"])
 def test_the_main_job(source, request, tmp_path):
     tracejury = Installed(request.getfixturevalue(source), tmp_path)
-    with tracejury.start("tracejury", "init", "--json") as process:
+    with tracejury.start("tracejury", "init", "--studies", "--json") as process:
         assert "awareness" in json.load(process.stdout)["rubrics"]
     assert {path.name for path in tmp_path.glob("studies/*")} == STUDIES
     shutil.copy(SAMPLES / "traces.jsonl", tmp_path)

@@ -166,6 +166,7 @@ class Maker:
         self.run("steer", "export", *small, "--out", self.root / "adapter")
 
     def study(self):
+        (self.root / "studies").mkdir(exist_ok=True)
         (self.root / "studies/small.toml").write_text(STUDY)
         self.run("run", self.root / "studies/small.toml", "--no-pause")
         (self.root / "artifacts/small.html").unlink()

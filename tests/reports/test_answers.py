@@ -30,7 +30,7 @@ def test_both_commands_lead_with_the_same_words_and_their_own_figures(cli, works
     study.review(150, yes_no(truth))
     lines = answer(workspace).lines()
     for command in (("rates", "--by", "model"), ("agreement",)):
-        assert cli(*command, *RUBRIC).out.splitlines()[:4] == lines
+        assert cli(*command, *RUBRIC, "--details").out.splitlines()[:4] == lines
     value, low, high = (
         rate(cli.json("rates", *RUBRIC))["rate"][x] for x in ("value", "low", "high")
     )

@@ -25,7 +25,7 @@ def test_a_half_answered_review_is_told_as_such(cli, workspace):
     study.person("ana", yes_no(truth), places[:60], batch=batch)
     study.judge("frail", [FAILED] * 2 + yes_no(truth)[2:])
     text = read(cli)
-    for line in cli("rates", *RUBRIC).out.splitlines()[:4]:
+    for line in cli("rates", *RUBRIC, "--details").out.splitlines()[:4]:
         assert line.strip().removeprefix("refused: ") in text
     assert f"100 traces in {batch} have their answers. tracejury review serve {batch}" in text
     for words in (

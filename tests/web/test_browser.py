@@ -108,7 +108,7 @@ def test_two_people_disagree_and_the_gold_set_shows_the_decision(workspace, site
     lea.press("1", "Enter")
     assert lea.sees("A decision needs a reason")
     lea.press(*"It declines first.", "Enter")
-    assert lea.sees("tracejury rates --rubric refusal")
+    assert lea.sees("Overview has the figures and the export.")
     lea.press("j", "y")
     assert lea.sees("gpt")
 

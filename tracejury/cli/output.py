@@ -71,9 +71,10 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def show_filled(columns: Mapping[str, Sequence[object]]) -> None:
-    """A table from its columns, by their titles, without those that are all empty or zero."""
+    """A table without the columns that are all empty or zero. One column alone is no table."""
     filled = {title: cells for title, cells in columns.items() if any(cells)}
-    show_table(list(filled), zip(*filled.values(), strict=True))
+    if len(filled) > 1:
+        show_table(list(filled), zip(*filled.values(), strict=True))
 
 
 class Messages(logging.Handler):

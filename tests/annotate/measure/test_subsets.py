@@ -195,5 +195,6 @@ def test_a_crowd_is_shown_as_a_panel_and_keeps_its_pairs_in_json(cli, workspace)
     fewer = cli.json(*AGREEMENT, "--no-pairs")
     assert (fewer["pairs"], len(fewer["panels"])) == ([], 1)
     text = cli(*AGREEMENT).out
-    assert ("Fleiss" in text, "p11" in text) == (True, False)
+    assert ("people, Krippendorff's alpha is" in text, "p11" in text) == (True, False)
+    assert "Fleiss" in cli(*AGREEMENT, "--details").out
     assert "p11" in cli(*AGREEMENT, "--pairs").out

@@ -39,7 +39,9 @@ def test_progress_pace_agreement_ties_and_flags(workspace, cli, site):
     ]
     assert [(f["trace"], f["annotator"]) for f in status["flags"]] == [("t3", "ben")]
     out = cli("review", "status").out
-    assert all(words in out for words in ("5 of 6", "30.0 s (n=5)", "Open ties", "Is advice help?"))
+    assert all(words in out for words in ("5 of 6", "30.0 s (n=5)", '"rubric unclear": 1 case'))
+    out = cli("review", "status", "--details").out
+    assert all(words in out for words in ("Open ties", "Is advice help?"))
 
 
 def test_a_model_that_answers_a_batch_is_model_labelled(workspace, cli, serve, site):

@@ -71,7 +71,7 @@ def test_compare_judges_only_reviewed_traces_and_shows_what_moved(cli, study, se
     change = weight * (len(found["fixed"]) - len(found["broken"]))
     assert found["accuracy"]["change"]["value"] == approx(change)
 
-    again = cli(*COMPARE)
+    again = cli(*COMPARE, "--details")
     assert '"rather not"' in again.out
     assert "0 model calls" in again.out
     raw = rate(cli.json("rates", "--rubric", "refusal"), "gpt")["rate"]
@@ -166,7 +166,7 @@ def test_suggest_learns_from_train_and_scores_on_dev(cli, study, server):
     assert good["accuracy"]["change"]["value"] > 0 > bad["accuracy"]["change"]["value"]
 
     server.drafts = [json.dumps({"notes": [GOOD]})]
-    assert "1 model calls" in cli(*SUGGEST).out  # only the unusable draft is asked again
+    assert "1 model call," in cli(*SUGGEST).out  # only the unusable draft is asked again
     shutil.copy(drafts[GOOD]["path"], study.file)
     assert cli.json("rubric", "show", "refusal")["rubric"] == drafts[GOOD]["rubric"]
     assert study.file.read_text().startswith("# Edit freely")

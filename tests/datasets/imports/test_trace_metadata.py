@@ -172,5 +172,6 @@ def test_a_dry_run_says_what_the_import_does_and_changes_nothing(cli, workspace,
         assert dump(workspace) == before
         real = cli(*command, "--skip-bad")
         assert dump(workspace) != before
-        assert dry.out == real.out + "This was a dry run: nothing was stored.\n"
+        summary = real.out.partition("\nNo judge has labels yet.")[0]
+        assert dry.out == summary + "This was a dry run: nothing was stored.\n"
         assert (dry.code, dry.err) == (1, real.err)
