@@ -42,7 +42,7 @@ def judged(workspace):
         (lambda w: tj.write_report(w, rubrics={"refusal": 1}), "give a list"),
         (lambda w: tj.judge_traces(w, "refusal", [3]), "valid string; or .* callable$"),
         (lambda w: tj.review_doubts(w, "refusal", limit=0), "limit=0.* greater than 0"),
-        (lambda w: tj.sample_for_review(w, "refusal", None), "with `size=N`"),
+        (lambda w: tj.sample_for_review(w, "refusal", None), "with `size`"),
         (lambda w: tj.traces(w.path), "instance of Workspace"),
         (lambda w: tj.traces(w, selection="s"), "instance of Selection"),
         (lambda w: tj.Selection.of(id=[]), "no value for id"),

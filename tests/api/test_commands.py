@@ -12,6 +12,8 @@ from tracejury.api.python_hints import argument_of, function_of
 from tracejury.cli.main import app
 
 SERVERS = {"serve", "review serve"}
+PRINTING = {"--json", "--details"}
+"""These choose how a result is printed. A function returns all of it."""
 
 
 def leaves(command, words=()):
@@ -32,7 +34,7 @@ def test_a_command_has_a_function_with_an_argument_for_each_flag(name):
     assert signature.return_annotation is not signature.empty
 
     flags = [each.opts[0] for each in command.params if each.opts[0].startswith("--")]
-    found = {flag: argument_of(flag, signature.parameters) for flag in flags if flag != "--json"}
+    found = {flag: argument_of(flag, signature.parameters) for flag in {*flags} - PRINTING}
     assert [flag for flag, argument in found.items() if argument is None] == []
     others = signature.parameters.keys() - {"workspace", *found.values()}
     assert len(others) >= len(command.params) - len(flags), "a positional argument is missing"

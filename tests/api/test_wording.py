@@ -104,4 +104,4 @@ def test_python_has_a_way_to_say_every_hint():
     with python_hints(tj.rates):
         left = {each.words[:3] for each in hints if each.shell in str(each)}
     assert len(hints) > 100
-    assert left <= {("tracejury", "review", "serve"), ("--answers",)}
+    assert left <= {("tracejury", "serve"), ("tracejury", "review", "serve"), ("--answers",)}

@@ -15,7 +15,10 @@ class Workspace(workspace.Workspace):
             super().__init__(path)
 
     @classmethod
-    def create(cls, path: str | Path = ".") -> Self:
-        """Writes the starter config, rubrics and studies, keeping any file that exists."""
+    def create(cls, path: str | Path = ".", *, studies: bool = False) -> Self:
+        """Writes the starter config and rubrics, and with `studies` the built-in study files.
+
+        Any file that exists is kept.
+        """
         with python_hints(Workspace):
-            return super().create(path)
+            return super().create(path, studies=studies)

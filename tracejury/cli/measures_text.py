@@ -77,8 +77,9 @@ def show_agreement(result: "Agreement", *, every_pair: bool = False, details: bo
         pairs = [pair for question in questions for pair in _main_pairs(result, question)]
         panels = [panel for panel in result.panels if _adds_to(panel, pairs)]
         _show_summary(result, pairs, panels)
+        extra = {each.question for each in result.spans} | {t.question for t in result.alt_test}
         for question in questions:
-            if any(each.question == question for each in [*result.spans, *result.alt_test]):
+            if question in extra:
                 say("", question)
                 _show_asked_for(result, question)
     estimates = [pair.kappa if details else pair.leading[1] for pair in pairs]
