@@ -64,8 +64,9 @@ class FunctionJudge(Judge):
 
 def _request(case: Case) -> Request:
     """Each member of a pick-all asks for the whole, and the cache answers all but the first."""
-    member = case.rubric.questions[case.question.name]
-    asked = case.rubric.named(member.family) if isinstance(member, Member) else case.question
+    question = case.question
+    member = case.rubric.questions[question.name]
+    asked = case.rubric.named(member.family) if isinstance(member, Member) else question
     return Request(trace=case.trace, question=asked, sample=case.sample)
 
 

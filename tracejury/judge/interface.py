@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Protocol, runtime_checkable
 
 from tracejury.core.reading import Reads, needs_steps
@@ -58,11 +58,25 @@ class Case:
         """With only the questions that read this."""
         return self.only(name for name, each in self.questions.items() if each.reads == reads)
 
-    @cached_property
+    @property
     def question(self) -> NamedQuestion:
         """Of a case that has just one."""
         (name,) = self.names
-        return self.rubric.named(name)
+        return _named(_Naming(id(self.rubric), name, self.rubric))
+
+
+@dataclass(frozen=True)
+class _Naming:
+    """A rubric has no hash, so it is known by its id, which stays its own while it is held here."""
+
+    identity: int
+    name: str
+    rubric: Rubric = field(compare=False)
+
+
+@lru_cache(maxsize=128)
+def _named(naming: _Naming) -> NamedQuestion:
+    return naming.rubric.named(naming.name)
 
 
 @runtime_checkable

@@ -250,7 +250,7 @@ class FunctionModel(Model):
             self._note(opened)
         try:
             read = judgements_of if question.kind == "pick-all" else judgement_of
-            text = json.dumps(read(returned, question), default=asdict)
+            text = json.dumps(read(returned, question), default=vars)
         except ValueError as error:
             return Reply(failure="malformed", text=str(error))
         return Reply(text=text, from_text_alone=not trace.description_read)
