@@ -18,7 +18,7 @@ from tracejury.stats import agreement as metrics
 from tracejury.stats.estimate import Estimate, Floats, Scope, undefined
 from tracejury.stats.totals import totals
 
-_Marks = dict[int, list[list[Span]]]
+_Marks = dict[int, Sequence[list[Span]]]
 """By a trace's place, a list of spans for each rater who marked any. A trace is absent where it is
 unknown what was marked."""
 
@@ -36,7 +36,7 @@ class _Text:
         offsets = {(piece.part, piece.step): piece.offset for piece in read.pieces}
         return cls(offsets, sum(len(piece.text) for piece in read.pieces), read.sentences())
 
-    def marked(self, raters: list[list[Span]]) -> int:
+    def marked(self, raters: Sequence[list[Span]]) -> int:
         """The characters that at least half of the raters marked, as the bits of an integer."""
         return _in_half([reduce(or_, map(self._bits, spans)) for spans in raters]) if raters else 0
 
@@ -136,7 +136,7 @@ class SpanAgreement:
         return self._marks[column.name]
 
     def _own(self, column: Column) -> _Marks:
-        marks: _Marks = {at: [] for at in np.flatnonzero(column.code == 0).tolist()}
+        marks: _Marks = dict.fromkeys(np.flatnonzero(column.code == 0).tolist(), ())
         parts = parts_read(self._question.reads)
         places = np.flatnonzero(column.code == 1)
         keys = column.key[places].tolist()
@@ -146,7 +146,7 @@ class SpanAgreement:
             if spans := [s for s in given if s.field in parts and s.located != "sampled"]:
                 marks[at] = [spans]
             elif column.is_judge:  # a person may just have skipped the marking
-                marks[at] = []
+                marks[at] = ()
         return marks
 
     def _consensus(self, column: Column) -> _Marks:
@@ -155,7 +155,7 @@ class SpanAgreement:
             [self._own(self._marking(each.by_side(self._question))) for each in columns]
             for columns in (self._trusted.rulings(self._name), self._trusted.answers(self._name))
         ]
-        marks: _Marks = {at: [] for at in np.flatnonzero(column.code == 0).tolist()}
+        marks: _Marks = dict.fromkeys(np.flatnonzero(column.code == 0).tolist(), ())
         for at in np.flatnonzero(column.code == 1).tolist():
             ruled, answered = ([x for each in rank for x in each.get(at, ())] for rank in ranks)
             if ruled or answered:
