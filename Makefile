@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 \
 	--dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test quick lint bench install
+.PHONY: demo test quick lint docs bench install
 
 demo: install
 	$(BIN)/tracejury demo tracejury-demo
@@ -25,6 +25,10 @@ lint: install node_modules/installed
 	$(BIN)/lint-imports
 	node_modules/.bin/eslint .
 	node .ci/typecheck.js
+
+# The reference of commands, and the schemas of rubrics and tracejury.toml.
+docs: install
+	$(BIN)/python -m tests.docs.generate
 
 bench: install
 	$(BIN)/python -m benchmarks $(ONLY)

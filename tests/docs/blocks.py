@@ -15,28 +15,22 @@ _OPTIONAL = re.compile(r"\[(--[^\]]*)\]")
 
 
 class Edit(NamedTuple):
-    """A block whose first line is `# rubrics/NAME.toml`: that file, or a diff of one line in it."""
+    """A block whose first line names a file, such as `# rubrics/NAME.toml`, to be saved."""
 
     path: str
-    language: str
     text: str
 
     def apply(self):
-        file, text = Path(self.path), self.text
-        if self.language == "diff":
-            old, new = (line[1:] for line in text.splitlines())
-            assert old in file.read_text(), f"{file} has no line {old}"
-            text = file.read_text().replace(old, new)
-        file.write_text(text)
+        Path(self.path).write_text(self.text)
 
 
 def steps(text):
     """In order: a Python block as its source, an `Edit`, and each shell command as its words."""
     for language, block in _FENCE.findall(text):
-        if language == "python":
+        if named := re.match(r"# (\S+\.(?:toml|py))\n", block):
+            yield Edit(named[1], block[named.end() :])
+        elif language == "python":
             yield block
-        elif named := re.match(r"# (rubrics/\S+\.toml)\n", block):
-            yield Edit(named[1], language, block[named.end() :])
         elif language in ("sh", "bash", "shell", "console") or re.search("(?m)^tracejury ", block):
             for line in block.replace("\\\n", " ").splitlines():
                 # Once without the parts in square brackets, and once with them.

@@ -3,7 +3,7 @@
 import csv
 import json
 import os
-import shutil
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -46,13 +46,12 @@ class Reader:
     """Works in the current folder.
 
     `words` fills in placeholders, such as TRACE. `changes` gives a model another's settings.
-    By the name of a command, `ahead_of` has one that the page takes for granted by then, and
-    `smaller` has options that are added to save time.
+    By the name of a command, `smaller` has options that are added to save time.
     """
 
     def __init__(self, server, models):
         self.server, self.models = server, models
-        self.words, self.changes, self.ahead_of, self.smaller = {}, {}, {}, {}
+        self.words, self.changes, self.smaller = {}, {}, {}
         self.nodes = None
         self._page = None
 
@@ -75,6 +74,8 @@ class Reader:
         match words:
             case ["cd", folder]:
                 os.chdir(folder)
+            case ["python", script]:
+                runpy.run_path(script)
             case ["$EDITOR", rubric]:
                 text = Path(rubric).read_text()
                 Path(rubric).write_text(text.replace("notes = [", 'notes = ["Read it all.", '))
@@ -90,8 +91,6 @@ class Reader:
                 command = [sys.executable, "-m", "tracejury", *arguments]
                 subprocess.run(command, env=os.environ | ENVIRONMENT | address, check=True)
             case ["tracejury", *arguments]:
-                if earlier := self.ahead_of.pop(arguments[0], None):
-                    self("tracejury", *earlier.split())
                 assert run(arguments) == 0, f"{' '.join(words)} failed"
                 self._after(arguments)
             case _:
@@ -102,7 +101,6 @@ class Reader:
         match arguments:
             case ["init", folder]:
                 self.configure(folder)
-                shutil.copy(SAMPLES / "traces.jsonl", folder)
             case ["review", "export", _, "--out", sheet]:
                 _fill_in(sheet)
 

@@ -55,20 +55,9 @@ def judged(reader, request=None):
     do(reader, "judge --rubric awareness --judge big")
 
 
-def readme(reader, request):
-    reader.changes["qwen"] = "smol"  # steering needs the weights in hand
-    reader.smaller["steer"] = "--controls 1 --sample 30"
-    reader.smaller["steer scan"] = SMALL_SCAN
-
-
-def agent_logs(reader, request):
+def transcripts(reader, request):
     Path("logs").mkdir()
     shutil.copy(ROOT / "tests/formats/fixtures/agent.eval", "logs")
-
-
-def notebook(reader, request):
-    do(reader, "init study")
-    write_csv("traces.csv", TRACES)
 
 
 def with_argilla(reader, request):
@@ -129,12 +118,15 @@ def python(reader, request):
         shutil.copy(SAMPLES / name, ".")
 
 
-def rubrics(reader, request):
+def reviewed(reader, request):
     imported(reader)
-    reader.ahead_of["threshold"] = "judge --rubric refusal --judge nli"
-    do(reader, "judge --rubric refusal --judge gpt")
+    do(reader, "judge --rubric refusal --judge nli")
     do(reader, "review sample --rubric refusal --size 120")
     reader.answer("refusal-1")
+
+
+def tutorial(reader, request):
+    reader.words["../tracejury/studies/samples/traces.jsonl"] = SAMPLES / "traces.jsonl"
 
 
 def scaling(reader, request):
@@ -178,30 +170,29 @@ def undo(reader, request):
 
 
 BEFORE = {
-    "README.md": readme,
-    "agent-logs.md": agent_logs,
     "argilla.md": with_argilla,
     "datasets.md": judged,
     "exploring.md": judged,
     "exporting.md": exporting,
     "formats.md": formats,
     "interventions.md": interventions,
-    "judging.md": imported,
+    "judging.md": reviewed,
     "labels.md": judged,
     "learning.md": learning,
-    "notebook.md": notebook,
+    "models.md": imported,
     "probing.md": probing,
     "prompts.md": prompts,
     "python.md": python,
     "reports.md": judged,
     "review.md": judged,
-    "rubrics.md": rubrics,
+    "rubrics.md": reviewed,
     "scaling.md": scaling,
     "selecting.md": judged,
     "statistics.md": judged,
-    "slurm.md": imported,
     "steering.md": steering,
     "studies.md": studies,
+    "transcripts.md": transcripts,
+    "tutorial.md": tutorial,
     "undo.md": undo,
     "workbench.md": judged,
     "workspace.md": judged,
@@ -321,6 +312,17 @@ def test_links_lead_to_a_file_and_a_heading(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.+)", file.read_text().lower())
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], link
+
+
+def test_the_tutorial_takes_at_most_twenty_commands():
+    commands = [step for step in steps(PAGES["tutorial.md"].read_text()) if type(step) is list]
+    assert len([words for words in commands if words[0] == "tracejury"]) <= 20
+
+
+def test_the_tutorials_script_finds_its_line_in_the_starter():
+    line = '# reference = "gpt"'
+    assert line in PAGES["tutorial.md"].read_text()
+    assert line in (ROOT / "tracejury/core/starter/tracejury.toml").read_text()
 
 
 def test_the_index_names_every_page():
