@@ -12,6 +12,7 @@ from tests.docs.generate import GENERATED
 from tracejury.core.config import Config
 from tracejury.core.rubric import Rubric, parse_rubric
 from tracejury.core.toml import TomlError, parse_toml
+from tracejury.core.workspace import Workspace
 
 STARTER = ROOT / "tracejury/core/starter"
 SCHEMAS = {Rubric: STARTER / "schemas/rubric.json", Config: STARTER / "schemas/config.json"}
@@ -94,3 +95,18 @@ def test_a_typical_mistake_is_not(shape, old, new):
 def test_a_schema_line_makes_no_new_version():
     marked = f"#:schema ../.schemas/rubric.json\n{RUBRIC}"
     assert parse_rubric(marked, "refusal").content == parse_rubric(RUBRIC, "refusal").content
+
+
+def test_init_gives_each_file_its_current_schema(workspace):
+    root = workspace.path
+    (root / ".schemas/rubric.json").write_text("{}")  # as of an earlier release
+    with Workspace.create(root):
+        rules = tomllib.loads((root / ".taplo.toml").read_text())["rule"]
+    found = {
+        file: (root / rule["schema"]["path"]).read_bytes()
+        for rule in rules
+        for pattern in rule["include"]
+        for file in root.glob(pattern)
+    }
+    rubrics = dict.fromkeys(root.glob("rubrics/*.toml"), SCHEMAS[Rubric].read_bytes())
+    assert found == rubrics | {root / "tracejury.toml": SCHEMAS[Config].read_bytes()}

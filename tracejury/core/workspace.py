@@ -18,6 +18,10 @@ if TYPE_CHECKING:  # pydantic is imported on first use, so that `status` starts 
 CONFIG_FILE = "tracejury.toml"
 STORE_FILE = "tracejury.db"
 IGNORE_FILE = ".gitignore"
+TAPLO_FILE = ".taplo.toml"
+SCHEMAS = ".schemas"
+EDITOR_FILES = (TAPLO_FILE, SCHEMAS)
+"""With these, an editor checks the config and the rubrics."""
 
 
 def root_above(path: str | Path) -> Path | None:
@@ -38,7 +42,16 @@ def _starter_files(studies: bool) -> dict[str, Path]:
     """By their names in a workspace. The config is last, since it makes the folder a workspace."""
     files = starter_rubrics() + starter_studies() if studies else starter_rubrics()
     named = {f"{file.parent.name}/{file.name}": file for file in files}
+    named[TAPLO_FILE] = STARTER / "taplo.toml"
     return named | {IGNORE_FILE: STARTER / "gitignore", CONFIG_FILE: STARTER / CONFIG_FILE}
+
+
+def _refresh_schemas(root: Path) -> None:
+    """They belong to the release, so an earlier one's are replaced."""
+    for source in (STARTER / "schemas").glob("*.json"):
+        target, current = root / SCHEMAS / source.name, source.read_bytes()
+        if not target.is_file() or target.read_bytes() != current:
+            write_bytes(target, current)
 
 
 class Workspace:
@@ -53,12 +66,14 @@ class Workspace:
     def create(cls, path: str | Path = ".", *, studies: bool = False) -> Self:
         """Writes a config, rubrics and a `.gitignore`, keeping any file that exists.
 
-        With `studies`, it also writes the built-in study files, to be edited.
+        With `studies`, it also writes the built-in study files, to be edited. The schemas for
+        editors are always brought up to date.
         """
         root = Path(path)
         refuse_newer(root / STORE_FILE)
         make_folder(root / "artifacts")
         Store(root / STORE_FILE).close()
+        _refresh_schemas(root)
         for name, source in _starter_files(studies).items():
             if not (root / name).exists():
                 write_bytes(root / name, source.read_bytes())
