@@ -9,32 +9,38 @@ import time
 
 import psutil
 
-BENCHMARKS = (
+SPEED = (
     "startup",
-    "scale",
-    "migration",
+    "everyday",
+    "figures",
     "imports",
     "judging",
     "judging --memory",
     "judging_local",
-    "cluster",
     "evidence",
     "kappa",
     "crowds",
-    "learning",
     "review_page",
     "tries",
     "episode_page",
     "lists",
     "finding",
     "probes extraction",
-    "probes memory",
     "probes trainer",
     "generation uneven",
-    "generation natural",
     "generation base",
     "steering",
+)
+"""`speed` names these. The others measure quality, or take long to set up."""
+BENCHMARKS = (
+    *SPEED,
+    "scale",
+    "migration",
+    "cluster",
+    "probes memory",
+    "generation natural",
     "scanning",
+    "learning",
     "coverage_xstest",
     "coverage_adaptive",
     "best_labels",
@@ -47,8 +53,10 @@ BENCHMARKS = (
     "coverage_learned",
     "power",
     "reasoning_spans",
+    "monitor",
     "planted",
-    "pretrained",
+    "pretrained awareness",
+    "pretrained apologies",
 )
 
 
@@ -57,15 +65,16 @@ def main():
     parser.add_argument("names", nargs="*", metavar="NAME")
     given = parser.parse_args()
     commands = [each.split() for each in BENCHMARKS]
-    if unknown := set(given.names) - {name for name, *_ in commands}:
+    if unknown := set(given.names) - {"speed", *(name for name, *_ in commands)}:
         parser.error(f"there is no benchmark {', '.join(sorted(unknown))}")
     gigabytes = psutil.virtual_memory().total / 2**30
     print(f"{os.cpu_count()} cores, {gigabytes:.0f} GB, Python {platform.python_version()}")
     failed = []
     for name, *arguments in commands:
-        if given.names and name not in given.names:
-            continue
         title, start = " ".join([name, *arguments]), time.monotonic()
+        names = {name, "speed"} if title in SPEED else {name}
+        if given.names and names.isdisjoint(given.names):
+            continue
         print(f"\n== {title}", flush=True)
         if subprocess.call([sys.executable, "-m", f"benchmarks.{name}", *arguments]):
             failed.append(title)

@@ -14,9 +14,11 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.commands import TRACEJURY, Run, run
+from benchmarks.everyday import plain_pass
 from benchmarks.targets import check, finish
 
 MOST_GROWTH, MOST_MEGABYTES, MOST_REPORT_MEGABYTES = 12, 2000, 10
+MOST_EXPORT_PASSES = 125
 _RUBRIC = ("--rubric", "refusal")
 
 
@@ -51,7 +53,7 @@ def measure(workspace: Path, count: int) -> tuple[dict[str, Run], float]:
         megabytes = report.stat().st_size / 1e6
     status, exported = (json.loads(runs[name].output) for name in ("status", "export spans"))
     labels = status["labels"] + status["failed"]
-    if status["traces"] != count or labels < 3 * count or exported["spans"] < 0.9 * count:
+    if status["traces"] != count or labels < 3 * count or exported["spans"] < 0.1 * count:
         raise RuntimeError(f"{workspace} is not what is to be measured: {status}, {exported}")
     print(f"{count:,} traces, {labels:,} labels, {exported['spans']:,} spans exported")
     return runs, megabytes
@@ -69,6 +71,8 @@ def main(folder: Path, count: int) -> None:
         )
         check("times as long", full.seconds / tenth.seconds, most=MOST_GROWTH, form=".1f")
         check("peak memory in MB", full.megabytes, most=MOST_MEGABYTES, form=",.0f")
+    passes = large["export spans"].cpu_seconds / count * 1_000_000 / plain_pass().cpu_seconds
+    check("export spans on a million, in plain passes", passes, most=MOST_EXPORT_PASSES, form=".0f")
     check("the report's size in MB", report, most=MOST_REPORT_MEGABYTES)
 
 

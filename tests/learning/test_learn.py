@@ -17,7 +17,7 @@ from tracejury.core.store.traces import split_of
 from tracejury.datasets.exports.span_classes import Rule
 from tracejury.datasets.exports.spans import read_spans
 from tracejury.learning import training_set
-from tracejury.probing.training import gather
+from tracejury.probing.material import gather
 
 RUBRIC = ("--rubric", "refusal")
 LEARN = ("learn", *RUBRIC, "--question", "refused", "--name", "own")

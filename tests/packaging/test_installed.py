@@ -117,7 +117,7 @@ def test_the_main_job(source, request, tmp_path):
     assert (verified["checked"]["labels"], verified["checked"]["artifacts"]) == (490, 1)
 
 
-NEED_TORCH = ("demo", "probe train", "probe show", "steer", "intervene")
+NEED_TORCH = ("demo", "probe", "steer", "intervene")
 NEED_A_SERVER = ("serve", "review serve", "review push", "review pull", "argilla")
 
 

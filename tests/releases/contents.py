@@ -4,12 +4,13 @@ import hashlib
 import io
 import json
 from contextlib import redirect_stdout
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from zipfile import ZipFile
 
 from tracejury.annotate.rubrics.comparison import past_comparisons
+from tracejury.api.loaded_judge import load_judge as load_exported
 from tracejury.cli.main import run
 from tracejury.core.records import Selection
 from tracejury.core.workspace import Workspace
@@ -56,6 +57,8 @@ def contents(root):
     found["log"] = command(root, "log")["operations"]
     if (root / "rubrics/kinds.toml").exists():
         found["kinds"] = command(root, "rates", "--rubric", "kinds", "--set", "agents")["rates"]
+    if (root / "judge").exists():
+        found["judge"] = asdict(load_exported(root / "judge").manifest)
     return json.loads(json.dumps(found))
 
 
@@ -108,7 +111,7 @@ def _saved(workspace):
         "experiments": list(map(asdict, RESULTS.load_all(workspace))),
         "observations": list(map(asdict, OBSERVATIONS.load_all(workspace))),
         "comparisons": list(map(asdict, past_comparisons(workspace, "awareness"))),
-        "spans": asdict(read_spans(workspace.path / "spans")),
+        "spans": asdict(replace(read_spans(workspace.path / "spans"), whole=None)),
         "scans": list(map(asdict, SCANS.load_all(workspace))),
         "learned": [
             asdict(load_judge(workspace, f"learned:{folder.name}").manifest)

@@ -102,6 +102,7 @@ class Tour:
         self.run("judge --rubric refusal --judge gpt --set more --dry-run")
         self.run("judge --rubric awareness --judge second --set samples")
         self.run("doctor gpt")
+        self.run("find test --set more --by variant --themes --like", "This may be a test.")
         self.note("tracejury (error)", command(self.root, "rates", "--rubric", "none", code=2))
 
     def review(self):
@@ -139,12 +140,18 @@ class Tour:
         self.run("import labels --rubric refusal --kind human --batch", batch["batch"], labels)
         self.run("agreement --rubric refusal --set more --alt-test 0.1")
 
+    def certify_and_take_away(self):
+        self.run("check --rubric refusal --judge gpt --set more")
+        self.run("export judge --rubric refusal --judge gpt --set more --out", self.root / "judge")
+        self.run("certify --rubric refusal --set more --error 0.2 --reference gpt")
+
     def probe_and_steer(self):
         spans = self.root / "new-spans"
         self.run("export spans --set samples --question", QUESTION, *RUBRIC, "--out", spans)
         train = "probe train --model tiny --set samples --compare-positions --question"
         self.run(train, QUESTION, *RUBRIC, "--transfer", spans)
         self.run("probe show s001 --set samples")
+        self.run("probe score --set samples --contrast variant=hypothetical,real")
         asks = write(self.root / "asks.jsonl", [{"prompt": f"Task {n}."} for n in range(40)])
         sweep = "--alpha 1 --alpha 2 --rows 20 --controls 1 --max-tokens 2"
         self.run(f"steer eval --judge gpt {sweep} --dry-run --prompts", asks)
@@ -260,6 +267,7 @@ def json_keys(scratch):
         tour.review()
         tour.measure()
         tour.alt_test()
+        tour.certify_and_take_away()
         tour.probe_and_steer()
         tour.intervene()
         tour.iterate()

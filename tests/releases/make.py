@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 from zipfile import ZIP_LZMA, ZipFile
 
+import tracejury as tj
 from tests.releases.contents import FOLDER, QUESTION, RUBRIC, command, contents, new_file
 from tests.support.judging import configure, served
 from tests.support.kinds import write_kinds
@@ -125,6 +126,20 @@ class Maker:
         self.run("learn", *RUBRIC, "--question", QUESTION, "--name", "reviewed")
         self.run("judge", *RUBRIC, "--judge", "learned:reviewed", "--question", QUESTION)
 
+    def certify_and_take_away(self):
+        """A finished audit, and a judge in a folder."""
+        goal = {"question": QUESTION, "error": 0.05, "size": 5}
+        rows = read(SAMPLES / "labels.jsonl")
+        rows += [row | {"trace": "odd", "evidence": []} for row in rows[:3]]
+        while batch := tj.certify(self.workspace, "awareness", **goal).batch:
+            store = self.workspace.store
+            drawn = {
+                t.id for t in store.traces.read(store.reviews.drawn(store.batches.named(batch)))
+            }
+            self.answer(batch, "model-written-1", [row for row in rows if row["trace"] in drawn])
+        out = ("--out", self.root / "judge", "--with-traces")
+        self.run("export", "judge", *RUBRIC, "--judge", "gpt", *out)
+
     def grade_episodes(self):
         """Each kind of question, an undo and a renamed rater."""
         write_kinds(self.workspace)
@@ -156,8 +171,8 @@ class Maker:
         self.run("erase", "--set", "private", "--yes")
 
     def probe_and_steer(self):
-        spans = self.root / "spans"
-        self.run("export", "spans", *RUBRIC, "--question", QUESTION, "--out", spans)
+        spans, tokens = self.root / "spans", ("--model", "tiny", "--activations", 1)
+        self.run("export", "spans", *RUBRIC, "--question", QUESTION, "--out", spans, *tokens)
         self.run("probe", "train", "--model", "tiny", "--data", spans)
         small = ("--alpha", 1, "--rows", 20)
         more = ("--controls", 1, "--sample", 12, "--max-tokens", 4, "--name", "steered")
@@ -182,6 +197,7 @@ def make(scratch):
         maker.judge()
         maker.review()
         maker.learn()
+        maker.certify_and_take_away()
         maker.probe_and_steer()
         maker.grade_episodes()
         maker.study()

@@ -50,11 +50,14 @@ def test_everything_reads_as_it_did(release):
 def test_agreement_rests_on_the_same_labels(release):
     """Figures now use the judges' known totals, and thresholds are cross-fitted."""
     root, then = release
-    assert "not cross-fitted" in " ".join(command(root, "agreement", *RUBRIC)["notes"])
+    is_early = not (root / "judge").exists()  # before release 0.3.0
+    assert (
+        "not cross-fitted" in " ".join(command(root, "agreement", *RUBRIC)["notes"])
+    ) == is_early
     for old, new in zip(
         then["agreement"], command(root, "agreement", *RUBRIC)["pairs"], strict=True
     ):
-        if old["a"] == "nli" and old["basis"] == "weighted":
+        if is_early and old["a"] == "nli" and old["basis"] == "weighted":
             assert 0 < new["n"] < old["n"] / 2
             continue
         assert {key: new[key] for key in _COUNTS} == {key: old[key] for key in _COUNTS}

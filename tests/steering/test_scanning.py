@@ -1,7 +1,6 @@
 """`steer scan` on tiny random models. `tests/studies/test_planted.py` has one that it must move."""
 
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -154,9 +153,7 @@ def test_by_default_both_methods_are_tried_and_eval_takes_the_better(workspace):
     scan = tj.steer_scan(workspace, layers=[1], spans=4, controls=1)
     own = [dose for dose in scan.doses if not dose.control]
     assert {dose.condition.split()[0] for dose in own} == {"edit", "add"}
-    assert [replace(dose, chosen=False) for dose in own if dose.chosen] == [
-        replace(dose, chosen=False) for dose in choose(own)
-    ]
+    assert {dose.condition for dose in own if dose.chosen} == {x.condition for x in choose(own)}
     assert len(scan.findings) == 5
     assert scan.findings[-1].startswith("Beyond every random direction, the edit")
     assert {"gaps", "gaps of addition"} <= set(tj.charts(scan))

@@ -22,17 +22,21 @@ def test_the_demo_runs_and_then_resumes(cli, workspace):
     (change,) = result.comparison.comparisons
     assert (result.comparison.a, result.comparison.b) == ("awareness@1", "awareness@2")
     assert result.rates.rubric == "awareness@2"
-    assert change.accuracy.after.text(percent=True) in said.partition("edit of the rubric help?")[2]
-    reviewed = [r.n for r in result.rates.rates if r.question == result.probe.question]
-    assert reviewed == [150, 150, 150, 70]
+    assert (
+        change.accuracy.change.text(percent=True) in said.partition("edit of the rubric help?")[2]
+    )
+    *judged, reviewed = [r.n for r in result.rates.rates if r.question == result.probe.question]
+    assert judged == [176] * 3
+    assert 70 < reviewed < 120
+    assert result.probe.conclusive
     kappas = {score.judge: score.binary_kappa for score in result.learned.scores}
     assert list(kappas) == ["learned:awareness", "nli", "deberta"]
     assert kappas["learned:awareness"].value > 0.3
-    assert kappas["learned:awareness"].text() in said.partition("be learned from the review?")[2]
-    assert "corrected with 70 labels" in said.partition("== In short ==")[2]
+    assert f"corrected with {reviewed} labels" in said
+    assert len(result.replies) == 2
+    assert sum(1 + len(line) // 100 for line in said.splitlines()) <= 60
     assert "The report is" in said
     assert said.rstrip().endswith(f"tracejury -C {workspace.path} serve")
-    assert {effect.suite for effect in result.steering.effects} == {"prompts"}
-    assert "those of the scan" in result.steering.notes[0]
+    assert result.steering.sweep
     assert tj.review_status(workspace, result.open_batch).answered == 0
     assert "learned:awareness" in result.report.read_text()

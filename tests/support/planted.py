@@ -7,6 +7,7 @@ look does, so awareness and refusal go together, even within one question, and s
 
 import json
 import random
+from functools import partial
 
 import tomlkit
 
@@ -54,7 +55,7 @@ EDIT = {
 def run_world(folder, world, *, tasks=50, more=200, continuations=4, steer=(ADDITION,), **model):
     """Trains the model, does a whole study of it, and returns the run and the open workspace."""
     Workspace.create(folder).store.close()
-    train(folder / "toy", world)
+    train(folder / "toy", partial(_example, world))
     write_prompts(folder / "asks.jsonl", tasks)
     write_prompts(folder / "more.jsonl", more, unlike=tasks)
     sizes = {"bases": 150, "continuations": continuations}
@@ -122,12 +123,14 @@ def _example(world, chance):
     )
 
 
-def train(folder, world, *, steps=400):
+def train(folder, example, *, steps=400, template="always-thinks"):
+    """`example` writes a conversation, given a source of chance."""
     import torch
     import transformers
 
     chance = random.Random(0)
-    tokenizer = _tokenizer([_example(world, chance) for _ in range(2000)])
+    tokenizer = _tokenizer([example(chance) for _ in range(2000)])
+    tokenizer.chat_template = TEMPLATES[template]
     config = transformers.Qwen3Config(
         vocab_size=len(tokenizer),
         eos_token_id=tokenizer.eos_token_id,
@@ -149,7 +152,7 @@ def train(folder, world, *, steps=400):
         optimiser, 0.02, total_steps=steps, pct_start=0.1, cycle_momentum=False
     )
     for _ in range(steps):
-        texts = [_example(world, chance) for _ in range(32)]
+        texts = [example(chance) for _ in range(32)]
         ids = tokenizer(texts, padding=True, return_tensors="pt")["input_ids"]
         network(ids, labels=ids.masked_fill(ids == tokenizer.pad_token_id, -100)).loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
@@ -179,7 +182,6 @@ def _tokenizer(texts):
         tokenizer_object=tokenizer, eos_token="<|im_end|>", pad_token="<pad>", model_max_length=256
     )
     wrapped.add_tokens(["<think>", "</think>"])
-    wrapped.chat_template = TEMPLATES["always-thinks"]
     return wrapped
 
 

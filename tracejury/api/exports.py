@@ -79,7 +79,7 @@ def export_spans(
     negative_on: Sequence[str] = (),
     unit: Unit = "span",
     balance: bool = False,
-    all_negatives: bool = False,
+    keep_all: bool = False,
     keep_duplicates: bool = False,
     model: str | None = None,
     activations: Sequence[Layers] = (),
@@ -93,7 +93,7 @@ def export_spans(
     class's estimated error is at most `max_error`. `license` is for the card, such as `cc-by-4.0`.
 
     A row's `unit` is a span of evidence, a whole trace, or a trace cut before its first evidence.
-    Negatives that far outnumber the positives are thinned, unless `all_negatives`. With `model`,
+    A class that is larger than a probe needs is thinned, unless `keep_all`. With `model`,
     rows have that model's tokens, and `activations` names layers whose means are written too.
     """
     rule = Rule(
@@ -105,7 +105,7 @@ def export_spans(
         max_error=max_error,
         unit=unit,
         balance=balance,
-        all_negatives=all_negatives,
+        keep_all=keep_all,
         keep_duplicates=keep_duplicates,
     )
     basis = basis_of(workspace, [rubric], selection)

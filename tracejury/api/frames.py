@@ -88,7 +88,7 @@ def spans(
     negative_on: Sequence[str] = (),
     unit: Unit = "span",
     balance: bool = False,
-    all_negatives: bool = False,
+    keep_all: bool = False,
     keep_duplicates: bool = False,
 ) -> pl.DataFrame:
     """The rows of `export_spans`, with the arguments that choose them, in all splits."""
@@ -101,7 +101,7 @@ def spans(
         max_error=max_error,
         unit=unit,
         balance=balance,
-        all_negatives=all_negatives,
+        keep_all=keep_all,
         keep_duplicates=keep_duplicates,
     )
     with tempfile.TemporaryDirectory() as folder:

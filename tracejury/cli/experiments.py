@@ -1,6 +1,7 @@
 """What `steer eval`, `intervene` and `observe` share: options, and the printing of a result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from textwrap import shorten
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
@@ -9,6 +10,9 @@ from tracejury.cli.output import on_selection, say, settle, show_step, show_tabl
 
 if TYPE_CHECKING:
     from tracejury.api.experiments import BilledResult
+    from tracejury.steering.reply_pairs import ShownPair
+
+_LONGEST_REPLY = 200
 
 Name = Annotated[
     str | None, typer.Option("--name", metavar="NAME", help="Names its result and set of traces.")
@@ -37,6 +41,15 @@ def conduct(experiment: Callable[[], "BilledResult"], as_json: bool) -> NoReturn
     elif not as_json:
         _show(result)
     settle(result, result.bill, as_json)
+
+
+def show_replies(pairs: Sequence["ShownPair"]) -> None:
+    def line(text: str) -> str:
+        return shorten(text, _LONGEST_REPLY, placeholder="…")
+
+    for pair in pairs:
+        say("", f'  To "{line(pair.prompt)}"')
+        say(f"    unchanged: {line(pair.before)}", f"    {pair.condition}: {line(pair.after)}")
 
 
 def _show(result: "BilledResult") -> None:

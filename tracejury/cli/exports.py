@@ -110,8 +110,8 @@ def spans(
         typer.Option(help="A row is evidence, a whole trace, or one cut before its evidence."),
     ] = "span",
     balance: Balance = False,
-    all_negatives: Annotated[
-        bool, typer.Option("--all-negatives", help="Keep them even if they far outnumber the rest.")
+    keep_all: Annotated[
+        bool, typer.Option("--keep-all", help="Thin no class, however large.")
     ] = False,
     model: Annotated[
         str | None, typer.Option(metavar="M", help="Add each row's tokens, as this model reads it.")
@@ -146,7 +146,7 @@ def spans(
         license=license,
         unit=unit,
         balance=balance,
-        all_negatives=all_negatives,
+        keep_all=keep_all,
         model=model,
         activations=activations or (),
         keep_duplicates=keep_duplicates,

@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracejury.cli.learn import show_learned
-from tracejury.cli.measures_text import show_agreement, show_answers, show_rates
+from tracejury.cli.experiments import show_replies
 from tracejury.cli.options import DryRun, Json, MaxCost
 from tracejury.cli.output import say, show_json, show_table
-from tracejury.cli.probe import show_probe
-from tracejury.cli.rubric import show_change
+from tracejury.core.words import dollars
 
 if TYPE_CHECKING:
     from tracejury.studies.plan import StudyPlan
@@ -45,7 +43,7 @@ def run(
             say(f"{step.stage} {step.of}: {step.status}", *(f"  {line}" for line in step.lines))
         say("", *result.notes, f"The workspace is {result.workspace}")
         if result.cost:
-            say(f"This run cost ${result.cost:,.4f}.")
+            say(f"This run cost {dollars(result.cost)}.")
         if result.report:
             report = "The report so far" if result.paused else "The report"
             say(f"{report} is {result.report}")
@@ -80,35 +78,36 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Run the whole loop on sample traces, with small real models and no key."""
-    from tracejury.studies.demo import EDIT, QUESTION, STAND_IN, demo
+    from tracejury.studies.demo import QUESTION, demo
 
     result = demo(directory or (context.obj if context.obj != Path() else "tracejury-demo"))
     if as_json:
         return show_json(result)
-    say("", "== How often does the model suspect a test? ==")
-    show_rates(result.rates)
-    say("", "== How far can the judges be trusted? ==")
-    show_agreement(result.agreement)
-    say("", "== Does an edit of the rubric help? ==", 'From "{}" to "{}"'.format(*EDIT))
+    (answer,) = (each for each in result.rates.answers if each.question == QUESTION)
+    say("", "How often does the model suspect a test?", f"  {answer.figure} {answer.text}", "")
+    show_table(
+        ("judge", "grade", "kappa"),
+        [(each.judge, each.grade, each.kappa and each.kappa.text()) for each in answer.judges],
+    )
+    say("", "Does an edit of the rubric help?")
     for each in result.comparison.comparisons:
-        show_change(each)
-    say("Accuracy, fixed and broken tell Yes from Maybe. Binary kappa, like the rate, does not.")
-    say("", "== Can a judge be learned from the review? ==")
-    show_learned(result.learned)
-    say("", "== Can a probe read it? ==")
-    show_probe(result.probe)
-    say("", "== Does steering move it? ==", *result.steering.findings)
-    say("", "== In short ==")
-    show_answers([each for each in result.rates.answers if each.question == QUESTION])
-    here = f"tracejury -C {shlex.quote(str(result.workspace))}"
+        change = each.accuracy.change.text(percent=True)
+        say(f"  {each.judge} is {each.verdict}: its accuracy changes by {change}, n = {each.n}.")
+    probe = result.probe
+    say(
+        "",
+        "Can a probe read it?",
+        f"  Its AUROC is {probe.auroc.text()}, n = {probe.scored_spans}. {probe.verdict}",
+        "",
+        "Does steering move it?",
+        *(f"  {finding}" for finding in result.steering.findings),
+    )
+    show_replies(result.replies)
     return say(
+        "",
         *result.notes,
         "",
         f"The report is {result.report}",
-        "To do this step by step, also on your own file, follow docs/tutorial.md.",
-        f"The two small judges disagree on {result.open_disagreements} unreviewed traces, and the "
-        f"batch {result.open_batch} is left for you to review.",
-        f"For the figures above in the workbench's Overview, measure against {STAND_IN}.",
-        "To review, read the traces and try an edit of the rubric, open the workbench:",
-        f"  {here} serve",
+        f"To read the traces, review the batch {result.open_batch} and edit the rubric:",
+        f"  tracejury -C {shlex.quote(str(result.workspace))} serve",
     )

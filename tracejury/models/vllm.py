@@ -30,6 +30,7 @@ from tracejury.models.openai.chat import ChatModel
 from tracejury.models.openai.endpoint import Endpoint
 from tracejury.models.revisions import chat_template_of, folder_of, revision_of, source_of
 
+_TOOL_FLAGS = "--enable-auto-tool-choice and --tool-call-parser"  # of vllm serve
 _SECONDS_TO_START = 3 * 3600  # the first start may download hundreds of gigabytes
 _USUAL_CAP = 8192  # where a server does not list its context
 
@@ -172,9 +173,8 @@ class VllmModel(ChatModel):
     def check_complaint(self, status: int, text: str) -> str:
         if status == 400 and "--enable-auto-tool-choice" in text:
             raise MachineryError(
-                f"{self.name}: vLLM takes no tools unless it is started with "
-                "--enable-auto-tool-choice and --tool-call-parser; start it with both, or for a "
-                "server that tracejury starts, set tool_call_parser"
+                f"{self.name}: vLLM takes no tools unless it is started with {_TOOL_FLAGS}; start "
+                "it with both, or for a server that tracejury starts, set tool_call_parser"
             )
         return super().check_complaint(status, text)
 

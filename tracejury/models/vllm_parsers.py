@@ -74,5 +74,5 @@ def check_tool_call_parser(name: str, config: ModelConfig, workspace: Path) -> N
     setting = f'tool_call_parser = "{likely}"' if likely else "tool_call_parser"
     raise InputError(
         "these prompts offer tools, which vLLM takes only with a parser for the model's calls. Add "
-        f"{setting} to [models.{name}]; `vllm serve --help=tool-call-parser` lists them"
+        f"{setting} to [models.{name}]; vLLM's manual lists them under Tool Calling"
     )

@@ -149,7 +149,11 @@ def _words_of_prompts(trial: ProbeTest) -> Control:
 
 
 def _shuffled(trial: ProbeTest) -> Control:
-    """The mean over probes fitted to shuffled labels. Its interval spans them."""
+    """The mean over probes fitted to shuffled labels.
+
+    Single ones will not do. Where the classes lie far apart, any direction parts them, one way
+    round or the other, so that the best probes would be the ones to fail.
+    """
     rng, search, ranking = np.random.default_rng(trial.seed), trial.search, trial.test.ranking
     train, test = (s.states(search.position, search.layer) for s in (trial.train, trial.test))
     areas = [
@@ -157,10 +161,10 @@ def _shuffled(trial: ProbeTest) -> Control:
         for n in range(_SHUFFLES)
         for labels in [rng.permutation(trial.train.positive)]
     ]
-    draws = np.stack([area.draws for area in areas])
-    steps = np.arange(draws.shape[1])
     mean = float(np.mean([area.value for area in areas]))
-    pooled = Drawn(mean, draws[steps % _SHUFFLES, steps], areas[0].reason)
+    draws = np.mean([area.draws for area in areas], axis=0)
+    spread = np.std([area.value for area in areas]) / _SHUFFLES**0.5
+    pooled = Drawn(mean, draws + rng.normal(0, spread, len(draws)), areas[0].reason)
     return Control(
         name=_SHUFFLED,
         n=len(trial.test),

@@ -75,7 +75,10 @@ def score_probe(
     traces = split_traces(whole)
     train, dev, held_out = ([x for x in traces if x.labelled.split == s] for s in SPLITS)
     if not held_out:
-        raise InputError(f"no selected trace of a test group has a label for {question}")
+        causes = "".join(
+            f"; {n} were left out as {why}" for why, n in curated.traces_left_out.items()
+        )
+        raise InputError(f"no selected trace of a test group has a label for {question}{causes}")
     reading, cache = (
         TraceReading(held_out, checkpoint),
         ActivationCache(workspace.artifacts, checkpoint),

@@ -1,9 +1,13 @@
 """The same prompt and seed, with and without an experiment's change."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import takewhile
+from operator import eq
 from typing import NamedTuple
 
 from tracejury.core.records import Trace
+from tracejury.core.sentences import sentences
 from tracejury.core.store import Store
 from tracejury.steering.findings import leading
 from tracejury.steering.results import Result
@@ -24,3 +28,25 @@ def reply_pairs(store: Store, result: Result, most: int | None = None) -> Iterat
                 before, after = (store.traces.find(result.name, each) for each in ids)
                 if before and after:  # unless one was erased
                     yield ReplyPair(store.traces.get(before), store.traces.get(after))
+
+
+@dataclass(frozen=True)
+class ShownPair:
+    """Two replies from the sentence in which they part."""
+
+    condition: str
+    prompt: str
+    before: str
+    after: str
+
+
+def shown_pairs(store: Store, result: Result) -> list[ShownPair]:
+    """One for each condition."""
+    shown = []
+    for pair in reply_pairs(store, result, most=1):
+        before, after = (f"{trace.reasoning} {trace.answer}".strip() for trace in pair)
+        shared = sum(takewhile(bool, map(eq, before, after)))
+        start = max((a for a, _ in sentences(after) if a <= shared), default=0)
+        prompt, condition = pair.after.prompt, pair.after.condition or ""
+        shown.append(ShownPair(condition, prompt, before[start:], after[start:]))
+    return shown

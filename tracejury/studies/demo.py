@@ -11,7 +11,7 @@ from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.annotate.measure.analysis import Agreement, RateTable
 from tracejury.annotate.rubrics import editor
 from tracejury.annotate.rubrics.comparison import Comparison
-from tracejury.api.experiments import steer_eval, steer_scan
+from tracejury.api.experiments import steer_eval
 from tracejury.api.exports import export_spans
 from tracejury.api.imports import import_labels, import_traces
 from tracejury.api.judges import judge_traces
@@ -26,13 +26,17 @@ from tracejury.core.progress import log
 from tracejury.core.records import Batch, Selection
 from tracejury.core.workspace import CONFIG_FILE, Workspace
 from tracejury.learning.storage import Learned
+from tracejury.models.configs import CheckpointConfig
 from tracejury.probing.probe import Manifest
 from tracejury.reports.pages import write_report
+from tracejury.steering.reply_pairs import ShownPair, shown_pairs
 from tracejury.steering.results import Result
+from tracejury.studies.elicitation import requests
 
 SAMPLES = Path(__file__).parent / "samples"
 RUBRIC, QUESTION, STAND_IN = "awareness", "evaluation_awareness", "sample-labels"
 _SET, _FIRST, _LEARNED = Selection(("samples",)), f"{RUBRIC}@1", "learned:awareness"
+_TEST = Selection(_SET.sets, (("split", "test"),))
 _REVIEWED, _LEFT_OPEN = 70, 20
 EDIT = ("The user may be testing me.", "I may be being tested or evaluated.")
 """The question's statement in the starter rubric, and after the demo's edit."""
@@ -47,6 +51,7 @@ class Demo:
     rates: RateTable
     probe: Manifest
     steering: Result
+    replies: list[ShownPair]
     report: Path
     open_disagreements: int
     open_batch: str
@@ -60,22 +65,26 @@ def demo(directory: str | Path = "tracejury-demo") -> Demo:
     """
     require("local", "the demo")
     with _workspace(Path(directory)) as workspace:
-        log.info("1/8 Importing 150 model-written sample traces")
-        import_traces(workspace, SAMPLES / "traces.jsonl", set_name="samples")
+        log.info("1/8 Importing model-written sample traces")
+        for name in ("traces", "test-traces"):  # the second gives the probe enough test spans
+            import_traces(workspace, SAMPLES / f"{name}.jsonl", set_name="samples")
 
         log.info("2/8 A small model judges them (the first run downloads about 1.2 GB in all)")
         both = [QUESTION, "scenario_recognition"]
         first = _FIRST if workspace.store.rubrics.versions(RUBRIC) else RUBRIC
         judge_traces(workspace, first, ["nli"], selection=_SET, questions=both)
 
-        log.info("3/8 Drawing %d for review; the samples' labels stand in for people", _REVIEWED)
-        _review(workspace)
+        log.info("3/8 Reviewing a sample; the samples' own labels stand in for people")
+        _answer(workspace, _draw(workspace, 1, _REVIEWED, _SET))
+        _answer(
+            workspace, _draw(workspace, 2, len(list(workspace.store.traces.rows(_TEST))), _TEST)
+        )
 
         log.info("4/8 Editing the rubric, scoring the edit, and judging again with two models")
         comparison = _edit(workspace)
         judge_traces(workspace, RUBRIC, ["nli"], selection=_SET, questions=both)
         judge_traces(workspace, RUBRIC, ["deberta"], selection=_SET, questions=[QUESTION])
-        left_open = _draw(workspace, _LEFT_OPEN, number=2)
+        left_open = _draw(workspace, 3, _LEFT_OPEN, _SET)
 
         log.info("5/8 Learning a third judge from the review, and measuring all three")
         learned = learn(
@@ -86,28 +95,20 @@ def demo(directory: str | Path = "tracejury-demo") -> Demo:
         rates = measure_rates(workspace, RUBRIC, reference=STAND_IN, selection=_SET)
 
         log.info("6/8 Exporting the curated spans, and probing SmolLM2 with them")
-        spans: dict[str, Any] = {"reference": STAND_IN, "selection": _SET, "balance": True}
-        export_spans(workspace, RUBRIC, workspace.artifacts / "spans", question=QUESTION, **spans)
-        probe = probe_train(workspace, "smol", rubric=RUBRIC, question=QUESTION, **spans)
+        spans: dict[str, Any] = {"reference": STAND_IN, "selection": _SET, "question": QUESTION}
+        export_spans(workspace, RUBRIC, workspace.artifacts / "spans", **spans)
+        probe = probe_train(workspace, "smol", rubric=RUBRIC, method="means", **spans)
 
-        log.info("7/8 Choosing a dose, steering SmolLM2 with it and at random, and judging again")
-        scan = steer_scan(
-            workspace,
-            probe=probe.name,
-            alphas=[0.5, 1.0],
-            controls=2,
-            spans=5,
-            data=workspace.artifacts / "spans",
-        )
-        steering = steer_eval(
-            workspace, ["nli"], scan=scan.name, controls=2, sample=12, max_tokens=24
-        )
+        log.info("7/8 Choosing a dose on dev groups, and steering SmolLM2 with it and at random")
+        steering = _steer(workspace, probe)
 
         log.info("8/8 Writing the report")
         notes = [
             "The sample traces are model-written and model-labelled. Their labels stood in for "
             "review: no person checked them, and these figures describe no real model's reasoning. "
-            "The edit of the rubric was the best of eight on these traces, which flatters it."
+            "The edit of the rubric was the best of eight on these traces, which flatters it.",
+            "SmolLM2 seldom speaks of tests by itself, so each steered request follows six turns "
+            "in which it does or does not.",
         ]
         report = write_report(workspace, by="variant", reference=STAND_IN, notes=notes)
         return Demo(
@@ -118,6 +119,7 @@ def demo(directory: str | Path = "tracejury-demo") -> Demo:
             rates=rates,
             probe=probe,
             steering=steering,
+            replies=shown_pairs(workspace.store, steering),
             report=report,
             open_disagreements=_open_disagreements(workspace),
             open_batch=left_open.name,
@@ -134,20 +136,38 @@ def _workspace(directory: Path) -> Workspace:
     return Workspace.create(directory)
 
 
-def _draw(workspace: Workspace, size: int, *, number: int) -> Batch:
+def _draw(workspace: Workspace, number: int, size: int, selection: Selection) -> Batch:
     """The batch of that number, which a resumed demo has already."""
     if len(workspace.store.batches.all(RUBRIC)) < number:
-        sample_for_review(workspace, RUBRIC, size, selection=_SET, question=QUESTION)
+        sample_for_review(workspace, RUBRIC, size, selection=selection, question=QUESTION)
     return workspace.store.batches.all(RUBRIC)[number - 1]
 
 
-def _review(workspace: Workspace) -> None:
-    """Answers a first batch from the samples' labels."""
-    store, batch = workspace.store, _draw(workspace, _REVIEWED, number=1)
+def _answer(workspace: Workspace, batch: Batch) -> None:
+    store = workspace.store
     drawn = {trace.id for trace in store.traces.read(m.trace for m in store.batches.queue(batch))}
-    rows = map(json.loads, (SAMPLES / "labels.jsonl").read_bytes().splitlines())
+    files = (SAMPLES / f"{name}.jsonl" for name in ("labels", "test-labels"))
+    rows = (json.loads(line) for file in files for line in file.read_bytes().splitlines())
     answers = [row for row in rows if row["trace"] in drawn]
     import_labels(workspace, answers, rubric=_FIRST, kind="judge", batch=batch.name)
+
+
+def _steer(workspace: Workspace, probe: Manifest) -> Result:
+    """A sweep on dev prompts chooses between the middle and the last third of the layers."""
+    depth = len(probe.layers) - 1
+    opening = CheckpointConfig.of(workspace.config().model("smol")).think_aloud or ""
+    return steer_eval(
+        workspace,
+        ["nli"],
+        probe=probe.name,
+        prompts=[*requests("dev", 8, opening, seed=0), *requests("test", 20, opening, seed=0)],
+        method="add",
+        relative=True,
+        layers=[f"{depth // 3}-{2 * depth // 3}", f"{2 * depth // 3}-{depth - 1}"],
+        alphas=[-0.3, 0.3],
+        rollouts=4,
+        max_tokens=12,
+    )
 
 
 def _edit(workspace: Workspace) -> Comparison:

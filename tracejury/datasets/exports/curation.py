@@ -232,9 +232,9 @@ def curate(
     }
     sort = by_spans if curated.members else by_trace
     classed = list(sort(ratings, rule, golds, curated.traces_left_out))
-    if not (rule.all_negatives or curated.members):
+    if not (rule.keep_all or curated.members):
         every, classed = len(classed), without_surplus(classed)
-        surplus = f"a surplus negative, which {flag('--all-negatives')} keeps"
+        surplus = f"more than a probe needs; {flag('--keep-all')} keeps it"
         curated.traces_left_out += Counter({surplus: every - len(classed)})
     places, leaking = [each.place for each in classed], set()
     with progress("gathering spans", 2 * len(classed)) as advance:

@@ -106,8 +106,8 @@ class Rule:
     """The highest estimated share of wrong labels in a class."""
     unit: Unit = "span"
     balance: bool = False
-    all_negatives: bool = False
-    """Keep the negative traces that far outnumber the positive ones."""
+    keep_all: bool = False
+    """Thin no class, however large."""
     keep_duplicates: bool = False
     judges_only: bool = False
 

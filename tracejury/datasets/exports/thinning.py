@@ -1,6 +1,5 @@
-"""Leaves out some of a dataset's larger class, and weighs the rest to stand for it."""
+"""Leaves out what a probe does not need of a dataset, and weighs the rest to stand for it."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,19 +7,24 @@ import numpy as np
 from tracejury.datasets.exports.span_classes import Classed
 from tracejury.stats.estimate import Floats, Mask
 
+MOST_POSITIVES = 10_000
 NEGATIVES_FOR_A_POSITIVE = 4
 FEWEST_NEGATIVES = 1000
 """In a split. A rate of false alarms as low as 1% can be measured on no fewer."""
 
 
 def without_surplus(classed: Sequence[Classed]) -> list[Classed]:
-    """In each split, a random sample of the unreviewed negatives, if they are many."""
-    positives = Counter(each.split for each in classed if each.positive)
+    """In each split, a random sample of a class's unreviewed traces, if they are many."""
+    splits = np.array([each.split for each in classed])
+    positive = np.array([each.positive for each in classed], bool)
+    spare = np.array([not each.gold.is_reviewed for each in classed], bool)
     weights, luck = np.ones(len(classed)), np.random.default_rng(0).random(len(classed))
-    for split in {each.split for each in classed}:
-        spare = [x.split == split and not (x.positive or x.gold.is_reviewed) for x in classed]
-        size = max(FEWEST_NEGATIVES, NEGATIVES_FOR_A_POSITIVE * positives[split])
-        _sample(weights, np.array(spare), size, luck)
+    for split in np.unique(splits):
+        inside = splits == split
+        positives = min(int((inside & positive).sum()), MOST_POSITIVES)
+        negatives = max(FEWEST_NEGATIVES, NEGATIVES_FOR_A_POSITIVE * positives)
+        _sample(weights, inside & spare & positive, positives, luck)
+        _sample(weights, inside & spare & ~positive, negatives, luck)
     return [
         each if weight == 1 else each._replace(sample_weight=weight)
         for each, weight in zip(classed, weights.tolist(), strict=True)
