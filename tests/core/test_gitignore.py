@@ -13,7 +13,7 @@ def test_git_takes_what_people_write_and_no_traces_or_secrets(workspace):
     subprocess.run([*git, "init", "--quiet"], check=True)
     added = subprocess.check_output([*git, "ls-files", "--others", "--exclude-standard"], text=True)
     tops = {name.partition("/")[0] for name in added.split()}
-    assert tops == {".gitignore", "rubrics", "tracejury.toml"}
+    assert tops == {".gitignore", ".schemas", ".taplo.toml", "rubrics", "tracejury.toml"}
 
 
 def test_the_users_own_is_kept_with_a_warning(cli):

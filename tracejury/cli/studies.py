@@ -92,7 +92,7 @@ def demo(
     say("", "Does an edit of the rubric help?")
     for each in result.comparison.comparisons:
         change = each.accuracy.change.text(percent=True)
-        say(f"  {each.judge} is {each.verdict}: its accuracy changes by {change}, n = {each.n}.")
+        say(f"  {each.judge}: {each.verdict}. Its accuracy changes by {change}, n = {each.n}.")
     probe = result.probe
     say(
         "",

@@ -11,7 +11,7 @@ from tracejury.core.locks import LOCKS, SAVING_PROBES, turn
 from tracejury.core.outputs import OUTPUTS, checked_output
 from tracejury.core.store.database import refuse_newer
 from tracejury.core.store.integrity import copy_store
-from tracejury.core.workspace import CONFIG_FILE, IGNORE_FILE, STORE_FILE, root_of
+from tracejury.core.workspace import CONFIG_FILE, EDITOR_FILES, IGNORE_FILE, STORE_FILE, root_of
 
 _MADE_AGAIN = ("artifacts/activations", "artifacts/logs", "artifacts/index")
 _FOLDERS = ("rubrics", "artifacts")
@@ -57,7 +57,7 @@ def _is_copied(name: str) -> bool:
     top = name.partition("/")[0]
     if top == "studies":
         return name.endswith(".toml")
-    return top in (CONFIG_FILE, IGNORE_FILE, *_FOLDERS) and name not in _MADE_AGAIN
+    return top in (CONFIG_FILE, IGNORE_FILE, *EDITOR_FILES, *_FOLDERS) and name not in _MADE_AGAIN
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -11,13 +11,13 @@ from pathlib import Path
 from tracejury.core.errors import InputError
 from tracejury.core.locks import LOCKS
 from tracejury.core.saved import FOLDERS
-from tracejury.core.workspace import CONFIG_FILE, IGNORE_FILE, STORE_FILE
+from tracejury.core.workspace import CONFIG_FILE, EDITOR_FILES, IGNORE_FILE, STORE_FILE
 
 OUTPUTS = f"{STORE_FILE}.outputs"
 """Lists the outputs outside the workspace, so that `erase` can name them."""
 
 _OWN = (
-    *(CONFIG_FILE, IGNORE_FILE, f"{STORE_FILE}*", LOCKS, ".argilla"),
+    *(CONFIG_FILE, IGNORE_FILE, *EDITOR_FILES, f"{STORE_FILE}*", LOCKS, ".argilla"),
     *("rubrics/*.toml", "rubrics/drafts/*.toml", "studies/*.toml"),
     *("artifacts/probes/*/manifest.json", "artifacts/probes/*/probe.safetensors"),
     *("artifacts/learned/*/manifest.json", "artifacts/learned/*/judge.safetensors"),

@@ -19,7 +19,7 @@ from tracejury.core.files import PARTIAL, writer_of
 from tracejury.core.locks import LOCKS
 from tracejury.core.outputs import past_outputs
 from tracejury.core.words import joined
-from tracejury.core.workspace import CONFIG_FILE, IGNORE_FILE, STORE_FILE, Workspace
+from tracejury.core.workspace import CONFIG_FILE, EDITOR_FILES, IGNORE_FILE, STORE_FILE, Workspace
 
 FileKind = Literal["export", "report", "figure", "log", "backup", "file"]
 
@@ -30,7 +30,7 @@ _KINDS: dict[str, FileKind] = {
     ".html": "report",
 }
 _WITHOUT_TEXT = (
-    *(CONFIG_FILE, IGNORE_FILE, LOCKS, ".git", "studies/*.toml"),
+    *(CONFIG_FILE, IGNORE_FILE, *EDITOR_FILES, LOCKS, ".git", "studies/*.toml"),
     *(f"{STORE_FILE}{ending}" for ending in ("", "-wal", "-shm", ".outputs")),
     *(f"artifacts/{folder}" for folder in ("adapters", "studies")),
 )

@@ -1,4 +1,4 @@
-"""The settings of the built-in backends. `docs/judging.md` explains each key."""
+"""The settings of the built-in backends. `docs/models.md` explains each key."""
 
 import json
 import os
