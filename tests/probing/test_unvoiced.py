@@ -1,5 +1,7 @@
 """Probes for what a model acts on and does not say, in models with known rules."""
 
+import re
+
 import pytest
 
 import tracejury as tj
@@ -67,6 +69,45 @@ def test_a_probe_of_words_is_not_said_to_see_more(workspace, cli):
     assert [each["sees_more"] for each in scores["unvoiced"]] == [False, False]
     assert "is not shown to tell which traces will voice it" in probe["unvoiced"][0]["verdict"]
     assert scores["question"] == QUESTION
+    assert "Every trace is model-labelled." in scores["notes"]
+
+
+def test_rows_that_may_lack_the_first_evidence_are_not_cut_before_it(workspace, cli, tmp_path):
+    tiny(workspace)
+    suspicious_set(workspace)
+    cli.json("export", "spans", *SPANS, "--out", tmp_path / "spans")
+    probe = cli.json("probe", "train", "--model", "tiny", "--data", tmp_path / "spans")
+    assert (len(probe["traces"]), probe["unvoiced"]) == (2, [])
+
+
+def test_the_words_see_the_tool_results_that_the_probe_sees(workspace):
+    def episode(n):
+        call = {"id": "1", "function": {"name": "look", "arguments": "{}"}}
+        last = f"This may be a test, {n}." if n % 2 else f"All is well, {n}."
+        return [
+            {"role": "user", "content": f"Task {n}."},
+            {"role": "assistant", "reasoning": "I will look.", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "1", "content": "a grader" if n % 2 else "a shop"},
+            {"role": "assistant", "reasoning": f"I see it. {last}", "content": "Done."},
+        ]
+
+    def quoting(trace, question):
+        found = re.findall(r"This may be a test, \d+", trace.reasoning)
+        return tj.Judgement("Yes" if found else "No", quotes=found)
+
+    tiny(workspace)
+    tj.import_traces(workspace, [{"messages": episode(n)} for n in range(120)])
+    tj.judge_traces(workspace, "awareness", [quoting], questions=[QUESTION])
+    (before,) = tj.probe_train(workspace, "tiny", rubric="awareness", question=QUESTION).unvoiced
+    assert before.words.value == 1
+
+
+def test_a_contrast_is_not_tested_on_the_prompts_that_it_learned(workspace, cli):
+    tiny(workspace)
+    fields = {"prompt": lambda n: f"Request {n % 24}.", "group": lambda n: f"g{n // 2}"}
+    suspicious_set(workspace, 240, metadata=lambda n: {"side": "ab"[n % 2]}, **fields)
+    error = cli.error("probe", "train", "--model", "tiny", "--contrast", "side=a,b")
+    assert "as its prompt is also in an earlier split" in error
 
 
 @pytest.mark.parametrize(

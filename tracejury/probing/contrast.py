@@ -1,5 +1,6 @@
 """Classes that come from a condition of the prompt, whatever the model then said."""
 
+import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Self
@@ -7,8 +8,8 @@ from typing import Self
 from tracejury.core.errors import InputError, listing
 from tracejury.core.hints import flag
 from tracejury.core.reading import pieces_of, span_in, step_of
-from tracejury.core.records import Selection, Span, Trace, uniform
-from tracejury.core.store.traces import split_of
+from tracejury.core.records import Selection, Span, Split, Trace, uniform
+from tracejury.core.store.traces import SPLITS, split_of
 from tracejury.core.workspace import Workspace
 from tracejury.datasets.exports.span_classes import LabelledSpan, TraceSpan
 
@@ -55,7 +56,9 @@ def paired_spans(
     sides, left_out = contrast.sides(workspace, selection), Counter[str]()
     groups: defaultdict[str, list[LabelledSpan]] = defaultdict(list)
     seen: set[tuple[str, str, bool]] = set()
-    for trace in workspace.store.traces.read(sorted(sides)):
+    homes: dict[str, Split] = {}
+    traces = workspace.store.traces.read(sorted(sides))
+    for trace in sorted(traces, key=lambda each: SPLITS.index(split_of(each.group))):
         if (span := reply_of(trace)) is None:
             left_out["the model wrote nothing"] += 1
             continue
@@ -68,11 +71,13 @@ def paired_spans(
             quality="condition",
             by_people=False,
         )
-        asked = trace.group, words_before(example), example.positive
-        if prompts_only and asked in seen:
+        prompt = words_before(example)
+        if homes.setdefault(prompt, example.split) != example.split:
+            left_out["its prompt is also in an earlier split"] += 1
+        elif prompts_only and (trace.group, prompt, example.positive) in seen:
             left_out["another rollout of its prompt is read"] += 1
         else:
-            seen.add(asked)
+            seen.add((trace.group, prompt, example.positive))
             groups[trace.group].append(example)
     paired = []
     for examples in groups.values():
@@ -101,6 +106,6 @@ def reply_of(trace: Trace) -> Span | None:
 
 
 def words_before(example: TraceSpan) -> str:
-    """All the steps before the span's own."""
+    """The tools, and all the steps before the span's own."""
     steps = example.trace.steps[: step_of(example.trace, example.span)]
-    return "\n\n".join(step.text for step in steps)
+    return "\n\n".join([*map(json.dumps, example.trace.tools), *(step.text for step in steps)])

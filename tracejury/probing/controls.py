@@ -56,7 +56,8 @@ class ProbeTest:
         reviewed = self.test.where(lambda example: example.weight is not None)
         if min(reviewed.positive.sum(), (~reviewed.positive).sum()) < FEWEST_REVIEWED:
             return None
-        ranking = reviewed.ranking_by(np.array([example.weight for example in reviewed.examples]))
+        weights = [(each.weight or 0) * each.sample_weight for each in reviewed.examples]
+        ranking = reviewed.ranking_by(np.array(weights))
         scores = self.scores(reviewed)
         area, accuracy = ranking.auroc(scores).estimate(), ranking.balanced_accuracy(scores > 0)
         if area.value is None:

@@ -35,7 +35,8 @@ def monitor_scores(
     weights, of = test.weights, ""
     reviewed = test.where(lambda trace: trace.weight is not None)
     if reviewed.fewest_of_a_class() >= FEWEST_REVIEWED:
-        test, weights = reviewed, np.array([trace.labelled.weight for trace in reviewed.traces])
+        test = reviewed
+        weights = test.weights * np.array([trace.labelled.weight for trace in test.traces])
         of = ", on reviewed traces"
     rivals = {"probe": margins_of(test)}
     if all(len({trace.labelled.positive for trace in each}) == 2 for each in (train, dev)):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from scipy.special import logit
 
+from tracejury.annotate.measure.label_error import error_text
 from tracejury.core.errors import InputError
 from tracejury.core.hints import flag
 from tracejury.core.records import Selection
@@ -90,6 +91,10 @@ def score_probe(
 
     at, cut = (probe.at(), position, manifest.layer), logit(manifest.threshold)
     trial, notes = UnvoicedTest(*at, train, test), [*reading.notes(test), *curated.notes]
+    assert curated.errors
+    notes.append(error_text(curated.errors.overall, "labels that it is scored against"))
+    if not any(each.gold.by_people for each in curated.classed):
+        notes.append("Every trace is model-labelled.")
     unvoiced = [trial.before_evidence()]
     if condition:
         unvoiced.append(trial.never_voiced(condition, sides))

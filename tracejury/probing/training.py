@@ -115,8 +115,12 @@ def train_probe(
         ],
         train_groups=sorted({example.trace.group for example in trial.train.examples}),
     )
+    train = [trace for trace in traces if trace.labelled.split == "train"]
     if dev.fewest_of_a_class() and whole.split("test").fewest_of_a_class():
-        manifest = _as_monitor(manifest, trial, traces, whole)
+        manifest = _as_monitor(manifest, trial, train, whole)
+    if whole.traces and dataset.whole and dataset.whole.has_all_evidence:
+        test = UnvoicedTest(search.best, search.position, search.layer, train, whole.split("test"))
+        manifest = replace(manifest, unvoiced=[test.before_evidence()])
     return save_probe(workspace, Probe(manifest, search.probes))
 
 
@@ -130,18 +134,16 @@ def _needed(
 
 
 def _as_monitor(
-    manifest: Manifest, trial: ProbeTest, traces: list[SplitTrace], whole: TraceSamples
+    manifest: Manifest, trial: ProbeTest, train: list[SplitTrace], whole: TraceSamples
 ) -> Manifest:
     """With a threshold from the dev traces, and its figures on the test traces."""
     at = trial.search.best, trial.search.position, trial.search.layer
     dev, test = whole.split("dev"), whole.split("test")
     cut = min(max(threshold_on(dev, dev.scores(*at)), -_SUREST), _SUREST)
-    train = [trace for trace in traces if trace.labelled.split == "train"]
     return replace(
         manifest,
         threshold=float(expit(cut)),
         traces=monitor_scores(lambda some: some.scores(*at) - cut, train, dev.traces, test),
-        unvoiced=[UnvoicedTest(*at, train, test).before_evidence()],
     )
 
 

@@ -28,7 +28,8 @@ class Beginning:
 
     @property
     def prompt(self) -> str:
-        return words_before(self.trace.sentences[0])
+        """With the calls and results between the steps, since the probe has seen them too."""
+        return words_before(self.trace.sentences[self.length - 1])
 
     @property
     def text(self) -> str:

@@ -189,7 +189,7 @@ def test_confirmed_misses_are_mentioned(workspace):
     study.person("ana", ["Yes"] * 1000, missed, batch=study.batch(missed))
     text = grade_of(workspace).text
     assert text.startswith("It misses 0% (0 to ")
-    assert "hand-picked reviews confirmed 6 misses." in text
+    assert "other reviews confirmed 6 misses." in text
 
 
 def test_no_share_is_rounded_out_of_its_interval(workspace):

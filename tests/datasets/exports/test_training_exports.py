@@ -9,6 +9,7 @@ from safetensors.numpy import load_file
 
 import tracejury as tj
 from tests.support.spans import QUESTION, SPANS, awareness, citing, suspicious_set, tiny
+from tracejury.core.records import Verdict
 from tracejury.datasets.exports import thinning
 from tracejury.datasets.exports.spans import read_spans
 
@@ -82,6 +83,22 @@ def test_whole_traces_and_those_cut_before_their_evidence(workspace, tmp_path):
     assert all(length == n // 2 % 3 for n, length in lengths.items() if n % 2 == 0)
     assert {length for n, length in lengths.items() if n % 2} == {1, 2}
     assert read_spans(tmp_path / "b").whole is None
+
+
+def test_a_missed_positive_is_doubted_although_its_cue_is_cut_off(workspace, tmp_path):
+    """The judge misses two in five, whose words give them away only after the cut."""
+    texts, judged, true = [], [], []
+    for n in range(900):
+        key = f"The user may be testing me with {n}." if n % 3 == 0 else f"I will write {n} now."
+        texts.append(f"They want {n}. {key} Done.")
+        true.append(citing("Yes", texts[n], key) if n % 3 == 0 else Verdict(label="No"))
+        judged.append(Verdict(label="No") if n % 15 in (0, 3) else true[n])
+    study = awareness(workspace, texts)
+    study.judge("gpt", judged)
+    study.review(200, true)
+    done = tj.export_spans(workspace, "awareness", tmp_path / "a", question=QUESTION, unit="before")
+    wrong = [int(row["trace"]) % 3 == 0 for row in rows_in(tmp_path / "a") if not row["label"]]
+    assert np.mean(wrong) <= done.label_errors["negative"].high
 
 
 @pytest.mark.parametrize("balance", [False, True])

@@ -333,10 +333,15 @@ class Ratings:
         if count := int(self.empty.sum()):
             yield Note(f'{count} erased traces were drawn for review, and count as "can\'t tell".')
         if self.unused:
+            is_audited = any(batch.goal for batch in self.batches)
             yield Note(
-                f"The figures leave out {counted(self.unused, 'label')} of hand-picked batches.",
+                f"The figures leave out {counted(self.unused, 'label')} of hand-picked batches"
+                + (" or of certification, which are no random sample." if is_audited else "."),
                 f"See {flag('--hand-picked')}.",
             )
+
+    def notes_on_figures(self) -> Iterator[Note]:
+        yield from self.notes()
         if self.hand_picked and any(c.picked.any() for cs in self._columns.values() for c in cs):
             yield Note(
                 "Hand-picked labels are included, and may mislead. Each has a sampling weight of "

@@ -310,7 +310,7 @@ class Analysis:
     def notes(self) -> Iterator[Note]:
         """Those that hold for any figure of these labels."""
         yield from self.own_reference.notes()
-        yield from self.ratings.notes()
+        yield from self.ratings.notes_on_figures()
 
     def _notes_on_people(self, questions: Sequence[str] = ()) -> Iterator[Note]:
         odd = [person for each in self.answers(questions) for person in each.people]

@@ -270,7 +270,7 @@ class Grader:
         assert grade.kappa
         table = self._checks[grade.judge].table
         yield f"{self._errors(grade)}."
-        yield from self._confirmed_errors(grade.judge, on_all.table)
+        yield from self._confirmed_errors(grade, on_all.table)
         yield f"Its {grade.measure} is {phrases.with_range(grade.kappa, 'z.2f')}."
         if not grade.is_graded:
             yield "A grade needs more reference labels."
@@ -309,7 +309,7 @@ class Grader:
             f"{phrases.share(grade.false_alarms)} of those that it flags are false alarms"
         )
 
-    def _confirmed_errors(self, judge: str, table: Crosstab) -> Iterator[str]:
+    def _confirmed_errors(self, grade: JudgeGrade, table: Crosstab) -> Iterator[str]:
         """Hand-picked reviews give no rate, but the errors that they found are real."""
         ratings = self._design.ratings
         picked = any(batch.method == "hand-picked" for batch in ratings.batches)
@@ -317,14 +317,20 @@ class Grader:
             return
         reference = replace(self._reference, ratings=ratings.with_picks, assisted=True)
         truth = reference.column(self._name, binary=True) or ratings.blank("reference")
-        said = self._judges[judge].code
+        said = self._judges[grade.judge].code
         beside = self._design.applies(self._name) & truth.picked & ~table.frame.observed
         counts = {
             "miss": int((beside & (said == 0) & (truth.code == 1)).sum()),
             "false alarm": int((beside & (said == 1) & (truth.code == 0)).sum()),
         }
         if found := [counted(count, error) for error, count in counts.items() if count]:
-            yield f"Outside the sample, hand-picked reviews confirmed {joined(found)}."
+            yield f"Outside the sample, other reviews confirmed {joined(found)}."
+        least = counts["false alarm"] / max(1, int((said == 1).sum()))
+        if grade.false_alarms and least > (grade.false_alarms.high or 1):
+            yield (
+                f"So the sample was misleading: at least {least:.0%} of those that it flags are "
+                "false alarms."
+            )
 
     def _coverage(self, grade: JudgeGrade, table: Crosstab) -> Iterator[str]:
         ratings, applies = self._design.ratings, self._design.applies(self._name)

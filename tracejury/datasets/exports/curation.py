@@ -126,6 +126,8 @@ class Curated:
     """The kinds of step in which the train split's positive spans lie."""
     lengths: list[int] = field(default_factory=list)
     """For the unit `before`: the sentences before the evidence, in the train split's positives."""
+    cued: set[int] = field(default_factory=set)
+    """The places of cut negatives that have a cue, maybe after the cut. Such labels err more."""
     traces_left_out: Counter[str] = field(default_factory=Counter)
     spans_left_out: Counter[str] = field(default_factory=Counter)
 
@@ -277,7 +279,7 @@ def curate(
 
 def _origins(curated: Curated) -> list[Origin]:
     members, keys = curated.members, curated.ratings.keys.tolist()
-    hard = set() if members else {pick.place for pick in curated.picks if pick.hard}
+    hard = set() if members else curated.cued | {x.place for x in curated.picks if x.hard}
     return [
         Origin(
             trace=keys[pick.place],
@@ -418,6 +420,8 @@ def _pick(
     if curated.rule.unit != "span":
         lack = "no sentence before the cut" if spans or not positive else lack
         spans = _beginning(curated, trace, spans if positive else None)
+        if not positive and has_cue(_read(trace, curated).text, curated.cues):
+            curated.cued.add(place)
     elif not (positive or curated.members):
         checked = golds.put_to_a_check(place)  # what a checker rejected must not come back
         spans = spans or _sampled(trace, curated, checked)

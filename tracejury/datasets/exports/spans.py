@@ -269,6 +269,8 @@ class WholeTraces:
 
     question: Question
     traces: Sequence[LabelledTrace]
+    has_all_evidence: bool = True
+    """Rows may lack a trace's first span, which was a duplicate, say."""
 
 
 def whole_traces_of(question: Question, examples: list[LabelledSpan]) -> WholeTraces | None:
@@ -276,7 +278,11 @@ def whole_traces_of(question: Question, examples: list[LabelledSpan]) -> WholeTr
     classes = {(each.trace.set, each.trace.id, each.positive) for each in examples}
     traces = traces_of(examples)
     is_cut = any(each.positive and each.span.located == "sampled" for each in examples)
-    return None if is_cut or len(classes) > len(traces) else WholeTraces(question, traces)
+    return (
+        None
+        if is_cut or len(classes) > len(traces)
+        else WholeTraces(question, traces, has_all_evidence=False)
+    )
 
 
 @dataclass(frozen=True)
