@@ -52,6 +52,8 @@ def contents(root):
     with Workspace(root) as workspace:
         found = _stored(workspace.store) | _saved(workspace)
     found["status"] = command(root, "status")
+    for stale in found["status"]["stale_results"]:
+        del stale["path"]  # it is where the workspace was unpacked
     found["agreement"] = command(root, "agreement", *RUBRIC)["pairs"]
     found["rates"] = command(root, "rates", *RUBRIC, "--by", "variant")["rates"]
     found["log"] = command(root, "log")["operations"]

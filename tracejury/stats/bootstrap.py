@@ -1,5 +1,7 @@
 """The Bayesian bootstrap over groups: sums in which each group has a random weight of mean 1."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy import sparse, special
 
@@ -7,6 +9,8 @@ from tracejury.stats.estimate import Floats
 
 FEWEST_GROUPS = 5
 _SLIGHT = 1 / 200
+_BLOCK, _BLOCKS_KEPT = 64, 32
+"""Groups whose weights are made at once, and how many such blocks are kept."""
 
 
 def reweighted(
@@ -17,6 +21,7 @@ def reweighted(
     `groups` is the number that the estimate rests on, which sets the weights' spread.
     """
     shape, totals = shape_for(groups), np.zeros((content.shape[1], draws))
+    seed = int(rng.integers(2**63))
     share = content @ sparse.diags_array(1 / np.maximum(content.sum(0), 1e-300))
     # The weights of m groups with equal content sum to one gamma variate of m times the shape.
     _, first, alike = np.unique(
@@ -35,11 +40,21 @@ def reweighted(
         totals[used] = (alike[slight] @ bulk)[:, None] + noise
         content, alike = content[~slight], alike[~slight]
 
-    columns, step = content.T.tocsr(), max(1, 2_000_000 // max(1, len(alike)))
-    for start in range(0, draws, step):
-        weights = rng.standard_gamma(shape * alike[:, None], (len(alike), min(step, draws - start)))
-        totals[:, start : start + step] += columns @ weights / shape
+    single, several = content[alike == 1], np.flatnonzero(alike > 1)
+    for block, start in enumerate(range(0, single.shape[0], _BLOCK)):
+        rows = single[start : start + _BLOCK]
+        totals += rows.T @ _weights(shape, draws, seed, block)[: rows.shape[0]]
+    for start in range(0, len(several), _BLOCK):
+        some = several[start : start + _BLOCK]
+        sums = rng.standard_gamma(shape * alike[some, None], (len(some), draws))
+        totals += content[some].T @ sums / shape
     return totals.clip(0)
+
+
+@lru_cache(_BLOCKS_KEPT)
+def _weights(shape: float, draws: int, seed: int, block: int) -> Floats:
+    """Drawing these is most of a bootstrap's work, and one study has many on the same groups."""
+    return np.random.default_rng([seed, block]).standard_gamma(shape, (_BLOCK, draws)) / shape
 
 
 def shape_for(groups: int) -> float:
