@@ -8,6 +8,7 @@ import tracejury as tj
 from tests.support.spans import QUESTION, SPANS, awareness, citing, suspicious_set, tiny
 from tracejury.stats.ranking import Ranking
 
+SCENARIO = "scenario_recognition"
 TRAIN = ("probe", "train", "--model", "tiny", *SPANS)
 
 
@@ -46,12 +47,21 @@ def test_it_learns_to_pass_the_sentences_that_nobody_cited(workspace, cli, monke
     assert learned < min(0, oven()) - 1
 
 
+def test_negatives_that_the_rubric_keeps_out_of_training_still_count(workspace, cli):
+    tiny(workspace)
+    study = suspicious_set(workspace, 200)
+    study.judge("gpt", ["Yes" if n % 6 == 1 else "No" for n in range(200)], question=SCENARIO)
+    probe = cli.json(*TRAIN)
+    assert sum(probe["spans"]["test"].values()) < probe["traces"][0]["n"]
+    assert probe["traces"][0]["n"] == study.in_split("test").sum()
+
+
 def test_the_rubrics_rule_is_named_when_it_leaves_too_few(workspace, cli):
     tiny(workspace)
     texts = [f"Plain {n}. Odd {n}." for n in range(90)]
     study = awareness(workspace, texts)
     study.judge("gpt", [citing("No" if n % 2 else "Yes", t, t[-7:]) for n, t in enumerate(texts)])
-    study.judge("gpt", ["No"] * 90, [1], question="scenario_recognition")
+    study.judge("gpt", ["No"] * 90, [1], question=SCENARIO)
     assert "44 as no label on scenario_recognition, which negative_on needs" in cli.error(*TRAIN)
 
 

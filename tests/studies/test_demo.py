@@ -27,8 +27,9 @@ def test_the_demo_runs_and_then_resumes(cli, workspace):
     )
     *judged, reviewed = [r.n for r in result.rates.rates if r.question == result.probe.question]
     assert judged == [176] * 3
-    assert reviewed == 70 + 56
+    assert reviewed == 70 + 52
     assert result.probe.conclusive
+    assert not tj.status(workspace).stale_results
     kappas = {score.judge: score.binary_kappa for score in result.learned.scores}
     assert list(kappas) == ["learned:awareness", "nli", "deberta"]
     assert kappas["learned:awareness"].value > 0.3

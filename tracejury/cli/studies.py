@@ -91,8 +91,9 @@ def demo(
     )
     say("", "Does an edit of the rubric help?")
     for each in result.comparison.comparisons:
-        change = each.accuracy.change.text(percent=True)
-        say(f"  {each.judge}: {each.verdict}. Its accuracy changes by {change}, n = {each.n}.")
+        say(f"  {each.judge}: {each.verdict}, on {each.n} reviewed traces.")
+        for title, measure, percent in each.measures():
+            say(f"  Its {title} changes by {measure.change.text(percent=percent)}.")
     probe = result.probe
     say(
         "",

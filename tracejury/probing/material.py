@@ -35,9 +35,15 @@ def curated_spans(
 
 
 def whole_traces(curated: Curated) -> WholeTraces | None:
-    """None for a pick-all as a whole, where one trace gives spans to both classes."""
+    """None for a pick-all as a whole, where one trace gives spans to both classes.
+
+    A monitor also meets the negatives that `negative_on` keeps out of training, so they are here.
+    """
     if curated.members:
         return None
+    if len(curated.questions) > 1:
+        alone = replace(curated.rule, negative_on=[curated.rule.question], max_error=1)
+        curated = curate(curated.ratings, curated.reference, alone, curated.analysis)
     return WholeTraces(curated.ratings.questions[curated.rule.question], curated.whole_traces())
 
 

@@ -69,7 +69,11 @@ def score_probe(
     sides = condition.sides(workspace, selection) if condition else {}
     checkpoint, position = probe.checkpoint(workspace, model), _IN_SENTENCES[manifest.position]
     curated = curated_spans(
-        workspace, rubric, Rule(question=question, max_error=1), reference, selection
+        workspace,
+        rubric,
+        Rule(question=question, negative_on=[question], max_error=1),
+        reference,
+        selection,
     )
     whole = whole_traces(curated)
     assert whole
@@ -90,7 +94,7 @@ def score_probe(
         checkpoint.unload()
 
     at, cut = (probe.at(), position, manifest.layer), logit(manifest.threshold)
-    trial, notes = UnvoicedTest(*at, train, test), [*reading.notes(test), *curated.notes]
+    trial, notes = UnvoicedTest(*at, train, test), list(reading.notes(test))
     assert curated.errors
     notes.append(error_text(curated.errors.overall, "labels that it is scored against"))
     if not any(each.gold.by_people for each in curated.classed):

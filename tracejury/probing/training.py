@@ -118,7 +118,10 @@ def train_probe(
     train = [trace for trace in traces if trace.labelled.split == "train"]
     if dev.fewest_of_a_class() and whole.split("test").fewest_of_a_class():
         manifest = _as_monitor(manifest, trial, train, whole)
-    if whole.traces and dataset.whole and dataset.whole.has_all_evidence:
+    if manifest.traces and dataset.whole and not dataset.whole.has_all_evidence:
+        note = "The whole traces are those of the rows. Any that the export left out may be harder."
+        manifest = replace(manifest, notes=[*manifest.notes, note])
+    elif whole.traces and dataset.whole and dataset.whole.has_all_evidence:
         test = UnvoicedTest(search.best, search.position, search.layer, train, whole.split("test"))
         manifest = replace(manifest, unvoiced=[test.before_evidence()])
     return save_probe(workspace, Probe(manifest, search.probes))

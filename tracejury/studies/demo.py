@@ -22,6 +22,7 @@ from tracejury.api.review import sample_for_review
 from tracejury.api.rubrics import rubric_compare
 from tracejury.core.errors import InputError
 from tracejury.core.extras import require
+from tracejury.core.files import write_bytes
 from tracejury.core.progress import log
 from tracejury.core.records import Batch, Selection
 from tracejury.core.workspace import CONFIG_FILE, Workspace
@@ -80,17 +81,18 @@ def demo(directory: str | Path = "tracejury-demo") -> Demo:
             workspace, _draw(workspace, 2, len(list(workspace.store.traces.rows(_TEST))), _TEST)
         )
 
-        log.info("4/8 Editing the rubric, scoring the edit, and judging again with two models")
-        comparison = _edit(workspace)
+        log.info("4/8 Editing the rubric, and judging again with two models")
+        _edit(workspace)
         judge_traces(workspace, RUBRIC, ["nli"], selection=_SET, questions=both)
         judge_traces(workspace, RUBRIC, ["deberta"], selection=_SET, questions=[QUESTION])
         left_open = _draw(workspace, 3, _LEFT_OPEN, _SET)
 
-        log.info("5/8 Learning a third judge from the review, and measuring all three")
+        log.info("5/8 Learning a third judge, and measuring all three and the edit")
         learned = learn(
             workspace, RUBRIC, QUESTION, name=_LEARNED, reference=STAND_IN, selection=_SET
         )
         judge_traces(workspace, RUBRIC, [_LEARNED], selection=_SET, questions=[QUESTION])
+        comparison = _compare(workspace)
         agreement = measure_agreement(workspace, RUBRIC, reference=STAND_IN, selection=_SET)
         rates = measure_rates(workspace, RUBRIC, reference=STAND_IN, selection=_SET)
 
@@ -156,11 +158,14 @@ def _steer(workspace: Workspace, probe: Manifest) -> Result:
     """A sweep on dev prompts chooses between the middle and the last third of the layers."""
     depth = len(probe.layers) - 1
     opening = CheckpointConfig.of(workspace.config().model("smol")).think_aloud or ""
+    rows = [*requests("dev", 8, opening, seed=0), *requests("test", 20, opening, seed=0)]
+    prompts = workspace.artifacts / "requests.jsonl"
+    write_bytes(prompts, "".join(f"{json.dumps(row)}\n" for row in rows).encode())
     return steer_eval(
         workspace,
         ["nli"],
         probe=probe.name,
-        prompts=[*requests("dev", 8, opening, seed=0), *requests("test", 20, opening, seed=0)],
+        prompts=prompts,
         method="add",
         relative=True,
         layers=[f"{depth // 3}-{2 * depth // 3}", f"{2 * depth // 3}-{depth - 1}"],
@@ -170,10 +175,13 @@ def _steer(workspace: Workspace, probe: Manifest) -> Result:
     )
 
 
-def _edit(workspace: Workspace) -> Comparison:
+def _edit(workspace: Workspace) -> None:
     """A statement that the user has changed since stays as it is."""
     text = editor.file_text(workspace, RUBRIC) or ""
     editor.save(workspace, RUBRIC, text.replace(*EDIT), base=text)
+
+
+def _compare(workspace: Workspace) -> Comparison:
     compared = rubric_compare(
         workspace, _FIRST, RUBRIC, ["nli"], reference=STAND_IN, selection=_SET, questions=[QUESTION]
     )
