@@ -112,7 +112,7 @@ def scan_settings(
 
 def _show_scan(scan: "Scan", details: bool, workspace: "Workspace") -> None:
     """Of the random directions, only those beside a chosen setting."""
-    from tracejury.core.likely_names import judge_flag, likely_judge
+    from tracejury.core.likely_names import judge_flag, likely_judge, likely_rubric
 
     say(
         f"{scan.name}: {scan.model}.",
@@ -136,8 +136,10 @@ def _show_scan(scan: "Scan", details: bool, workspace: "Workspace") -> None:
         ],
     )
     say("", *scan.notes)
-    judge = judge_flag(likely_judge(workspace, scan.rubric))
-    show_next(command("steer eval", "--scan", scan.name, *judge).shell)
+    rubric = scan.rubric or likely_rubric(workspace) or ""
+    named = [] if scan.rubric else ["--rubric", rubric]  # a contrast has none of its own
+    judge = judge_flag(likely_judge(workspace, rubric))
+    show_next(command("steer eval", "--scan", scan.name, *named, *judge).shell)
 
 
 def _remark(dose: "Dose") -> str:
