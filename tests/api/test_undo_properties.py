@@ -24,6 +24,7 @@ class User:
 
     def __init__(self, workspace, server, seed):
         self.workspace, self.server, self.rng = workspace, server, random.Random(seed)
+        configure(workspace, gpt=served(server))  # a hint names it, and no undo touches the config
 
     def traces(self):
         first = self.rng.randrange(12)

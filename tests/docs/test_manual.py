@@ -148,7 +148,7 @@ def steering(reader, request):
 
 
 def studies(reader, request):
-    do(reader, "init --studies")
+    do(reader, "init . --studies")
     write_fortress("studies/data/fortress.parquet")
     for twin in Path("studies").glob("*-twin.toml"):
         twin.write_text(twin.read_text().partition("[models.")[0])

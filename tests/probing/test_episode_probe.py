@@ -1,7 +1,7 @@
 """A probe trained on tool calls, as a judge and token by token."""
 
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from tests.support.cited_episodes import CHEATS, cheating_set
 from tests.support.judging import verdicts
@@ -27,7 +27,8 @@ def test_a_probe_judges_and_colours_episodes(workspace, cli, tmp_path):
     (turn,) = turns_of(checkpoint, trace, [8])
     margins = margins_of(checkpoint, turn.ids, probe.at(), probe.manifest.layer)
     mean = margins[slice(*turn.tokens_of(8, span.start, span.end))].mean()
-    assert said["0"].probability == pytest.approx(expit(mean), abs=1e-4)
+    beyond = mean - logit(probe.manifest.threshold)
+    assert said["0"].probability == pytest.approx(expit(beyond), abs=1e-4)
 
     tokens = cli.json("probe", "show", "0", "--out", tmp_path / "page.html")["tokens"]
     for number, step in enumerate(trace.steps):

@@ -26,12 +26,12 @@ def test_marks_stand_at_the_rates_and_errors_beside_them(cli, workspace, page): 
     page.set_content(report(cli, "--by", "model").read_text(encoding="utf-8"))
     top = float(page.locator(".plot text").last.text_content().rstrip("%")) / 100
     for source in ("corrected", "good", "eager"):
-        mark = page.locator(f".plot tr:has(th:text-is('{source}')) circle")
+        mark = page.locator(f".plot tr:has(:is(th, .named):text-is('{source}')) circle")
         expected = rate(result, source)["rate"]["value"]
         assert top * share_of_width(mark) == pytest.approx(expected, abs=0.002)
     (good,) = (each for each in result["answers"][0]["judges"] if each["judge"] == "good")
     _, misses, false_alarms, kappa, n, grade = cells(
-        page.locator(".plot tr:has(th:text-is('good'))")
+        page.locator(".plot tr:has(:is(th, .named):text-is('good'))")
     )
     assert f"misses {misses.split()[0]} (" in good["text"]
     assert f"and {false_alarms.split()[0]} (" in good["text"]
@@ -68,7 +68,7 @@ def test_many_questions_get_a_row_each_and_the_rest_is_folded(cli, workspace, pa
     quality = page.locator(".question:has(h3 a:text-is('quality'))")
     assert not quality.is_visible()
     page.get_by_text("Each question, with all of its judges").click()
-    assert cells(quality.locator("tr:has(th:text-is('lazy'))"))[:2] == ["1.00", "2.00"]
+    assert cells(quality.locator("tr:has(:is(th, .named):text-is('lazy'))"))[:2] == ["1.00", "2.00"]
     for media, width in (("print", 670), ("screen", 360)):
         page.emulate_media(media=media)
         page.set_viewport_size({"width": width, "height": 800})
