@@ -79,12 +79,16 @@ def awareness(workspace):
     )
 
 
-def apologies(workspace):
+def probed(workspace):
     configure(workspace, plain=SMOL)
     (workspace.path / "rubrics" / "apology.toml").write_text(RUBRIC)
     tj.generate(workspace, SEEN, "plain", set_name="seen")
     tj.judge_traces(workspace, "apology", [sorry])
     tj.probe_train(workspace, "plain", rubric="apology", question="apologises", method="means")
+
+
+def apologies(workspace):
+    probed(workspace)
     scan = tj.steer_scan(workspace, layers=[15], spans=8, controls=1, seed=SEED)
     print(*scan.findings, sep="\n")
     return tj.steer_eval(workspace, [sorry], prompts=SCORED, scan=scan.name, seed=SEED)
