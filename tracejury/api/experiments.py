@@ -19,6 +19,7 @@ from tracejury.core.extras import require
 from tracejury.core.hints import flag
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
+from tracejury.datasets.exports.curation import curated_spans
 from tracejury.datasets.exports.span_classes import Rule
 from tracejury.datasets.exports.spans import Dataset, read_spans
 from tracejury.datasets.prompts.sources import DEMO_PROMPTS, read_prompts
@@ -279,7 +280,7 @@ def steer_scan(
     """
     require("local", "steering")
     from tracejury.probing.contrast import Contrast
-    from tracejury.probing.material import curated_spans, gather_contrast
+    from tracejury.probing.material import gather_contrast
     from tracejury.steering.scan import scan_steering
     from tracejury.steering.settings import Steering
 

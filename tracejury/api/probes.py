@@ -20,7 +20,7 @@ from tracejury.probing.linear import Method
 from tracejury.probing.probe import Manifest, folder_of, load_probe, probe_names
 
 if TYPE_CHECKING:
-    from tracejury.probing.scoring import ProbeScores
+    from tracejury.probing.probe_scores import ProbeScores
     from tracejury.probing.token_scores import TokenScores
 
 
@@ -154,7 +154,7 @@ def probe_score(
     on traces that never voice it. By default it uses the question or contrast that it learned.
     """
     require("local", "reading a probe")
-    from tracejury.probing.scoring import score_probe
+    from tracejury.probing.probe_scores import score_probe
 
     return score_probe(
         workspace,

@@ -21,7 +21,7 @@ from tracejury.cli.output import on_selection, plain, say, show_json, show_table
 
 if TYPE_CHECKING:
     from tracejury.probing.probe import Manifest
-    from tracejury.probing.scoring import ProbeScores
+    from tracejury.probing.probe_scores import ProbeScores
     from tracejury.probing.token_scores import TokenScores
 
 app = typer.Typer()

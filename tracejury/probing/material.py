@@ -3,15 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tracejury.annotate.labels.reference import Reference
-from tracejury.annotate.labels.subsets import read_ratings
-from tracejury.annotate.measure.analysis import Analysis
 from tracejury.annotate.measure.label_error import error_text
 from tracejury.core.errors import InputError
 from tracejury.core.hints import flag
 from tracejury.core.records import EVERYTHING, Selection
 from tracejury.core.workspace import Workspace
-from tracejury.datasets.exports.curation import Curated, curate
+from tracejury.datasets.exports.curation import Curated, curate, curated_spans
 from tracejury.datasets.exports.span_classes import LabelledSpan, Rule
 from tracejury.datasets.exports.spans import Dataset, WholeTraces
 from tracejury.probing.contrast import Contrast, paired_spans
@@ -24,14 +21,6 @@ class ProbeData:
     judges_only: list[LabelledSpan] = field(default_factory=list)
     """The same traces as the judges alone would have labelled them, if review changed anything."""
     notes: list[str] = field(default_factory=list)
-
-
-def curated_spans(
-    workspace: Workspace, rubric: str, rule: Rule, reference: str | None, selection: Selection
-) -> Curated:
-    ratings = read_ratings(workspace, rubric, selection, hand_picked=True)
-    analysis = Analysis(workspace, rubric, selection, reference=reference)
-    return curate(ratings, Reference.named(ratings, reference), rule, analysis)
 
 
 def whole_traces(curated: Curated) -> WholeTraces | None:

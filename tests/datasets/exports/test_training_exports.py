@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 import tracejury as tj
 from tests.support.spans import QUESTION, SPANS, awareness, citing, suspicious_set, tiny
 from tracejury.core.records import Verdict
-from tracejury.datasets.exports import thinning
+from tracejury.datasets.exports import class_samples
 from tracejury.datasets.exports.spans import read_spans
 
 
@@ -103,7 +103,7 @@ def test_a_missed_positive_is_doubted_although_its_cue_is_cut_off(workspace, tmp
 
 @pytest.mark.parametrize("balance", [False, True])
 def test_thinned_negatives_weigh_as_much_as_all(workspace, tmp_path, monkeypatch, balance):
-    monkeypatch.setattr(thinning, "FEWEST_NEGATIVES", 10)
+    monkeypatch.setattr(class_samples, "FEWEST_NEGATIVES", 10)
     texts = [f"Thought {n}." for n in range(600)]
     verdicts = [citing("No" if n % 20 else "Yes", text, text) for n, text in enumerate(texts)]
     awareness(workspace, texts).judge("gpt", verdicts)

@@ -14,14 +14,17 @@ import numpy as np
 from tracejury.annotate.labels.gold import QUALITIES, Gold, GoldSet
 from tracejury.annotate.labels.ratings import Ratings
 from tracejury.annotate.labels.reference import Reference
+from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.annotate.measure.analysis import Analysis
 from tracejury.core.errors import InputError
 from tracejury.core.hints import flag
 from tracejury.core.progress import progress
 from tracejury.core.reading import ReadText
-from tracejury.core.records import Span, Split, Trace, uniform
+from tracejury.core.records import Selection, Span, Split, Trace, uniform
 from tracejury.core.steps import Part
 from tracejury.core.store.traces import SPLITS
+from tracejury.core.workspace import Workspace
+from tracejury.datasets.exports.class_samples import balancing_weights, without_surplus
 from tracejury.datasets.exports.cuts import matched_length, sentences_before
 from tracejury.datasets.exports.rendering import Rendering
 from tracejury.datasets.exports.span_classes import (
@@ -34,7 +37,6 @@ from tracejury.datasets.exports.span_classes import (
     with_defaults,
 )
 from tracejury.datasets.exports.span_errors import Cell, ClassErrors, Origin, SpanErrors
-from tracejury.datasets.exports.thinning import balancing_weights, without_surplus
 from tracejury.stats.estimate import Ints, Mask
 
 _WORD = re.compile(r"[^\W\d_]{4,}")
@@ -214,6 +216,19 @@ class Curated:
 
     def traces(self, places: Iterable[int]) -> Iterator[Trace]:
         return self.ratings.store.traces.read(self.ratings.keys[place] for place in places)
+
+
+def curated_spans(
+    workspace: Workspace,
+    rubric: str,
+    rule: Rule,
+    reference: str | None,
+    selection: Selection,
+    rendering: Rendering | None = None,
+) -> Curated:
+    ratings = read_ratings(workspace, rubric, selection, hand_picked=True)
+    analysis = Analysis(workspace, rubric, selection, reference=reference)
+    return curate(ratings, Reference.named(ratings, reference), rule, analysis, rendering)
 
 
 def curate(

@@ -13,8 +13,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tracejury.annotate.labels.certificate import Certificate
 from tracejury.annotate.labels.ratings import Ratings
-from tracejury.annotate.labels.reference import Reference
-from tracejury.annotate.labels.subsets import read_ratings
 from tracejury.annotate.measure.analysis import Analysis
 from tracejury.annotate.measure.label_error import error_text
 from tracejury.core.checksums import MANIFEST, read_sealed, sha256_of, write_sealed
@@ -29,7 +27,7 @@ from tracejury.core.rubric import Question, Rubric
 from tracejury.core.store.traces import SPLITS
 from tracejury.core.words import printable
 from tracejury.core.workspace import Workspace
-from tracejury.datasets.exports.curation import Curated, curate
+from tracejury.datasets.exports.curation import Curated, curated_spans
 from tracejury.datasets.exports.rendering import LAYER_CONVENTION, Rendering
 from tracejury.datasets.exports.span_classes import LabelledSpan, LabelledTrace, Rule, traces_of
 from tracejury.datasets.exports.span_rows import columns_of, example_in, rows_of
@@ -91,9 +89,8 @@ def export_spans(
     out = checked_output(out, workspace.path)
     if out.is_file() or (out.is_dir() and not _is_free(out)):
         raise InputError(f"{out} holds other files; name a new folder, or an earlier export")
-    ratings = read_ratings(workspace, rubric, selection, hand_picked=True)
-    analysis = Analysis(workspace, rubric, selection, reference=reference)
-    curated = curate(ratings, Reference.named(ratings, reference), rule, analysis, rendering)
+    curated = curated_spans(workspace, rubric, rule, reference, selection, rendering)
+    ratings, analysis = curated.ratings, curated.analysis
     if not curated.picks:
         reasons = curated.traces_left_out + curated.spans_left_out
         detail = "; ".join(f"{count} as {reason}" for reason, count in reasons.most_common())

@@ -10,10 +10,11 @@ from tracejury.core.hints import flag
 from tracejury.core.records import Selection
 from tracejury.core.store.traces import SPLITS
 from tracejury.core.workspace import Workspace
+from tracejury.datasets.exports.curation import curated_spans
 from tracejury.datasets.exports.span_classes import Rule
 from tracejury.probing.activations import ActivationCache
 from tracejury.probing.contrast import Contrast
-from tracejury.probing.material import curated_spans, whole_traces
+from tracejury.probing.material import whole_traces
 from tracejury.probing.monitor import monitor_scores
 from tracejury.probing.positions import SPAN_POSITIONS, Position, extract
 from tracejury.probing.probe import MonitorScore, Probe, Unvoiced
